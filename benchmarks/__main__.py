@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import kernel, latency, many_tables, throughput
+from benchmarks import kernel, latency, many_tables, queries, throughput
 from benchmarks.peers import contests
 from benchmarks.report import Report
 from benchmarks.rig import BenchmarkError
@@ -15,6 +15,7 @@ PARTS = {
     "single-rows": throughput.single_rows,
     "kernel": kernel.decoding,
     "shapes": throughput.other_shapes,
+    "queries": queries.filters,
     "tables": many_tables.thousand_tables,
     "latency": latency.under_dagster,
     "tenfold": throughput.tenfold,

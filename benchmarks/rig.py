@@ -100,9 +100,9 @@ class Rig:
             cwd=self.folder,
         )
 
-    def require_equal(self, shape, target=None, schema="public"):
+    def require_equal(self, shape, target=None, schema="public", where="TRUE"):
         here, there = shape.checksums_sql(f"{schema}.{shape.name}")
-        wanted, found = self.source.execute(here), (target or self.target).execute(there)
+        wanted, found = self.source.execute(f"{here} WHERE {where}"), (target or self.target).execute(there)
         if wanted != found:
             raise BenchmarkError(
                 f"The copy differs. Rows and checksum are {found[0]}, and should be {wanted[0]}."
