@@ -112,9 +112,8 @@ class Inserting:
     def stage(self) -> Destination:
         assert self._state.copy is not None
         schema = self._with_carried(self._columns.columns, ())
-        return Destination(
-            self._state.id, self._feed.target_table, schema, schema, self._state.copy.stage, True
-        )
+        id, table, name = self._state.id, self._feed.target_table, self._state.copy.stage
+        return Destination(id, table, schema, schema, name, staged=True, holds_results=True)
 
     @property
     def keys_schema(self) -> TableSchema:

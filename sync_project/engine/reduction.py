@@ -1,7 +1,6 @@
 """From a sequence of row images to one operation per key."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
 import pyarrow as pa
@@ -42,13 +41,20 @@ def rekeyed_changes(
 
 def replaced_by(olds: Rows, news: Rows, key: Sequence[str], into: Destination) -> NetChanges:
     """The changes that turn some rows into others. Raises TableError if two of `news` have one key."""
-    after = pa.concat_arrays([pa.repeat(False, len(olds)), pa.repeat(True, len(news))])
-    if key and len(news) > 1:
-        first, last = _ends(news, key)
-        if len(first) < len(news):
+    olds, count = olds.with_table(olds.table.select(news.table.column_names)), len(news)
+    fresh = pa.repeat(True, count)
+    if key:
+        first, last = _ends(Rows(pa.concat_tables([news.table.select(key), olds.table.select(key)])), key)
+        if pc.less(first, count).true_count < count:
+            first, last = _ends(news, key)
             raise not_unique(into, news.table.take(first.filter(pc.not_equal(first, last))))
-    both = Rows.concat([olds.with_table(olds.table.select(news.table.column_names)), news])
-    return net_changes(both, after, key, replace(into, keeps_rows=False))
+        last = last.take(pc.sort_indices(first))  # the keys of `news` in their order, then the others
+        fresh, olds = pc.less(last[:count], count), olds.take(pc.subtract(last[count:], count))
+    return NetChanges(
+        Rows.concat([olds, news]),
+        gone=pa.concat_arrays([pa.repeat(True, len(olds)), pa.repeat(False, count)]),
+        fresh=pa.concat_arrays([pa.repeat(False, len(olds)), fresh]),
+    )
 
 
 def not_unique(into: Destination, rows: pa.Table) -> TableError:

@@ -56,7 +56,7 @@ class Destination:
     that it writes. `scope` tells its rows from other shards'. Rows come with the types of `layout`.
     With `keeps_rows`, a new copy takes no row away. `options` are the feed's `table_options`.
     In a `shared` table, others may have written any key, and `layout` has only the columns that we fill.
-    A stage lacks the keys that are marked fresh only if it is `exact`.
+    A stage lacks the keys that are marked fresh only if it is `exact`. An INSERT's stage `holds_results`.
     """
 
     unit: str
@@ -73,6 +73,7 @@ class Destination:
     options: tuple[tuple[str, str], ...] = ()
     shared: bool = False
     exact: bool = False
+    holds_results: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,6 @@ class Reshape:
     replaced: frozenset[str] = frozenset()
     defaults: pa.Table | None = None
     options: tuple[tuple[str, str], ...] = ()
-    shared: bool = False
-    exact: bool = False
 
 
 class StageWriter(Protocol):

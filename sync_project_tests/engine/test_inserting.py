@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from sync_project.connectors.postgres.writing import SORTED_FROM_ROWS
 from sync_project.engine.check import check
 from sync_project.engine.status import read_status
 from sync_project.model.errors import SyncError
@@ -261,3 +262,19 @@ def test_a_lookup_finds_text_that_its_character_set_has_two_codes_for(mariadb_sy
     ).once()
 
     assert sync.target.execute("SELECT * FROM r") == [(1, 7)]
+
+
+@pytest.mark.parametrize(
+    "statement", ["INSERT INTO t SELECT * FROM src.ranks", "CREATE TABLE t AS TABLE src.ranks"]
+)
+def test_in_a_large_batch_rows_hand_a_unique_value_on_in_the_order_of_the_log(sync, statement):
+    sync.source.execute(
+        f"""CREATE TABLE ranks (id INT PRIMARY KEY, place INT UNIQUE);
+            INSERT INTO ranks SELECT n, n FROM {numbers(SORTED_FROM_ROWS)}"""
+    )
+    sync.target.execute("DROP TABLE t; CREATE TABLE t (id INT PRIMARY KEY, place INT UNIQUE)")
+    sync.write(statement).once()
+    sync.source.execute("UPDATE ranks SET place = place + 1 ORDER BY id DESC")
+
+    assert sync.once() == []
+    assert rows(sync) == sync.source.execute("SELECT * FROM ranks ORDER BY id")

@@ -20,6 +20,7 @@ from sync_project.connectors.hologres.tables import (
 from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.names import (
     column_sql,
+    live_sql,
     quoted,
     scope_sql,
     stage_sql,
@@ -29,7 +30,7 @@ from sync_project.connectors.postgres.names import (
 from sync_project.connectors.postgres.publishing import settle, verify_unique
 from sync_project.connectors.postgres.session import RefusedError
 from sync_project.connectors.postgres.types import type_sql
-from sync_project.connectors.postgres.writing import live_sql, matches_sql
+from sync_project.connectors.postgres.writing import matches_sql
 from sync_project.model.errors import TableError
 from sync_project.model.plan import Mutation
 from sync_project.model.schema import TableName, TableSchema

@@ -17,20 +17,20 @@ from sync_project.connectors.hologres.storage import (
 from sync_project.connectors.hologres.table import Selection, Table, as_text, slices
 from sync_project.connectors.postgres import altered_values
 from sync_project.connectors.postgres.loading import scratch_columns
-from sync_project.connectors.postgres.names import column_sql, destination_sql, scope_sql
+from sync_project.connectors.postgres.names import column_sql, destination_sql, live_sql, scope_sql
 from sync_project.connectors.postgres.session import Session
+from sync_project.connectors.postgres.types import type_sql
 from sync_project.connectors.postgres.writing import (
     RowWriter,
     as_table,
     assignments_sql,
-    live_sql,
     matches_sql,
-    readable_sql,
 )
 from sync_project.model.errors import TableError
 from sync_project.model.plan import Mutation
 from sync_project.model.rows import Rows
 from sync_project.model.target import DELETED_AT, Destination, NetChanges, Written
+from sync_project.model.types import Kind
 
 
 class HologresRowWriter(RowWriter):
@@ -73,7 +73,7 @@ class HologresRowWriter(RowWriter):
         table, found = self._table(into), []
         condition = f"{matches_sql(scratch_columns(match.column_names))} AND {live_sql(into)}"
         for part in slices(as_text(match, into)):
-            found += table.select(readable_sql(into, shown), Selection(condition, *table.relation(part)))
+            found += table.select(_readable_sql(into, shown), Selection(condition, *table.relation(part)))
         return restored(as_table(into, shown, found), tuple(columns), layout)
 
     def load(self, stage: Destination, rows: Rows) -> None:
@@ -161,6 +161,13 @@ class HologresRowWriter(RowWriter):
             altered_values.forget_rows(self._session, into, rows.joined, key, None, rows.parameters)
             for rows in map(table.by_key, slices(texts))
         )
+
+
+def _readable_sql(into: Destination, names: Sequence[str]) -> str:
+    """Columns of `t` in our own types, whatever types the table's owner chose."""
+    types = (into.layout.column(name).type for name in names)
+    casts = ("text" if each.kind is Kind.JSON else type_sql(each) for each in types)
+    return ", ".join(f"t.{column_sql(name)}::{cast}" for name, cast in zip(names, casts, strict=True))
 
 
 def _change_keys(into: Destination, table: Table, assigned: Mapping[str, str], rows: Selection) -> None:

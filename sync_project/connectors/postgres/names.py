@@ -7,7 +7,7 @@ from functools import lru_cache
 from psycopg import sql
 
 from sync_project.model.schema import TableName
-from sync_project.model.target import Destination
+from sync_project.model.target import DELETED_AT, Destination
 
 STATE_SCHEMA = "_sync"
 _MAX_BYTES = 63
@@ -67,3 +67,7 @@ def scope_sql(into: Destination, alias: str = "t") -> tuple[str, list[object]]:
     """A condition that picks the unit's rows, and its parameters, which are the statement's first."""
     tests = [f"{alias}.{column_sql(name)} = ${n}" for n, (name, _) in enumerate(into.scope, 1)]
     return " AND ".join(tests) or "true", [value for _, value in into.scope]
+
+
+def live_sql(into: Destination) -> str:
+    return f"t.{DELETED_AT} IS NULL" if into.soft_delete else "true"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sync_project.connectors.postgres import altered_values, partitions, tables
+from sync_project.connectors.postgres.filling import fill
 from sync_project.connectors.postgres.names import (
     STATE_SCHEMA,
     column_sql,
@@ -11,6 +12,7 @@ from sync_project.connectors.postgres.names import (
     destination_sql,
     fitted,
     fitted_column,
+    live_sql,
     quoted,
     scope_sql,
     stage_sql,
@@ -20,7 +22,7 @@ from sync_project.connectors.postgres.names import (
 from sync_project.connectors.postgres.reshaping import reshaped
 from sync_project.connectors.postgres.session import Session
 from sync_project.connectors.postgres.types import converted
-from sync_project.connectors.postgres.writing import by_scanning, live_sql, removal_sql
+from sync_project.connectors.postgres.writing import by_scanning, removal_sql
 from sync_project.model.errors import TableError
 from sync_project.model.plan import Mutation
 from sync_project.model.schema import TableName, TableSchema
@@ -142,7 +144,7 @@ def _merge(session: Session, stage: Destination, into: Destination, old: TableSc
     make_partitions(session, stage, into)
     scope, parameters = scope_sql(into)
     if not session.value(f"SELECT EXISTS (SELECT FROM {table} t WHERE {scope})", parameters):
-        session.execute(f"{insertion} FROM {staged} s")
+        fill(session, table, staged, f"{insertion} FROM {staged} s")
     elif _identifies(session, stage, old.key):
         session.execute(f"ANALYZE {staged}")
         same = " AND ".join(f"t.{column_sql(name)} = {values[name]}" for name in old.key)

@@ -11,13 +11,12 @@ from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.binary_format import read_binary
 from sync_project.connectors.postgres.copying_out import copy_blocks, copy_texts
 from sync_project.connectors.postgres.encoding import texts, without_nul
-from sync_project.connectors.postgres.names import column_sql, columns_sql, destination_sql, literal
+from sync_project.connectors.postgres.names import column_sql, columns_sql, destination_sql, literal, live_sql
 from sync_project.connectors.postgres.session import Session
 from sync_project.connectors.postgres.source.values import typed
 from sync_project.connectors.postgres.types import type_sql
-from sync_project.connectors.postgres.writing import live_sql
-from sync_project.model.rows import Rows, arrow_type
-from sync_project.model.schema import Column
+from sync_project.model.rows import Rows, arrow_type, padded
+from sync_project.model.schema import Column, TableSchema
 from sync_project.model.target import Destination, DriftError
 from sync_project.model.types import DataType, Kind
 
@@ -33,15 +32,26 @@ _REMEDY = "Correct it, or copy the table again."
 def scan(
     session: Session, into: Destination, names: Sequence[str], keys: pa.Table | None, *, binary: bool
 ) -> Generator[pa.Table, None, None]:
+    tests = [live_sql(into), *(f"t.{column_sql(name)} = {literal(value)}" for name, value in into.scope)]
+    for among in ["true"] if keys is None else _among_sql(into, keys):
+        yield from _blocks(session, into, names, f"WHERE {' AND '.join([*tests, among])}", binary=binary)
+
+
+def select(session: Session, into: Destination, names: Sequence[str], clause: str) -> pa.Table:
+    """All the rows of `t` that a JOIN or a WHERE clause picks."""
+    none = padded(pa.table({}), TableSchema(tuple(map(into.layout.column, names)))).table
+    return pa.concat_tables([none, *_blocks(session, into, names, clause, binary=True)]).combine_chunks()
+
+
+def _blocks(
+    session: Session, into: Destination, names: Sequence[str], clause: str, *, binary: bool
+) -> Generator[pa.Table, None, None]:
     columns = [into.layout.column(name) for name in names]
     read_as = [replace(c, type=DataType(_READ_AS.get(c.type.kind, c.type.kind))) for c in columns]
-    tests = [live_sql(into), *(f"t.{column_sql(name)} = {literal(value)}" for name, value in into.scope)]
-    query = f"SELECT {', '.join(map(_value_sql, columns))} FROM {destination_sql(into)} t WHERE {' AND '.join(tests)}"
-    read = _binary if binary else _textual
-    for among in ["true"] if keys is None else _among_sql(into, keys):
-        with closing(read(session, f"{query} AND {among}", into, read_as)) as blocks:
-            for rows in blocks:
-                yield pa.table({column.name: _restored(rows, column, into) for column in columns})
+    query = f"SELECT {', '.join(map(_value_sql, columns))} FROM {destination_sql(into)} t {clause}"
+    with closing((_binary if binary else _textual)(session, query, into, read_as)) as blocks:
+        for rows in blocks:
+            yield pa.table({column.name: _restored(rows, column, into) for column in columns})
 
 
 def _restored(rows: pa.Table, column: Column, into: Destination) -> pa.ChunkedArray:

@@ -1,22 +1,28 @@
 """Publishes an INSERT's copy into a table that others may write too."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from sync_project.connectors.postgres import tables
+from sync_project.connectors.postgres.filling import fill
+from sync_project.connectors.postgres.lease import PostgresLease
 from sync_project.connectors.postgres.names import column_sql, columns_sql, destination_sql, equal_sql
 from sync_project.connectors.postgres.publishing import make_partitions, settle, verify_unique
 from sync_project.connectors.postgres.session import RefusedError, Session
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.connectors.postgres.writing import by_scanning, conflict_sql, twins_removal_sql
+from sync_project.connectors.postgres.written_keys import noting_keys
 from sync_project.model.plan import Mutation
-from sync_project.model.schema import TableName
 from sync_project.model.state import Counters
 from sync_project.model.target import CARRIED, Destination, DriftError
 
 
 def publish_shared(
-    session: Session, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
+    session: Session,
+    lease: PostgresLease,
+    stage: Destination,
+    into: Destination,
+    keys: Destination,
+    old_keys: Destination | None,
 ) -> Counters:
     table, staged, key = destination_sql(into), destination_sql(stage), into.schema.key
     _take_native_types(session, stage, into)
@@ -29,10 +35,10 @@ def publish_shared(
             session.execute(
                 f"DELETE FROM {staged} s USING {table} t WHERE {equal_sql(key, 's', 't')} AND NOT {ours}"
             )
-        if old_keys and not into.keeps_rows:
-            _withdraw(session, stage, into, old_keys)
-        _upsert(session, stage, into)
-    _note_keys(session, stage, keys)
+        with noting_keys(session, lease, stage, keys):
+            if old_keys and not into.keeps_rows:
+                _withdraw(session, stage, into, old_keys)
+            _upsert(session, stage, into)
     for used in filter(None, [stage, old_keys]):
         session.execute(f"DROP TABLE IF EXISTS {destination_sql(used)}")
     return settle(session, stage, into, counted=keys)
@@ -86,11 +92,11 @@ def _upsert(session: Session, stage: Destination, into: Destination) -> None:
     values = columns_sql(names, "s")
     insertion = f"INSERT INTO {table} ({columns_sql(names)}) SELECT {values} FROM {staged} s"
     if not key:
-        session.execute(insertion)
+        fill(session, table, staged, insertion)
         return
     if not session.value(f"SELECT EXISTS (SELECT FROM {table})"):
         with suppress(RefusedError), session.transaction():  # faster, unless another writer has just begun
-            session.execute(insertion)
+            fill(session, table, staged, insertion)
             return
     same = equal_sql(key, "t", "s")
     if into.mutation is not Mutation.IGNORE:
@@ -101,19 +107,3 @@ def _upsert(session: Session, stage: Destination, into: Destination) -> None:
                 FROM {staged} s WHERE {same} AND {differs}"""
         )
     session.execute(f"{insertion} WHERE NOT EXISTS (SELECT FROM {table} t WHERE {same}) {conflict_sql(into)}")
-
-
-def _note_keys(session: Session, stage: Destination, keys: Destination) -> None:
-    noted, schema = destination_sql(keys), keys.schema
-    session.execute(
-        f"CREATE TABLE {noted} AS SELECT {columns_sql(schema.names)} FROM {destination_sql(stage)}"
-    )
-    if schema.key:
-        session.execute(f"ALTER TABLE {noted} ADD PRIMARY KEY ({columns_sql(schema.key)})")
-    foreign_keys = tuple(names for names in schema.lookups if names[0].startswith(CARRIED))
-    for names in set(schema.lookups) - set(foreign_keys):
-        session.execute(f"CREATE INDEX ON {noted} ({columns_sql(names)})")
-    for statement in tables.lookups_sql(
-        noted, replace(schema, lookups=foreign_keys), TableName("", keys.generation)
-    ):
-        session.execute(statement)

@@ -43,15 +43,12 @@ class PostgresStageWriter:
             )
 
     def seal(self, stage: Destination) -> None:
-        session, table = self._session, stage_sql(stage.generation)
+        if stage.holds_results:  # it is indexed when its first change comes, and many get none
+            return
+        session = self._session
         with session.about(stage.table), self._lease.guarding(session):
             session.execute("SET LOCAL lock_timeout = 0")  # only autovacuum can be in the way
-            existing = tables.inspect(session, table)
-            if stage.layout.key and not (existing and existing.key):
-                session.execute(f"ALTER TABLE {table} ADD PRIMARY KEY ({columns_sql(stage.layout.key)})")
-            if not stage.scope and not stage.layout.partitioned_by:  # else it is merged, not moved
-                for statement in tables.lookups_sql(table, stage.layout, stage.table):
-                    session.execute(statement)
+            index(session, stage)
 
     def interrupt(self) -> None:
         self._session.interrupt()
@@ -67,6 +64,17 @@ class PostgresStageWriter:
         copy_rows(self._session, stage, rows.table)
         if rows.originals:
             altered_values.keep(self._session, stage, rows)
+
+
+def index(session: Session, stage: Destination) -> None:
+    """Doing so twice is harmless."""
+    table = stage_sql(stage.generation)
+    existing = tables.inspect(session, table)
+    if stage.layout.key and not (existing and existing.key):
+        session.execute(f"ALTER TABLE {table} ADD PRIMARY KEY ({columns_sql(stage.layout.key)})")
+    if not stage.scope and not stage.layout.partitioned_by:  # else it is merged, not moved
+        for statement in tables.lookups_sql(table, stage.layout, stage.table):
+            session.execute(statement)
 
 
 def stages(session: Session) -> set[str]:

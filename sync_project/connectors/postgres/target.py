@@ -158,7 +158,7 @@ class PostgresTarget:
             for used in filter(None, [stage, into, old_keys]):
                 self._writer.scratch.forget(destination_sql(used))
             self._writer.forget_partitions()
-            return sharing.publish_shared(self._session, stage, into, keys, old_keys)
+            return sharing.publish_shared(self._session, self.lease, stage, into, keys, old_keys)
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
         with self._session.about(into.table):

@@ -8,17 +8,18 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sync_project.connectors.postgres import altered_values, partitions
+from sync_project.connectors.postgres import altered_values, partitions, scanning, staging
 from sync_project.connectors.postgres.encoding import texts, without_nul
 from sync_project.connectors.postgres.loading import Scratch, copy_rows, scratch_columns
 from sync_project.connectors.postgres.names import (
     column_sql,
     columns_sql,
     destination_sql,
+    live_sql,
     scope_sql,
 )
 from sync_project.connectors.postgres.session import Session
-from sync_project.connectors.postgres.tables import folded_sql, other_columns
+from sync_project.connectors.postgres.tables import folded_sql, has_second_unique_index, other_columns
 from sync_project.connectors.postgres.types import converted, type_sql
 from sync_project.model.plan import Mutation
 from sync_project.model.rows import Rows, arrow_type, as_type
@@ -26,6 +27,7 @@ from sync_project.model.schema import TableName
 from sync_project.model.target import DELETED_AT, Destination, DriftError, NetChanges, Written
 from sync_project.model.types import Kind
 
+SORTED_FROM_ROWS = 1000
 BY_INDEX = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
 
 
@@ -35,10 +37,6 @@ def by_scanning(session: Session) -> Iterator[None]:
     session.execute("SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on")
     yield
     session.execute(BY_INDEX)
-
-
-def live_sql(into: Destination) -> str:
-    return f"t.{DELETED_AT} IS NULL" if into.soft_delete else "true"
 
 
 def removal_sql(into: Destination, joined: str = "") -> str:
@@ -65,6 +63,7 @@ class RowWriter:
         self._partitions.clear()
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
+        self._index_stage(into)
         rows = without_nul(changes.rows, into.layout)
         keyed = bool(into.schema.key)
         # A stage or a marked row may already have a key that the log says is new.
@@ -110,16 +109,14 @@ class RowWriter:
         return self.write(into, changes)
 
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
-        scratch = self.scratch.load(into, without_nul(Rows(match), into.layout).table)
+        scratch = self.scratch.load(into, without_nul(Rows(match.take(_in_order(match))), into.layout).table)
         where = f"{matches_sql(scratch_columns(match.column_names))} AND {live_sql(into)}"
-        query = (
-            f"SELECT {readable_sql(into, columns)} FROM {destination_sql(into)} t JOIN {scratch} s ON {where}"
-        )
-        return as_table(into, tuple(columns), self._session.rows(query))
+        return scanning.select(self._session, into, columns, f"JOIN {scratch} s ON {where}")
 
     def edit(
         self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...]
     ) -> Written:
+        self._index_stage(into)
         match = without_nul(Rows(match), into.layout).table
         assign = without_nul(assign, into.layout) if assign is not None else None
         if assign is not None and set(into.layout.partitioned_by) <= set(assign.table.column_names):
@@ -149,6 +146,7 @@ class RowWriter:
         return Written(grown, originals, old, None if assign is None else new)
 
     def spellings(self, into: Destination, match: pa.Table, limit: int) -> pa.Table | None:
+        self._index_stage(into)
         scope, parameters = scope_sql(into)
         names = tuple(match.column_names)
         text = next(name for name in names if match.schema.field(name).type == pa.large_string())
@@ -202,6 +200,10 @@ class RowWriter:
             grown += altered_values.keep(self._session, into, assign.with_table(keyed))
         return grown
 
+    def _index_stage(self, into: Destination) -> None:
+        if into.holds_results:
+            staging.index(self._session, into)
+
     def _make_partitions(self, into: Destination, rows: pa.Table) -> None:
         if into.layout.partitioned_by and not into.staged:
             known = self._partitions[into.table]
@@ -214,6 +216,10 @@ class RowWriter:
     ) -> tuple[int, int]:
         """Returns the growth in rows, and how many originals were forgotten."""
         execute, table = self._session.execute, destination_sql(into)
+        # Under a second unique index, a row may take a value only after another has given it up.
+        if rows.num_rows >= SORTED_FROM_ROWS and not has_second_unique_index(self._session, table):
+            order = _in_order(rows.select(into.schema.key))
+            rows, gone = rows.take(order), gone.take(order)
         scratch = f"{self.scratch.load(into, rows, gone)} s"
         columns = scratch_columns(rows.column_names)
         same_key = matches_sql({name: columns[name] for name in into.schema.key})
@@ -254,6 +260,11 @@ class RowWriter:
         return 0 if into.soft_delete else -removed
 
 
+def _in_order(rows: pa.Table) -> pa.Array:
+    """Keys that come in order are looked up on the same pages one after another, in far less time."""
+    return pc.sort_indices(rows, [(number, "ascending") for number in range(rows.num_columns)])
+
+
 def twins_removal_sql(into: Destination, names: Sequence[str], relation: str, values: str) -> str:
     """For each row of `relation`, whose alias is `s`, takes away one that has its `values` in these columns.
 
@@ -275,13 +286,6 @@ def conflict_sql(into: Destination) -> str:
     if into.mutation is Mutation.IGNORE:
         return f"ON CONFLICT ({key}) DO NOTHING"
     return f"ON CONFLICT ({key}) DO UPDATE SET ({columns_sql(names)}) = ROW({columns_sql(names, 'excluded')})"
-
-
-def readable_sql(into: Destination, names: Sequence[str]) -> str:
-    """Columns of `t` in our own types, whatever types the table's owner chose."""
-    types = (into.layout.column(name).type for name in names)
-    casts = ("text" if each.kind is Kind.JSON else type_sql(each) for each in types)
-    return ", ".join(f"t.{column_sql(name)}::{cast}" for name, cast in zip(names, casts, strict=True))
 
 
 def matches_sql(columns: Mapping[str, str]) -> str:

@@ -1,0 +1,70 @@
+"""Makes the table in which an INSERT notes the keys that it has written."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from sync_project.connectors.postgres import tables
+from sync_project.connectors.postgres.filling import is_large
+from sync_project.connectors.postgres.lease import PostgresLease
+from sync_project.connectors.postgres.names import columns_sql, destination_sql
+from sync_project.connectors.postgres.session import Session
+from sync_project.model.errors import SyncError
+from sync_project.model.schema import TableName
+from sync_project.model.target import CARRIED, Destination
+
+_HAS_WRITTEN = """
+    SELECT EXISTS (SELECT FROM pg_locks
+                   WHERE pid = pg_backend_pid() AND relation = $1::regclass AND mode <> 'AccessShareLock')
+"""
+
+
+@contextmanager
+def noting_keys(
+    session: Session, lease: PostgresLease, stage: Destination, keys: Destination
+) -> Iterator[None]:
+    """The block must leave the stage as it is. A large one's keys are noted meanwhile, on a second connection.
+
+    That connection commits first. No state names its table until `session` commits too.
+    """
+    staged = destination_sql(stage)
+    if not is_large(session, staged) or session.value(_HAS_WRITTEN, [staged]):
+        yield
+        _note(session, stage, keys)
+        return
+    with closing(lease.session()) as second, ThreadPoolExecutor(1, "keys") as thread:
+        noted = thread.submit(_note_apart, second, lease, stage, keys)
+        try:
+            yield
+        except BaseException:
+            second.interrupt()
+            raise
+        if not noted.result():
+            _note(session, stage, keys)
+
+
+def _note_apart(session: Session, lease: PostgresLease, stage: Destination, keys: Destination) -> bool:
+    try:
+        with lease.guarding(session):
+            _note(session, stage, keys)
+    except SyncError:  # such as no connection to spare. Any other fault comes again on the first one
+        return False
+    return True
+
+
+def _note(session: Session, stage: Destination, keys: Destination) -> None:
+    noted, schema = destination_sql(keys), keys.schema
+    session.execute(f"DROP TABLE IF EXISTS {noted}")
+    session.execute(
+        f"CREATE TABLE {noted} AS SELECT {columns_sql(schema.names)} FROM {destination_sql(stage)}"
+    )
+    if schema.key:
+        session.execute(f"ALTER TABLE {noted} ADD PRIMARY KEY ({columns_sql(schema.key)})")
+    foreign_keys = tuple(names for names in schema.lookups if names[0].startswith(CARRIED))
+    for names in set(schema.lookups) - set(foreign_keys):
+        session.execute(f"CREATE INDEX ON {noted} ({columns_sql(names)})")
+    for statement in tables.lookups_sql(
+        noted, replace(schema, lookups=foreign_keys), TableName("", keys.generation)
+    ):
+        session.execute(statement)
