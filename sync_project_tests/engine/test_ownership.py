@@ -93,9 +93,39 @@ def test_state_of_a_later_format_is_left_alone(sync):
 
 def test_a_target_table_that_is_renamed_away_is_copied_again_each_time(mariadb_sync):
     sync = mariadb_sync
-    sync.source.execute("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
+    sync.source.execute(
+        """CREATE TABLE p (id INT PRIMARY KEY);
+           CREATE TABLE t (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE);
+           INSERT INTO t VALUES (1, NULL)"""
+    )
     sync.once()
     for backup in ("t_old", "t_older"):
         sync.target.execute(f"ALTER TABLE t RENAME TO {backup}")
         sync.once()
         assert sync.target.execute("SELECT id FROM t") == [(1,)]
+        assert len(sync.target.execute("SELECT FROM pg_indexes WHERE tablename = 't'")) == 2
+
+
+@pytest.mark.parametrize(
+    "twins", ["(1, 'a', true)", "(1, 'x', true), (1, 'y', NULL), (7, '', NULL), (7, '', NULL)"]
+)
+def test_a_new_copy_mends_a_table_whose_key_was_dropped(sync, twins):
+    keys = "SELECT conname FROM pg_constraint WHERE conrelid = 't'::regclass AND contype = 'p'"
+    sync.once()
+    sync.target.execute(f"ALTER TABLE t DROP CONSTRAINT {sync.target.execute(keys)[0][0]}")
+    sync.target.execute(f"INSERT INTO t VALUES {twins}")
+
+    assert sync.repair() == []
+    assert not sync.differences()
+    assert len(sync.target.execute(keys)) == 1
+
+
+def test_a_column_that_was_retyped_at_the_target_is_named(sync):
+    sync.once()
+    sync.target.execute("ALTER TABLE t ALTER f TYPE text")
+
+    note = sync.attempt(copy_again=True)["t"]
+    assert "The column f of public.t was made text at the target, and has to hold boolean." in note
+    sync.target.execute("ALTER TABLE t ALTER f TYPE boolean USING f::boolean")
+    assert sync.once(copy_again=True) == ["t"]
+    assert not sync.differences()

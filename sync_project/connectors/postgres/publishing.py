@@ -10,6 +10,7 @@ from sync_project.connectors.postgres.names import (
     column_sql,
     columns_sql,
     destination_sql,
+    equal_sql,
     fitted,
     fitted_column,
     live_sql,
@@ -47,10 +48,12 @@ def publish(session: Session, stage: Destination, into: Destination, old: TableS
         _move(session, stage, into)
     else:
         if existing is None:
-            for statement in creation_statements(into.table, into.layout):
+            for statement in creation_statements(into.table, replace(into.layout, lookups=())):
                 session.execute(statement)
         elif old is None:
             _adopt(session, into, existing)
+        elif old.key and not existing.key and set(map(fitted_column, old.key)) <= set(existing.types):
+            _remove_duplicates(session, table, old.key)
         old = old if existing and old else replace(into.layout, lookups=())
         with reshaped(session, Reshape(into.table, old, into.layout)), by_scanning(session):
             _merge(session, stage, into, old)
@@ -102,7 +105,8 @@ def make_partitions(session: Session, stage: Destination, into: Destination) -> 
 def creation_statements(table: TableName, layout: TableSchema) -> list[str]:
     name = table_sql(table)
     creation = tables.create_sql(name, layout, keyed=True)
-    return [creation, *tables.comments_sql(name, layout), *tables.lookups_sql(name, layout, table)]
+    indexes = [f"CREATE INDEX ON {name} ({index})" for index in tables.lookups_sql(layout)]
+    return [creation, *tables.comments_sql(name, layout), *indexes]
 
 
 def _move(session: Session, stage: Destination, into: Destination) -> None:
@@ -124,6 +128,15 @@ def _adopt(session: Session, into: Destination, existing: tables.ExistingTable) 
         session.execute(f"DELETE FROM {table}")
     for statement in tables.comments_sql(table, _present(into.layout, existing)):
         session.execute(statement)
+
+
+def _remove_duplicates(session: Session, table: str, key: Sequence[str]) -> None:
+    """Someone has dropped the table's key, which cannot come back while a value is there twice."""
+    with by_scanning(session):
+        session.execute(
+            f"""DELETE FROM {table} t USING {table} twin
+                WHERE {equal_sql(key, "t", "twin")} AND (t.tableoid, t.ctid) > (twin.tableoid, twin.ctid)"""
+        )
 
 
 def _present(layout: TableSchema, existing: tables.ExistingTable) -> TableSchema:

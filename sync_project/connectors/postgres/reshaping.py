@@ -38,10 +38,10 @@ def reshaped(session: Session, change: Reshape) -> Iterator[None]:
         raise DriftError(f"{change.table} is gone from the target.")
     surviving, dropped = match_columns(change, existing)
     retyped = [
-        (column, old.type)
+        (column, old.type, actual)
         for column in change.new.columns
         if (old := surviving.get(column.name))
-        and _needs_retype(existing.types[fitted_column(old.name)], old.type, column.type)
+        and _needs_retype(actual := existing.types[fitted_column(old.name)], old.type, column.type)
     ]
     old_key = tuple(change.renames.get(name, name) for name in change.old.key)
     if existing.key_constraint and set(old_key) != set(change.new.key):
@@ -55,20 +55,19 @@ def reshaped(session: Session, change: Reshape) -> Iterator[None]:
             session.execute(f"ALTER TABLE {table} DROP {column_sql(name)}")
         for statement in renames_sql(table, renames):
             session.execute(statement)
-        with views_set_aside(session, change.table, [column.name for column, _ in retyped]):
-            for column, old_type in retyped:
-                _retype(session, change, column, old_type)
+        with views_set_aside(session, change.table, [column.name for column, *_ in retyped]):
+            for column, old_type, actual in retyped:
+                _retype(session, change, column, old_type, actual)
             theirs = set(existing.types) - {fitted_column(name) for name in change.old.names}
             for column in change.new.columns:
                 if column.name not in surviving:
                     _add(session, change, column, existing if fitted_column(column.name) in theirs else None)
             before = replace(change.old, columns=tuple(replace(c, name=n) for n, c in surviving.items()))
-            statements = tables.comments_sql(table, change.new, before)
+            for statement in tables.comments_sql(table, change.new, before):
+                session.execute(statement)
             renamed = {tuple(renames.get(name, name) for name in names) for names in change.old.lookups}
             lookups = tuple(names for names in change.new.lookups if names not in renamed)
-            statements += tables.lookups_sql(table, replace(change.new, lookups=lookups), change.table)
-            for statement in statements:
-                session.execute(statement)
+            tables.index_lookups(session, table, replace(change.new, lookups=lookups), change.table.name)
             yield
 
 
@@ -91,11 +90,20 @@ def renames_sql(table: str, renames: dict[str, str]) -> list[str]:
     return [f"ALTER TABLE {table} RENAME COLUMN {column_sql(old)} TO {column_sql(new)}" for old, new in steps]
 
 
-def _retype(session: Session, change: Reshape, column: Column, old: DataType) -> None:
+def _retype(session: Session, change: Reshape, column: Column, old: DataType, actual: str) -> None:
     table, name = table_sql(change.table), column_sql(column.name)
     start = f"ALTER TABLE {table} ALTER {name} TYPE {type_sql(column.type)} USING"
     if column.type.holds(old):
-        session.execute(f"{start} {converted(name, old, column.type)}")
+        try:
+            session.execute(f"{start} {converted(name, old, column.type)}")
+        except RefusedError as error:
+            if actual == type_sql(old):
+                raise
+            raise TableError(
+                f"The column {column.name} of {change.table} was made {actual} at the target, "
+                f"and has to hold {type_sql(column.type)}.",
+                "Give it that type.",
+            ) from error
         return
     try:
         with session.transaction():

@@ -73,8 +73,7 @@ def index(session: Session, stage: Destination) -> None:
     if stage.layout.key and not (existing and existing.key):
         session.execute(f"ALTER TABLE {table} ADD PRIMARY KEY ({columns_sql(stage.layout.key)})")
     if not stage.scope and not stage.layout.partitioned_by:  # else it is merged, not moved
-        for statement in tables.lookups_sql(table, stage.layout, stage.table):
-            session.execute(statement)
+        tables.index_lookups(session, table, stage.layout, stage.table.name)
 
 
 def stages(session: Session) -> set[str]:

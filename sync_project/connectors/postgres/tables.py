@@ -86,16 +86,21 @@ def folded_sql(name: str) -> str:
     return f"(CASE WHEN {column} ~ '^[ -~]*$' THEN lower(rtrim({column})) ELSE '' END)"
 
 
-def lookups_sql(table: str, layout: TableSchema, known_as: TableName) -> list[str]:
-    """Indexes for following foreign key actions without scanning the table."""
-    statements = []
+def lookups_sql(layout: TableSchema) -> list[str]:
+    """What is indexed, so that foreign key actions are followed without scanning the table."""
+    indexes = []
     for names in layout.lookups:
         texts = [name for name in names if layout.column(name).type.kind in (Kind.VARCHAR, Kind.TEXT)]
         served = names == layout.key[: len(names)]
-        for index in [*([] if served else [columns_sql(names)]), *map(folded_sql, texts[:1])]:
-            name = suffixed(f"{known_as.name}_lookup", f"{known_as} {index}")
-            statements.append(f"CREATE INDEX IF NOT EXISTS {quoted(name)} ON {table} ({index})")
-    return statements
+        indexes += [*([] if served else [columns_sql(names)]), *map(folded_sql, texts[:1])]
+    return indexes
+
+
+def index_lookups(session: Session, table: str, layout: TableSchema, known_as: str) -> None:
+    """The names go by the table's identity, since an earlier table that someone renamed keeps its indexes."""
+    for index in lookups_sql(layout):
+        name = suffixed(f"{known_as}_lookup", f"{session.value('SELECT $1::regclass::oid', [table])} {index}")
+        session.execute(f"CREATE INDEX IF NOT EXISTS {quoted(name)} ON {table} ({index})")
 
 
 def ensure_schema(session: Session, namespace: str) -> None:

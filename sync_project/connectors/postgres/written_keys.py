@@ -11,7 +11,6 @@ from sync_project.connectors.postgres.lease import PostgresLease
 from sync_project.connectors.postgres.names import columns_sql, destination_sql
 from sync_project.connectors.postgres.session import Session
 from sync_project.model.errors import SyncError
-from sync_project.model.schema import TableName
 from sync_project.model.target import CARRIED, Destination
 
 _HAS_WRITTEN = """
@@ -64,7 +63,4 @@ def _note(session: Session, stage: Destination, keys: Destination) -> None:
     foreign_keys = tuple(names for names in schema.lookups if names[0].startswith(CARRIED))
     for names in set(schema.lookups) - set(foreign_keys):
         session.execute(f"CREATE INDEX ON {noted} ({columns_sql(names)})")
-    for statement in tables.lookups_sql(
-        noted, replace(schema, lookups=foreign_keys), TableName("", keys.generation)
-    ):
-        session.execute(statement)
+    tables.index_lookups(session, noted, replace(schema, lookups=foreign_keys), keys.generation)
