@@ -2,7 +2,8 @@
 
 import pytest
 
-from sync_project.connectors.postgres import filling, written_keys
+from sync_project.connectors.postgres import filling, sharing, staging, tables, written_keys
+from sync_project.connectors.postgres.names import destination_sql
 from sync_project_tests.support.syncing import unlogged
 from sync_project_tests.support.waiting import wait_until
 
@@ -158,3 +159,22 @@ def test_rows_of_others_that_are_ignored_are_not_noted(sync):
 
     assert sync.once() == []
     assert rows(sync) == [(1, "theirs", 0), ROWS[2]]
+
+
+@pytest.mark.parametrize(("change", "key"), [("DO 1", ()), ("UPDATE o SET qty = 0", ("_sync_source_id",))])
+def test_a_stage_of_results_is_indexed_only_for_a_change(sync, monkeypatch, change, key):
+    def change_then_seal(*arguments):
+        sync.source.execute(change)
+        seal(*arguments)
+
+    def inspect_then_publish(session, lease, stage, *rest):
+        keys.append(tables.inspect(session, destination_sql(stage)).key)
+        return publish(session, lease, stage, *rest)
+
+    seal, publish, keys = staging.PostgresStageWriter.seal, sharing.publish_shared, []
+    monkeypatch.setattr(staging.PostgresStageWriter, "seal", change_then_seal)
+    monkeypatch.setattr(sharing, "publish_shared", inspect_then_publish)
+    sync.once()
+
+    assert keys == [key]
+    assert rows(sync) == sync.source.execute("SELECT * FROM o ORDER BY id")
