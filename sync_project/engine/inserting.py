@@ -15,7 +15,7 @@ from sync_project.engine.shaping import shaped_rows, shaped_values, table_destin
 from sync_project.model.changes import CHANGE_KIND, CHANGE_TIME, Edit, RowChanges
 from sync_project.model.errors import TableError
 from sync_project.model.plan import Feed, Mutation
-from sync_project.model.rows import Rows, padded
+from sync_project.model.rows import Rows, no_rows, padded
 from sync_project.model.schema import Column, TableSchema
 from sync_project.model.state import InsertState, UnitState
 from sync_project.model.target import (
@@ -160,7 +160,7 @@ class Inserting:
         if self._state.copy:
             return target.edit(place, match, None, ())
         return self._replace(
-            target, match, padded(pa.table({}), self._with_carried(self._columns.columns, ()))
+            target, match, Rows(no_rows(self._with_carried(self._columns.columns, ()).columns))
         )
 
     @property
@@ -214,7 +214,7 @@ class Inserting:
         """The results of the source rows that `match` finds give way to `news`."""
         into, keys = self.into, self._keys
         key, names = into.schema.key, keys.schema.names
-        olds = target.fetch(keys, match, names) if match.num_rows else padded(pa.table({}), keys.schema).table
+        olds = target.fetch(keys, match, names) if match.num_rows else no_rows(keys.schema.columns)
         if key and into.mutation is Mutation.IGNORE and len(news):  # rows that others wrote stay theirs
             taken = target.fetch(into, news.table.select(key), key).join(
                 olds.select(key), list(key), join_type="left anti"

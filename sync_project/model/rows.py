@@ -1,11 +1,11 @@
 """Rows in Arrow, the one form in which data moves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from sync_project.model.schema import TableSchema
+from sync_project.model.schema import Column, TableSchema
 from sync_project.model.types import DataType, Kind
 
 _FIXED_TYPES = {
@@ -96,6 +96,10 @@ def as_type(values: pa.ChunkedArray, data_type: DataType) -> pa.ChunkedArray:
     if pa.types.is_integer(values.type) and pa.types.is_decimal(wanted):
         values = values.cast(pa.decimal128(20, 0))  # Arrow goes by the integer's width, not by its values
     return values if values.type == wanted else values.cast(wanted)
+
+
+def no_rows(columns: Iterable[Column]) -> pa.Table:
+    return pa.schema([(column.name, arrow_type(column.type)) for column in columns]).empty_table()
 
 
 def padded(table: pa.Table, schema: TableSchema) -> Rows:

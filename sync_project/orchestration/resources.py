@@ -12,7 +12,7 @@ from pydantic import Field
 
 from sync_project.immediate.connection import Connection
 from sync_project.model.errors import SyncError
-from sync_project.model.rows import arrow_type
+from sync_project.model.rows import no_rows
 from sync_project.orchestration.names import digest, identifiers
 from sync_project.planning import CatalogDeclaration
 from sync_project.planning.configuration import Configurer
@@ -63,9 +63,7 @@ class CatalogResource(dg.ConfigurableResource["CatalogResource"]):
                     remedy = did_you_mean(column, schema.names) or "DESCRIBE lists its columns."
                     raise SyncError(f"The table `{table}` has no column `{column}`.", remedy)
             batches = list(connection.browser.scan(database, name, wanted))
-        empty = pa.schema(
-            [(column, arrow_type(schema.column(column).type)) for column in wanted]
-        ).empty_table()
+        empty = no_rows(map(schema.column, wanted))
         return pa.concat_tables(batches or [empty]).to_pandas(types_mapper=pd.ArrowDtype)
 
     def _connect(self) -> Connection:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from sync_project.model.rows import arrow_type, as_type
+from sync_project.model.rows import as_type, no_rows
 from sync_project.query.evaluation import Frame, Program
 from sync_project.query.fitting import Output
 from sync_project.query.lookups import Lookup
@@ -43,9 +43,8 @@ class Bound:
         self.filtered_by = frozenset(s.column.name for c in conditions for s in c.reads) if steady else None
 
     def evaluate(self, rows: pa.Table) -> tuple[pa.Table, pa.Array]:
-        names = [column.name for column in self.columns]
         if not rows.num_rows:
-            return pa.table([pa.array([], arrow_type(c.type)) for c in self.columns], names), pa.arange(0, 0)
+            return no_rows(self.columns), pa.arange(0, 0)
         columns = {
             slot.name: as_type(rows.column(slot.column.name), slot.column.type) for slot in self._slots
         }
@@ -57,4 +56,4 @@ class Bound:
         results, kept = self._last.run(frame)
         frame = Frame(rows, frame.numbers.take(kept) if self._lookups else kept, {})
         fitted = [output.fitted(values, frame) for output, values in zip(self._outputs, results, strict=True)]
-        return pa.Table.from_arrays(fitted, names), frame.numbers
+        return pa.Table.from_arrays(fitted, [column.name for column in self.columns]), frame.numbers

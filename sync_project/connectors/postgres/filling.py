@@ -9,7 +9,7 @@ from sync_project.model.errors import BusyError
 LARGE_STAGE_BYTES = 8 << 20
 
 # Triggers and rules may count on an index, and subscribers would be sent rows with no key.
-_IS_LEFT_ALONE = """
+_CAN_DO_WITHOUT_INDEXES = """
     SELECT relkind = 'r' AND NOT (relhastriggers OR relhasrules OR relhassubclass OR relispartition)
        AND pg_has_role(relowner, 'USAGE') AND current_setting('default_tablespace') = ''
        AND NOT EXISTS (SELECT FROM pg_publication_tables
@@ -48,7 +48,7 @@ def fill(session: Session, table: str, stage: str, insertion: str) -> None:
 def _gains_by_rebuilding(session: Session, table: str, stage: str) -> bool:
     return bool(
         is_large(session, stage)
-        and session.value(_IS_LEFT_ALONE, [table])
+        and session.value(_CAN_DO_WITHOUT_INDEXES, [table])
         and not session.value(f"SELECT EXISTS (SELECT FROM {table})")
         and session.rows(_PLAIN_INDEXES, [table])
     )

@@ -15,8 +15,8 @@ from sync_project.connectors.postgres.names import column_sql, columns_sql, dest
 from sync_project.connectors.postgres.session import Session
 from sync_project.connectors.postgres.source.values import typed
 from sync_project.connectors.postgres.types import type_sql
-from sync_project.model.rows import Rows, arrow_type, padded
-from sync_project.model.schema import Column, TableSchema
+from sync_project.model.rows import Rows, arrow_type, no_rows
+from sync_project.model.schema import Column
 from sync_project.model.target import Destination, DriftError
 from sync_project.model.types import DataType, Kind
 
@@ -39,7 +39,7 @@ def scan(
 
 def select(session: Session, into: Destination, names: Sequence[str], clause: str) -> pa.Table:
     """All the rows of `t` that a JOIN or a WHERE clause picks."""
-    none = padded(pa.table({}), TableSchema(tuple(map(into.layout.column, names)))).table
+    none = no_rows(map(into.layout.column, names))
     return pa.concat_tables([none, *_blocks(session, into, names, clause, binary=True)]).combine_chunks()
 
 
