@@ -32,7 +32,7 @@ def _verify(plan: SyncPlan, *, repair: bool) -> bool:
             for verdict in repair_sync(plan, _show, observer) if repair else verify_sync(plan):
                 _show(verdict)
                 failed += not verdict.passed
-                mendable |= bool(verdict.named) or verdict.unreadable
+                mendable |= bool(verdict.differences) or verdict.behind or verdict.unreadable
     except SyncError as error:
         complain(f"{plan.name}: {error}")
         return False

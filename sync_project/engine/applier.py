@@ -34,7 +34,7 @@ from sync_project.model.changes import (
     Step,
     at_time,
 )
-from sync_project.model.errors import BusyError, TableError
+from sync_project.model.errors import BusyError, TableError, blaming_table
 from sync_project.model.plan import Mutation
 from sync_project.model.reports import Phase
 from sync_project.model.source import Source
@@ -237,7 +237,9 @@ class Applier:
         elif touches(old, change, _computed_from(unit, _destination(unit))):
             self._setbacks.copy_again(unit, "a column that its computed columns read has changed")
         elif state.phase is Phase.FOLLOWING:
+            layout = unit.table.layout
             evolve(unit, change)
+            self._reporter.aliased(unit, layout)
             if changes:
                 self._reporter.happened(unit, f"At the source, {changes}.")
         elif (
@@ -278,7 +280,8 @@ class Applier:
 @contextmanager
 def _blaming(unit: Unit) -> Iterator[None]:
     try:
-        yield
+        with blaming_table():
+            yield
     except TableError as error:
         raise SpoiledBatchError([CopyAgain(unit.handle, error.cause, error.remedy)]) from error
     except BusyError as error:

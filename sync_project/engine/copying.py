@@ -7,16 +7,24 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+from sync_project.engine.aliases import choose_aliases
 from sync_project.engine.copier import Copier, CopyJob
 from sync_project.engine.evolution import differences
 from sync_project.engine.inserting import Inserting, planned_insert
 from sync_project.engine.layouts import shard_names, verify_mergeable
 from sync_project.engine.ledger import Ledger, Unit
-from sync_project.engine.ownership import superseded, verify_writable
+from sync_project.engine.ownership import is_another_server, superseded, verify_writable
 from sync_project.engine.reporting import Reporter
 from sync_project.engine.setbacks import Setbacks, forbidden, forbids_changes
-from sync_project.engine.shaping import NotFlagsError, shape_of, shaped_rows, stage_destination, wanted_schema
-from sync_project.model.errors import BusyError, HistoryLostError, TableError
+from sync_project.engine.shaping import (
+    NotFlagsError,
+    shape_of,
+    shaped_rows,
+    stage_destination,
+    stamped,
+    wanted_schema,
+)
+from sync_project.model.errors import BusyError, SyncError, TableError, blaming_table, unforeseen
 from sync_project.model.plan import Startup
 from sync_project.model.reports import Phase
 from sync_project.model.rows import Rows
@@ -112,12 +120,16 @@ class Copying:
         estimate = self._source.estimate_rows(unit.feed.table)
         self._prepare(unit, schema, estimate)
         wanted = wanted_schema(unit.feed, unit.state)
+        aliases: tuple[tuple[str, str], ...] = ()
         if unit.feed.settings.inserts and unit.feed.query:
             if unit.state.setback.streak:  # a dimension table may be what has changed
                 unit.feed.query.refresh()
             unit.update(insert=planned_insert(unit.feed, wanted, unit.shared_target))
         else:
             verify_writable(unit, wanted, occupancy, self._sync, self._setbacks)
+            aliases = wanted.with_aliases(
+                choose_aliases(unit.ledger.target, unit.table, wanted.names)
+            ).aliases
         state = unit.state
         whole = not state.from_log and (not schema.table.key or state.setback.needs_snapshot)
         copy = CopyState(
@@ -128,6 +140,9 @@ class Copying:
             sync=self._sync,
             began_at=(now := time.time()),
             seen_at=now,
+            # Whoever reads the table by the time of its changes must meet the rows that this copy brings.
+            stamp=int(now) if state.generation or unit.table.layout else 0,
+            aliases=aliases,
         )
         unit.update(phase=Phase.COPYING, copy=copy, checkpoint=checkpoint)
         unit.ledger.after_commit(lambda: self._submit(unit, estimate))
@@ -140,19 +155,12 @@ class Copying:
         state, table = unit.state, unit.feed.table
         if not (state.counters.rows and state.left_at) or state.setback.overruled:
             return
-        if not (schema and self._source.has_rows(table)) and self._is_another_server(state.left_at):
+        if not (schema and self._source.has_rows(table)) and is_another_server(self._source, state.left_at):
             raise TableError(
                 f"The source is a different server, where {table} is {'empty' if schema else 'missing'}, "
                 f"so the {state.counters.rows} rows in {state.target_table} are left as they are.",
                 "Point the catalog at the right server, or run `sync-project resync` on the table to accept this one.",
             )
-
-    def _is_another_server(self, position: str) -> bool:
-        try:
-            self._source.locate(self._source.load_position(position))
-        except HistoryLostError as error:
-            return not error.same_server
-        return False
 
     def _prepare(self, unit: Unit, schema: SourceSchema, estimate: int) -> None:
         state, settings = unit.state, unit.feed.settings
@@ -190,8 +198,15 @@ class Copying:
         else:
             stage = stage_destination(unit.feed, state)
             shape = partial(shaped_rows, unit.feed, stage)
+        stamp = partial(stamped, unit.feed, state.copy.stamp)
         job = self._jobs[unit.handle] = CopyJob(
-            unit, state.source_schema, stage, shape, estimate, state.copy.whole, state.from_log
+            unit,
+            state.source_schema,
+            stage,
+            lambda rows: shape(stamp(rows)),
+            estimate,
+            state.copy.whole,
+            state.from_log,
         )
         self.busy_since = self.busy_since or time.monotonic()
         self._copier.submit(job)
@@ -214,8 +229,10 @@ class Copying:
             self._setbacks.copy_again(unit, "its definition changed during the copy")
         elif isinstance(error, TableError):
             self._setbacks.park(unit, error)
-        elif error is not None:
+        elif isinstance(error, SyncError):
             raise error
+        elif error is not None:
+            self._setbacks.park(unit, unforeseen(error))
         elif job.snapshot is not None:
             checkpoint = unit.ledger.new_checkpoint(job.snapshot.position.dump())
             unit.update(copy=replace(copy, end=end, exact=job.snapshot.exact), checkpoint=checkpoint)
@@ -232,6 +249,7 @@ class Copying:
     @contextmanager
     def _parking(self, unit: Unit) -> Iterator[None]:
         try:
-            yield
+            with blaming_table():
+                yield
         except TableError as error:
             self._setbacks.park(unit, error)

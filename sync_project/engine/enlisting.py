@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sync_project.engine.evolution import differences, evolve
 from sync_project.engine.ledger import Ledger, Unit
-from sync_project.engine.ownership import notice_loss
+from sync_project.engine.ownership import notice_loss, usurpations, was_emptied
 from sync_project.engine.roster import are_kin, home, route_feeds, unit_id
 from sync_project.engine.setbacks import Setbacks
 from sync_project.engine.shaping import shape_of, wanted_schema
@@ -14,6 +14,7 @@ from sync_project.model.changes import SchemaChanged
 from sync_project.model.errors import TableError
 from sync_project.model.plan import Feed, Listing, SourceEndpoint, StartupMode, SyncPlan, TargetEndpoint
 from sync_project.model.reports import Phase
+from sync_project.model.source import Source
 from sync_project.model.state import Setback, UnitState
 
 
@@ -24,16 +25,21 @@ def should_return(feed: Feed, state: UnitState, listing: Listing) -> bool:
 
 
 class Enlisting:
-    """`elsewhere` has a note for each feed whose table another worker or statement has."""
+    """`elsewhere` has a note for each feed whose table another worker or statement has, and `refused` for
+    each that would replace another sync's rows.
+    """
 
     def __init__(
         self,
         plan: SyncPlan,
-        source: SourceEndpoint,
+        endpoint: SourceEndpoint,
+        source: Source,
         ledgers: Mapping[TargetEndpoint, Ledger],
         setbacks: Setbacks,
     ) -> None:
-        self._plan, self._source, self._ledgers, self._setbacks = plan, source, ledgers, setbacks
+        self._plan, self._endpoint, self._source = plan, endpoint, source
+        self._ledgers, self._setbacks = ledgers, setbacks
+        self.refused: dict[Feed, str] = {}
         self.units: dict[tuple[Ledger, str], Unit] = {}
         self.elsewhere: dict[Feed, str] = {}
 
@@ -41,14 +47,14 @@ class Enlisting:
         """Returns the units that were not there before."""
         wanted: dict[Ledger, dict[str, tuple[Feed, bool]]] = defaultdict(dict)
         for route in self._plan.routes:
-            if self._source in route.sources:
+            if self._endpoint in route.sources:
                 ledger = self._ledgers[route.target]
-                feeds = route_feeds(route, self._source, listing, ledger.known)
+                feeds = route_feeds(route, self._endpoint, listing, ledger.known)
                 # A table that turns up later is new, so all its rows are, wherever the statement started.
                 from_log = not route.settings.startup.copies and ledger.known.keys().isdisjoint(feeds)
                 for id, feed in feeds.items():
                     wanted[ledger].setdefault(id, (feed, from_log))
-        self.elsewhere = {}
+        self.elsewhere, self.refused = {}, {}
         added = [unit for ledger, feeds in wanted.items() for unit in self._enlist(ledger, feeds.values())]
         for unit in self.units.values():
             if should_return(unit.feed, unit.state, listing):
@@ -61,6 +67,8 @@ class Enlisting:
             for feed, from_log in feeds
             if (ledger, id := unit_id(feed)) not in self.units
         ]
+        refused = self._refuse(ledger, {id: feed for id, feed, _ in new if id in ledger.known})
+        new = [entry for entry in new if entry[0] not in refused]
         taken = ledger.claim({home(feed, id) for id, feed, _ in new})
         obstacles = {
             id: _obstacle(
@@ -83,23 +91,42 @@ class Enlisting:
                     # One that another unit has just inherited from is still stored.
                     if old := next((old for old in predecessors if old in ledger.states), None):
                         _inherit(ledger, id, ledger.states[old])
+                if ledger.states[id].sync != self._plan.name:
+                    ledger.put(replace(ledger.states[id], sync=self._plan.name))
                 if ledger.states[id].published:
                     ledger.put_table(replace(ledger.tables[home(feed, id)], sync=self._plan.name))
         units = [Unit(id, feed, ledger) for id, feed, _ in new]
         for unit in units:
             self.units[ledger, unit.id] = ledger.planned[unit.id] = unit
-        occupancy = ledger.target.occupancy(
-            {unit.feed.target_table for unit in units if unit.state.published}
-        )
+        self.check_rows(units)
         for unit in units:
             if (copy := unit.state.copy) and copy.shape != shape_of(unit.feed):
                 self._setbacks.restart(unit)
             if unit.state.published and unit.feed.settings.inserts:
-                self._review_insert(unit, occupancy.get(unit.feed.target_table, False))
+                self._review_insert(unit)
             elif unit.state.published:
-                notice_loss(unit, occupancy, self._setbacks)
-                self._review(unit, occupancy.get(unit.feed.target_table, True))
+                self._review(unit)
         return units
+
+    def check_rows(self, units: Collection[Unit]) -> None:
+        """Has the units copied again whose tables someone has dropped or emptied at the target."""
+        for ledger in {unit.ledger for unit in units}:
+            published = [unit for unit in units if unit.ledger is ledger and unit.state.published]
+            occupancy = ledger.target.occupancy({unit.feed.target_table for unit in published})
+            for unit in published:
+                if not unit.feed.settings.inserts:
+                    notice_loss(unit, occupancy, self._setbacks)
+                if unit.state.phase is Phase.FOLLOWING and was_emptied(unit, occupancy):
+                    self._setbacks.copy_again(unit, "the target table was emptied")
+
+    def _refuse(self, ledger: Ledger, feeds: Mapping[str, Feed]) -> Collection[str]:
+        """Before their tables are claimed, which would keep the rightful sync from them."""
+        if not feeds:
+            return ()
+        stored = ledger.target.state.load({home(feed, id) for id, feed in feeds.items()})
+        errors = usurpations(self._plan.name, feeds, stored, {self._endpoint: self._source})
+        self.refused |= {feeds[id]: str(error) for id, error in errors.items()}
+        return errors.keys()
 
     def _predecessors(
         self, ledger: Ledger, id: str, feed: Feed, feeds: Collection[tuple[Feed, bool]]
@@ -122,23 +149,19 @@ class Enlisting:
         taken = ledger.claim({home(feed, old) for old in self._predecessors(ledger, id, feed, feeds)})
         return next(iter(taken.values()), "")
 
-    def _review_insert(self, unit: Unit, has_rows: bool) -> None:
+    def _review_insert(self, unit: Unit) -> None:
         state = unit.state
-        if state.phase is Phase.FOLLOWING and state.counters.rows and not has_rows:
-            self._setbacks.copy_again(unit, "the target table was emptied")
-        elif state.phase is Phase.FOLLOWING and state.query != shape_of(unit.feed):
+        if state.phase is Phase.FOLLOWING and state.query != shape_of(unit.feed):
             self._setbacks.copy_again(unit, "the script's options for it have changed")
 
-    def _review(self, unit: Unit, has_rows: bool) -> None:
-        """See whether the script or the target table changed while no worker ran."""
+    def _review(self, unit: Unit) -> None:
+        """See whether the script changed while no worker ran."""
         state = unit.state
         if state.phase is not Phase.FOLLOWING or state.published is None or state.source_schema is None:
             return
         try:
             wanted = wanted_schema(unit.feed, state)
-            if state.counters.rows and not has_rows:
-                self._setbacks.copy_again(unit, "the target table was emptied")
-            elif wanted.partitioned_by != state.published.partitioned_by:
+            if wanted.partitioned_by != state.published.partitioned_by:
                 self._setbacks.copy_again(unit, "PARTITIONED BY has changed")
             elif changes := ", ".join(differences(state.published, wanted, {})):
                 normalizes = " (with 'enableTypeNormalization')" if unit.feed.settings.normalize_types else ""

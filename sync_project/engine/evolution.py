@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from sync_project.engine.aliases import choose_aliases
 from sync_project.engine.layouts import merged_layout, shard_names, verify_mergeable
 from sync_project.engine.ledger import Unit
 from sync_project.engine.shaping import NotFlagsError, shaped_schema, shaped_values, table_destination
@@ -77,21 +78,31 @@ def evolve(unit: Unit, change: SchemaChanged, not_flags: Collection[str] = ()) -
         if theirs.get(name.lower(), name) != name:
             raise TableError(f"other shards spell column {name} in another letter case")
     final = merged_layout(layout, new, kept, siblings)
+    final = make_way(unit, final)
     try:
         into = table_destination(unit.feed, unit.state, final)
         defaults = shaped_values(unit.feed, into, change.added.table) if change.added else pa.table({})
     except NotFlagsError as error:
         ledger.put(state)
         return evolve(unit, change, [*not_flags, *error.names])
+    given_up = [*change.dropped, *(column.name for column in state.kept)]
+    replaced = frozenset(name for name in given_up if new.find(name))
     if any(sibling.published for sibling in siblings):
         _evolve_shard(unit, into, layout, old, renames, defaults)
-    elif layout != final or renames or change.dropped:
-        given_up = [*change.dropped, *(column.name for column in state.kept)]
-        replaced = frozenset(name for name in given_up if new.find(name))
+    elif layout != final or renames or replaced:
         ledger.target.reshape(
             Reshape(state.target_table, layout, final, renames, replaced, defaults, into.options)
         )
-    return ledger.put_table(replace(unit.table, layout=final))
+    return ledger.put_table(unit.table.with_layout(final))
+
+
+def make_way(unit: Unit, layout: TableSchema) -> TableSchema:
+    """The layout that the table is about to get, with names for its new columns that no user's column has."""
+    table = unit.table
+    layout = layout.with_aliases(choose_aliases(unit.ledger.target, table, layout.names))
+    if table.layout is not None:
+        unit.ledger.reserve(table.name, set(layout.aliased.names) - set(table.layout.aliased.names))
+    return layout
 
 
 def _evolve_shard(
@@ -105,6 +116,7 @@ def _evolve_shard(
     """Other shards still use the old columns, so values move between columns in this shard's rows alone."""
     target, final = unit.ledger.target, into.layout
     both = replace(final, columns=(*final.columns, *(c for c in layout.columns if not final.find(c.name))))
+    both = both.with_aliases(sorted({*layout.aliases, *final.aliases}))
     if both != layout:
         target.reshape(Reshape(into.table, layout, both, options=into.options))
     still_ours = {*into.schema.names, *(column.name for column in unit.state.kept)}
@@ -141,6 +153,7 @@ def rename_ahead_of_copy(unit: Unit, renames: Mapping[str, str]) -> None:
             ),
         )
 
-    unit.ledger.target.reshape(Reshape(state.target_table, layout, renamed(layout), renames, taken))
-    unit.ledger.put_table(replace(unit.table, layout=renamed(layout)))
+    final = make_way(unit, renamed(layout))
+    unit.ledger.target.reshape(Reshape(state.target_table, layout, final, renames, taken))
+    unit.ledger.put_table(unit.table.with_layout(final))
     unit.update(published=renamed(state.published), kept=tuple(c for c in state.kept if c.name not in taken))

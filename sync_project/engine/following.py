@@ -15,7 +15,7 @@ from sync_project.engine.shaping import wants_stamps
 from sync_project.engine.verifying.mending import recount
 from sync_project.model.changes import Batch, Position, RowChanges
 from sync_project.model.echoes import Echo
-from sync_project.model.errors import BusyError, TableError
+from sync_project.model.errors import BusyError, TableError, blaming_table
 from sync_project.model.reports import Phase
 from sync_project.model.source import Cursor, Source
 from sync_project.model.target import RejectedWriteError
@@ -121,7 +121,8 @@ class Following:
             with unit.ledger.transaction():
                 occupancy = unit.ledger.target.occupancy({unit.feed.target_table for unit in group})
                 for unit in group:
-                    publish(unit, occupancy, self._source, self._sync, self._setbacks, self._reporter)
+                    with blaming_table():
+                        publish(unit, occupancy, self._source, self._sync, self._setbacks, self._reporter)
         except TableError as error:
             self._setbacks.park(unit, error)
         except BusyError as error:

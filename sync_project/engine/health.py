@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from sync_project.engine.findings import Standing, judged
+from sync_project.engine.ownership import usurpations
 from sync_project.engine.reporting import feed_status
 from sync_project.engine.roster import home, lease_id, missing_sources, target_feeds
 from sync_project.engine.stalls import Stalls
@@ -13,7 +14,7 @@ from sync_project.engine.survey import Sources, listed_sources
 from sync_project.model.errors import HistoryLostError, SyncError
 from sync_project.model.health import DatingSource, SyncHealth
 from sync_project.model.plan import Listing, SourceEndpoint, SyncPlan, TargetEndpoint
-from sync_project.model.reports import FeedStatus, Holder
+from sync_project.model.reports import FeedStatus, Holder, Phase
 from sync_project.model.schema import SourceSchema, TableName
 from sync_project.model.source import Source
 from sync_project.model.state import StoredState, UnitState
@@ -66,8 +67,11 @@ def _stored(plan: SyncPlan, endpoint: TargetEndpoint, target: Target, sources: S
     listings = dict.fromkeys(plan.sources, Listing(frozenset())) | sources.listings
     feeds = target_feeds(plan, endpoint, listings, known)
     stored = target.state.load({home(feed, id) for id, feed in feeds.items()}) if exists else StoredState()
+    refused = usurpations(plan.name, feeds, stored, sources.connected)
     for id, feed in feeds.items():
         state = stored.units.get(id)
+        if id in refused:
+            state = UnitState(id, feed.table, feed.target_table, phase=Phase.PARKED, note=str(refused[id]))
         checkpoint = stored.checkpoints.get(state.checkpoint or "", "") if state else ""
         yield _Stored(feed_status(feed, state, None, ""), state, checkpoint)
 

@@ -17,7 +17,7 @@ def merged_layout(
     others = [sibling for sibling in siblings if sibling.published]
     own = {column.name: column for column in (*schema.columns, *kept)}
     if layout is None or not others:
-        return replace(schema, columns=tuple(own.values()))
+        return replace(schema, columns=tuple(own.values())).with_aliases(layout.aliases if layout else ())
     columns = []
     for column in layout.columns:
         ours = own.pop(column.name, None)
@@ -37,7 +37,7 @@ def merged_layout(
         lookups=tuple(
             dict.fromkeys(n for n in (*layout.lookups, *schema.lookups) if _within(n, columns, own))
         ),
-    )
+    ).with_aliases(layout.aliases)
 
 
 def union_of(schemas: Sequence[TableSchema]) -> TableSchema:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
+from sync_project.engine.aliases import with_aliases
+from sync_project.model.errors import TargetUnavailableError
 from sync_project.model.plan import Feed
 from sync_project.model.schema import TableName
 from sync_project.model.state import Counters, TableState, UnitState
@@ -18,11 +20,12 @@ class Ledger:
     """`states` has every unit of the tables under our lease, those that the script no longer names included."""
 
     def __init__(self, target: Target) -> None:
-        self.target = target
+        self.target = with_aliases(target)
         self.known = target.state.known_units()
         self.tables: dict[TableName, TableState] = {}
         self.states: dict[str, UnitState] = {}
         self.positions: dict[str, str] = {}
+        self._stored_positions: dict[str, str] = {}
         self.in_doubt: set[str] = set()  # left so by a failure
         self._doubted: set[str] = set()
         self.planned: dict[str, Unit] = {}
@@ -45,7 +48,8 @@ class Ledger:
         ours = wanted - set(taken)
         stored = self.target.state.load(ours)
         self.tables.update({name: stored.tables.get(name, TableState(name)) for name in ours})
-        self.positions.update(stored.checkpoints)
+        self.positions = stored.checkpoints | self.positions
+        self._stored_positions = stored.checkpoints | self._stored_positions
         self.in_doubt |= stored.in_doubt
         for state in stored.units.values():
             if state.checkpoint and state.checkpoint not in self.positions:
@@ -64,8 +68,12 @@ class Ledger:
         self._undo = []
         try:
             with self.target.transaction():
+                self.check_stored()
                 yield
                 resolved = self._save()
+            self._stored_positions |= {
+                id: self.positions[id] for id in self._unsaved_positions & self.positions.keys()
+            }
             self._unsaved_positions.clear()
             self.in_doubt -= resolved
         except BaseException:
@@ -82,6 +90,13 @@ class Ledger:
             self._doubted, self._removed_from = set(), set()
         for callback in callbacks:
             callback()
+
+    def check_stored(self) -> None:
+        """A target that was restored from a backup lacks rows that the checkpoints in memory have passed."""
+        used = {state.checkpoint for id in self.planned if (state := self.states.get(id))}
+        expected = {id: position for id, position in self._stored_positions.items() if id in used}
+        if expected and self.target.state.positions(expected) != expected:
+            raise TargetUnavailableError("The target's checkpoint has gone back, as after a restore.")
 
     def after_commit(self, callback: Callable[[], None]) -> None:
         self._after_commit.append(callback)
@@ -125,6 +140,19 @@ class Ledger:
         self.target.state.save_tables([table])
         self.tables[table.name] = table
 
+    def reserve(self, table: TableName, columns: Collection[str]) -> None:
+        """Before columns are added on a target that is not atomic. This too stays."""
+
+        def with_reserved(state: TableState) -> TableState:
+            return replace(state, reserved=tuple(sorted({*state.reserved, *columns})))
+
+        if not self.target.atomic and columns:
+            self.put_table_now(with_reserved(self.tables[table]))
+            self._undo = self._undo and [
+                (mapping, key, with_reserved(value) if mapping is self.tables and key == table else value)
+                for mapping, key, value in self._undo
+            ]
+
     def new_checkpoint(self, position: str) -> str:
         checkpoint = secrets.token_hex(8)
         self.advance(checkpoint, position)
@@ -146,6 +174,8 @@ class Ledger:
         if self._unsaved_positions:
             with self.transaction():
                 pass
+        else:
+            self.check_stored()
 
     def prune(self) -> None:
         """Outside a transaction."""
@@ -153,6 +183,7 @@ class Ledger:
         self.target.state.prune(unused)
         for checkpoint in unused:
             del self.positions[checkpoint]
+            self._stored_positions.pop(checkpoint, None)
         self.has_unpruned = False
 
     def _set(self, mapping: MutableMapping[Any, Any], key: Any, value: Any) -> None:

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 
 from sync_project.engine.ledger import Unit
 from sync_project.engine.setbacks import Setbacks
-from sync_project.engine.shaping import planned_destination
-from sync_project.model.errors import TableError
-from sync_project.model.plan import Feed
+from sync_project.engine.shaping import planned_destination, table_destination
+from sync_project.model.errors import BusyError, HistoryLostError, TableError
+from sync_project.model.plan import Feed, SourceEndpoint
 from sync_project.model.reports import Phase
 from sync_project.model.schema import TableName, TableSchema
-from sync_project.model.state import Counters, UnitState
+from sync_project.model.source import Source
+from sync_project.model.state import Counters, StoredState, TableState, UnitState
 from sync_project.model.target import Target
+
+_MOST_ROWS_COUNTED = 2000
 
 
 def verify_vacant(target: Target, feed: Feed, schema: TableSchema, has_rows: bool) -> None:
@@ -23,8 +27,57 @@ def verify_vacant(target: Target, feed: Feed, schema: TableSchema, has_rows: boo
 
 def superseded(unit: Unit) -> list[UnitState]:
     """Units whose rows this one replaces: those of another source table, or of another kind of table."""
-    kind = [name for name, _ in unit.state.shard]
-    return [s for s in unit.ledger.siblings(unit.state) if not kind or [name for name, _ in s.shard] != kind]
+    return [other for other in unit.ledger.siblings(unit.state) if supersedes(unit.feed, other)]
+
+
+def supersedes(feed: Feed, other: UnitState) -> bool:
+    kind = [name for name, _ in feed.shard]
+    return not kind or [name for name, _ in other.shard] != kind
+
+
+def is_another_server(source: Source, position: str) -> bool:
+    """A promoted replica that continues the log counts as the same server."""
+    try:
+        source.locate(source.load_position(position))
+    except HistoryLostError as error:
+        return not error.same_server
+    except (LookupError, TypeError, ValueError):  # the position is that of another kind of source
+        return True
+    return False
+
+
+def usurpations(
+    sync: str, feeds: Mapping[str, Feed], stored: StoredState, sources: Mapping[SourceEndpoint, Source]
+) -> dict[str, TableError]:
+    """By unit, the feeds that would replace what another sync took from a namesake on another server.
+
+    A unit's id names neither script nor server. A change of one is a rename or a failover, and one of both is not.
+    """
+    elsewhere = cache(lambda endpoint, position: is_another_server(sources[endpoint], position))
+    errors = {}
+    for id, feed in feeds.items():
+        state = stored.units.get(id)
+        if state is None or feed.settings.replace_existing_rows or feed.source not in sources:
+            continue
+        table = stored.tables.get(state.target_table)
+        owner = state.sync or (table and table.sync) or (state.copy and state.copy.sync) or sync
+        position = stored.checkpoints.get(state.checkpoint or "") or state.left_at
+        if (
+            owner != sync
+            and (state.published or state.copy)
+            and position
+            and elsewhere(feed.source, position)
+        ):
+            errors[id] = _occupied(feed, f"that sync {owner} took from {state.table} on another server")
+            if feed.settings.inserts:
+                errors[id].remedy = "Give the two source catalogs different names."
+    return errors
+
+
+def verify_unclaimed(feed: Feed, other: UnitState, table: TableState, sync: str) -> None:
+    """For a table with rows, and a unit that the feed would supersede."""
+    if other.published and table.sync != sync and not feed.settings.replace_existing_rows:
+        raise _occupied(feed, f"that sync {table.sync} took from {other.table}")
 
 
 def verify_writable(
@@ -53,13 +106,8 @@ def verify_writable(
                 "Give one of them another target.",
                 feed.place,
             )
-        if (
-            other.published
-            and has_rows
-            and unit.table.sync != sync
-            and not feed.settings.replace_existing_rows
-        ):
-            raise _occupied(feed, f"that sync {unit.table.sync} took from {other.table}")
+        if has_rows:
+            verify_unclaimed(feed, other, unit.table, sync)
 
 
 def notice_loss(unit: Unit, occupancy: Mapping[TableName, bool], setbacks: Setbacks) -> None:
@@ -79,6 +127,20 @@ def notice_loss(unit: Unit, occupancy: Mapping[TableName, bool], setbacks: Setba
                 setbacks.copy_again(planned, "the target table was dropped")
             else:
                 ledger.remove(state.id)
+
+
+def was_emptied(unit: Unit, occupancy: Mapping[TableName, bool]) -> bool:
+    """Changes may have brought some rows since. Others may take rows from the table of an INSERT."""
+    state, layout, has_rows = unit.state, unit.table.layout, occupancy.get(unit.feed.target_table)
+    if has_rows is None or (state.counters.rows and not has_rows):
+        return True
+    least = (min(state.counters.rows, _MOST_ROWS_COUNTED) + 1) // 2
+    if unit.feed.settings.inserts or layout is None or least <= (0 if state.shard else 1):
+        return False
+    try:
+        return unit.ledger.target.count(table_destination(unit.feed, state, layout), least) < least
+    except (BusyError, TableError):  # a write will meet the same trouble, and name it
+        return False
 
 
 def _occupied(feed: Feed, whose: str) -> TableError:

@@ -40,12 +40,12 @@ class Pipeline:
         self._endpoint, self._source, self._ledgers = endpoint, source, ledgers
         self._reporter = Reporter(observer, lambda text: str(source.load_position(text)))
         self._setbacks = Setbacks(self._reporter)
-        self._enlisting = Enlisting(plan, endpoint, ledgers, self._setbacks)
+        self._enlisting = Enlisting(plan, endpoint, source, ledgers, self._setbacks)
         self._copying = Copying(plan.name, source, self._setbacks, self._reporter, wake)
         self._following = Following(plan.name, source, self._setbacks, self._reporter, wake)
         self._listed_at: float | None = None
         self._stages: set[str] | None = None
-        self.active_at = time.monotonic()
+        self.active_at = self._checked_at = time.monotonic()
 
     @property
     def units(self) -> Collection[Unit]:
@@ -95,7 +95,7 @@ class Pipeline:
     def statuses(self, goal: Goal) -> list[FeedStatus]:
         return [self._reporter.status(unit) for unit in self.units if goal.includes(unit.feed)] + [
             FeedStatus(feed, Phase.PARKED, note=note)
-            for feed, note in self._enlisting.elsewhere.items()
+            for feed, note in (self._enlisting.elsewhere | self._enlisting.refused).items()
             if goal.includes(feed)
         ]
 
@@ -143,11 +143,19 @@ class Pipeline:
 
     def _relist(self, demands: Collection[Demand]) -> None:
         listing = self._source.listing()
-        waiting = set(self._enlisting.elsewhere)
+        waiting, refused = set(self._enlisting.elsewhere), set(self._enlisting.refused)
+        earlier = list(self.units)
         added = self._enlisting.refresh(listing)
         for feed, note in self._enlisting.elsewhere.items():
             if feed not in waiting:
                 self._reporter.observer.notice(f"Waiting: {note}")
+        for feed in self._enlisting.refused.keys() - refused:
+            self._reporter.observer.notice(self._enlisting.refused[feed])
+        if time.monotonic() - self._checked_at > _RELIST_SECONDS:
+            self._checked_at = time.monotonic()
+        else:
+            earlier = [unit for unit in earlier if any(each.goal.includes(unit.feed) for each in demands)]
+        self._enlisting.check_rows(earlier)
         for demand in demands:
             self._renew(demand)
         accepts = any(demand.goal.copy_again for demand in demands)

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from sync_project.engine.evolution import differences, kept_columns, rename_ahead_of_copy
+from sync_project.engine.aliases import choose_aliases
+from sync_project.engine.evolution import differences, kept_columns, make_way, rename_ahead_of_copy
 from sync_project.engine.inserting import Inserting, keys_destination
 from sync_project.engine.layouts import merged_layout, verify_mergeable
 from sync_project.engine.ledger import Unit
@@ -41,7 +42,14 @@ def publish(
     if feed.settings.inserts:
         _publish_insert(unit, sync, setbacks)
     else:
+        layout = unit.table.layout
+        wanted = wanted_schema(feed, state)
+        aliases = choose_aliases(unit.ledger.target, unit.table, wanted.names)
+        if wanted.with_aliases(aliases).aliases != state.copy.aliases:  # a user added one during the copy
+            setbacks.restart(unit)
+            return
         _publish_table(unit, occupancy, source, sync, setbacks, reporter)
+        reporter.aliased(unit, layout)
     reason = state.setback.reason
     unit.update(
         phase=Phase.FOLLOWING,
@@ -57,6 +65,7 @@ def publish(
         unit.update(
             phase=Phase.RETIRED,
             checkpoint=None,
+            left_at=unit.position,
             note="" if feed.settings.batch else "Copied once, as 'scan.startup.mode' asks.",
         )
     reporter.published(unit)
@@ -102,8 +111,13 @@ def _publish_table(
 
     given_up = [name for name in old.names if not schema.find(name)] if old else []
     kept = kept_columns(unit, schema, [name for name in given_up if name not in renames])
-    layout = merged_layout(unit.table.layout, schema, kept, siblings)
+    layout = make_way(unit, merged_layout(unit.table.layout, schema, kept, siblings))
     into = table_destination(feed, replace(state, published=schema), layout)
+    if feed.query and state.query != query_shape(feed):  # an edited expression is computed for every row
+        volatile = tuple(name for name in schema.volatile if name not in feed.query.adds)
+        into = replace(
+            into, layout=replace(layout, volatile=volatile), schema=replace(schema, volatile=volatile)
+        )
     previous = unit.table.layout
     if previous is None and not ledger.target.atomic:  # or rows that a crash leaves would look like others'
         ledger.put_table_now(TableState(feed.target_table, sync, layout))
@@ -114,7 +128,7 @@ def _publish_table(
         ledger.target.rewrite_columns(
             into, {}, pa.table(dict.fromkeys(stale, pa.nulls(1)))
         )  # other shards use them
-    ledger.put_table(TableState(feed.target_table, sync, layout))
+    ledger.put_table(replace(unit.table.with_layout(layout), sync=sync))
     occupancy[feed.target_table] = True
     unit.update(published=schema, kept=kept, counters=counters)
     if old and (changes := differences(old, schema, {})):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from sync_project.engine.aliases import alias_notes
 from sync_project.engine.ledger import Unit
 from sync_project.model.plan import Feed
 from sync_project.model.reports import FeedStatus, Observer, Phase
@@ -16,14 +17,14 @@ def feed_status(feed: Feed, state: UnitState | None, layout: TableSchema | None,
     return FeedStatus(
         feed=feed,
         phase=state.phase,
-        schema=layout,
+        schema=layout and layout.aliased,
         rows=counters.rows,
         changes=counters.changes,
         altered_values=counters.altered_values,
         zero_dates=counters.zero_dates,
         position=position,
         lag_seconds=counters.lag_seconds,
-        note=state.note,
+        note=state.note or " ".join(alias_notes(None, layout) if layout else ()),
     )
 
 
@@ -43,6 +44,11 @@ class Reporter:
     def happened(self, unit: Unit, event: str) -> None:
         unit.ledger.target.state.record(unit.state, event)
         unit.ledger.after_commit(lambda: self.observer.happened(self.status(unit), event))
+
+    def aliased(self, unit: Unit, old: TableSchema | None) -> None:
+        """After a change from this layout."""
+        for note in alias_notes(old, unit.table.layout) if unit.table.layout else ():
+            self.happened(unit, note)
 
     def published(self, unit: Unit) -> None:
         unit.ledger.after_commit(lambda: self.observer.published(self.status(unit)))

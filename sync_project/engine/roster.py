@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from sync_project.model.errors import SyncError
 from sync_project.model.plan import Feed, Listing, Route, SourceEndpoint, SyncPlan, TargetEndpoint
 from sync_project.model.schema import TableName
+from sync_project.model.state import INSERTED_BY
 
 _KIN_DIGITS = 16
 
@@ -34,7 +35,7 @@ def are_kin(first: str, second: str) -> bool:
 def home(feed: Feed, unit: str) -> TableName:
     """The name that a unit's state and lease go by. INSERTs share their table, so each has its own."""
     table = feed.target_table
-    return TableName(table.namespace, f"{table.name} <- {unit}") if feed.settings.inserts else table
+    return TableName(table.namespace, f"{table.name}{INSERTED_BY}{unit}") if feed.settings.inserts else table
 
 
 def lease_id(plan: SyncPlan) -> str:

@@ -12,9 +12,9 @@ from sync_project.model.errors import TableError
 from sync_project.model.plan import Feed, Flags, Metadata, Mutation
 from sync_project.model.query import BoundQuery
 from sync_project.model.rows import Rows, as_type, repeated
-from sync_project.model.schema import Column, TableSchema
+from sync_project.model.schema import DELETED_AT, Column, TableSchema
 from sync_project.model.state import UnitState
-from sync_project.model.target import DELETED_AT, Destination
+from sync_project.model.target import Destination
 from sync_project.model.types import DataType, Kind
 
 _BOOLEAN = DataType(Kind.BOOLEAN)
@@ -23,6 +23,7 @@ _NORMAL_KINDS = {
     Kind.VARCHAR: Kind.TEXT,
     Kind.FLOAT: Kind.DOUBLE,
 }
+_STAMPS = frozenset({Metadata.TIME, Metadata.OPERATION})
 _METADATA_TYPES = {Metadata.TIME: DataType(Kind.INSTANT, scale=3)}
 
 
@@ -60,7 +61,9 @@ def shaped_schema(feed: Feed, source: TableSchema, widened: Collection[str] = ()
     if feed.query:
         query = feed.query.bind([column for column in columns if column.name != DELETED_AT])
         columns = _with_normal_types(feed, [*query.columns, *columns[len(columns) - settings.soft_delete :]])
-        volatile += sorted(query.volatile)
+        stamped = {name for name, reads in query.lineage.items() if any(r.column in _STAMPS for r in reads)}
+        stamped -= {*volatile, *settings.partitioned_by, *settings.key}
+        volatile += sorted(query.volatile | (stamped if _STAMPS.intersection(settings.metadata) else set()))
     for clause, names in (("PARTITIONED BY", settings.partitioned_by), ("PRIMARY KEY", settings.key)):
         for name in names:
             if name in volatile or all(column.name != name for column in columns):
@@ -154,6 +157,7 @@ def planned_destination(feed: Feed, layout: TableSchema) -> Destination:
 def stage_destination(feed: Feed, state: UnitState) -> Destination:
     assert state.copy is not None and state.source_schema is not None
     schema = replace(wanted_schema(feed, state), key=natural_key(feed, state.source_schema.table))
+    schema = schema.with_aliases(state.copy.aliases)
     return Destination(
         state.id,
         state.target_table,
@@ -189,12 +193,19 @@ def scoped(into: Destination, table: pa.Table) -> pa.Table:
 
 
 def wants_stamps(feed: Feed) -> bool:
-    wanted = {Metadata.TIME, Metadata.OPERATION}.intersection(feed.settings.metadata)
-    return bool(wanted) or feed.settings.mutation is Mutation.IGNORE
+    return bool(_STAMPS.intersection(feed.settings.metadata)) or feed.settings.mutation is Mutation.IGNORE
+
+
+def stamped(feed: Feed, time: int, rows: Rows) -> Rows:
+    """Rows that were read from the table and not from the log, as if they had been inserted at this time."""
+    if not time or not wants_stamps(feed):
+        return rows
+    table = rows.table.append_column(CHANGE_TIME, pa.repeat(time, len(rows)))
+    return rows.with_table(table.append_column(CHANGE_KIND, repeated("+I", pa.large_string(), len(rows))))
 
 
 def shaped_rows(feed: Feed, into: Destination, rows: Rows) -> Rows:
-    """Rows with no stamps are copied ones. As in Flink CDC, they count as inserted at time 0."""
+    """Rows with no stamps are those of a first copy. As in Flink CDC, they count as inserted at time 0."""
     table = rows.table
     stamps: dict[Metadata, Any] = {Metadata.TIME: 0, Metadata.OPERATION: "+I"}
     if CHANGE_TIME in table.column_names:

@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 
 from sync_project.engine.enlisting import should_return
+from sync_project.engine.ownership import usurpations
 from sync_project.engine.reporting import feed_status
 from sync_project.engine.roster import home, lease_id, missing_sources, target_feeds
 from sync_project.engine.shaping import fits_script
@@ -52,7 +53,11 @@ class _Reading:
             source: self._sources.connected[source].end_position()
             for source in {f.source for f in feeds.values()}
         }
+        refused = usurpations(self._plan.name, feeds, stored, self._sources.connected)
         for id, feed in feeds.items():
+            if id in refused:
+                self.feeds.append(FeedStatus(feed, Phase.PARKED, note=str(refused[id])))
+                continue
             state, table = stored.units.get(id), stored.tables.get(home(feed, id))
             text = stored.checkpoints.get(state.checkpoint or "") if state else None
             position = self._sources.connected[feed.source].load_position(text) if text else None

@@ -1,6 +1,10 @@
 """Errors that are told to the user, sorted by what the engine does about them."""
 
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import PurePath
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,32 @@ class UnreadableLogError(UnavailableError):
 
 class TableError(SyncError):
     """One table cannot go on. The others can."""
+
+
+def unforeseen(error: Exception) -> TableError:
+    """The error's own text may hold a secret, so only its kind and its place are told."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return TableError(
+        f"sync-project failed on this table: {type(error).__name__} in {frame.name} "
+        f"({PurePath(frame.filename).name}, line {frame.lineno}).",
+        "Please report this with the table's definition. The other tables go on.",
+    )
+
+
+@contextmanager
+def blaming_table() -> Iterator[None]:
+    """Around the work on one table, whose odd definition or rows must not end the whole sync."""
+    try:
+        yield
+    except (
+        ArithmeticError,
+        AssertionError,
+        LookupError,
+        NotImplementedError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise unforeseen(error) from error
 
 
 class HistoryLostError(SyncError):

@@ -1,9 +1,12 @@
 """Names and shapes of tables."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sync_project.model.types import DataType
+
+DELETED_AT = "_deleted_at"
 
 
 @dataclass(frozen=True, order=True)
@@ -32,6 +35,7 @@ class TableSchema:
     """An empty `key` means that rows may repeat. `lookups` are other columns that rows get found by.
 
     `volatile` columns tell how a row got here, not what it holds: they play no part in comparing rows.
+    `aliases` pairs a column with its name at the target, where a user's column has its own name.
     """
 
     columns: tuple[Column, ...]
@@ -40,6 +44,7 @@ class TableSchema:
     lookups: tuple[tuple[str, ...], ...] = ()
     volatile: tuple[str, ...] = ()
     partitioned_by: tuple[str, ...] = ()
+    aliases: tuple[tuple[str, str], ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -54,6 +59,32 @@ class TableSchema:
 
     def column(self, name: str) -> Column:
         return self._by_name[name]
+
+    def stamps_from(self, old: "TableSchema | None") -> list[str]:
+        """The columns that a new copy leaves alone in a row that is otherwise unchanged."""
+        return [name for name in self.volatile if name != DELETED_AT and old and old.find(name)]
+
+    def alias(self, name: str) -> str:
+        return dict(self.aliases).get(name, name)
+
+    def renamed(self, rename: Callable[[str], str]) -> "TableSchema":
+        return TableSchema(
+            tuple(replace(column, name=rename(column.name)) for column in self.columns),
+            tuple(map(rename, self.key)),
+            self.comment,
+            tuple(tuple(map(rename, names)) for names in self.lookups),
+            tuple(map(rename, self.volatile)),
+            tuple(map(rename, self.partitioned_by)),
+        )
+
+    def with_aliases(self, aliases: Iterable[tuple[str, str]]) -> "TableSchema":
+        """Those of columns that it lacks are left out."""
+        return replace(self, aliases=tuple(pair for pair in aliases if self.find(pair[0])))
+
+    @property
+    def aliased(self) -> "TableSchema":
+        """With the names that the target has."""
+        return self.renamed(self.alias) if self.aliases else self
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What a sync remembers, which lives in the target database beside the rows."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, runtime_checkable
 
 from sync_project.model.reports import Holder, Phase
@@ -9,6 +9,7 @@ from sync_project.model.schema import Column, SourceSchema, TableName, TableSche
 
 FORMAT_VERSION = 1
 HISTORY_DAYS = 90
+INSERTED_BY = " <- "
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class CopyState:
     A `whole` copy is one read, not chunks. An `exact` one holds no change from after its start.
     It can be resumed only under options that give it the same `shape`.
     `sync` was at work on it at `seen_at`. A worker renews that daily.
+    Its rows count as changed at `stamp`. The stage's columns have the `aliases` of the table's layout.
     """
 
     stage: str
@@ -28,6 +30,8 @@ class CopyState:
     sync: str = ""
     began_at: float = 0.0
     seen_at: float = 0.0
+    stamp: int = 0
+    aliases: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class UnitState:
     `widened` names flag-like columns that were seen to hold more than 0 and 1. A unit that starts
     `from_log` leaves out the rows that are older than its start. `left_at` is where it last stopped following.
     `query` is the shape of the query that made its rows. For an INSERT, `target_table` is a name of its
-    own, as the table is shared, and `published` describes its table of keys.
+    own, as the table is shared, and `published` describes its table of keys. `sync` last worked on it.
     """
 
     id: str
@@ -95,15 +99,29 @@ class UnitState:
     setback: Setback = Setback()
     checkpoint: str | None = None
     counters: Counters = Counters()
+    sync: str = ""
 
 
 @dataclass(frozen=True)
 class TableState:
-    """A target table. `layout` is None until the table is ours; `sync` last published rows in it."""
+    """A target table. `layout` is None until the table is ours; `sync` last published rows in it.
+
+    `reserved` are columns that we set out to add, on a target where a crash can leave them outside the layout.
+    """
 
     name: TableName
     sync: str = ""
     layout: TableSchema | None = None
+    reserved: tuple[str, ...] = ()
+
+    def with_layout(self, layout: TableSchema) -> "TableState":
+        reserved = tuple(name for name in self.reserved if not layout.aliased.find(name))
+        return replace(self, layout=layout, reserved=reserved)
+
+    @property
+    def written(self) -> TableName:
+        """The table that has the rows. An INSERT's state goes by a name of its own."""
+        return TableName(self.name.namespace, self.name.name.partition(INSERTED_BY)[0])
 
 
 @dataclass
@@ -124,6 +142,8 @@ class StateStore(Protocol):
         """The `target_table` of every unit, of any sync, as of one moment."""
 
     def load(self, tables: Collection[TableName]) -> StoredState: ...
+
+    def positions(self, checkpoints: Collection[str]) -> dict[str, str]: ...
 
     def save_tables(self, tables: Sequence[TableState]) -> None: ...
 

@@ -17,7 +17,6 @@ from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.source import Chunk
 from sync_project.model.state import Counters, Lease, Requests, StateStore
 
-DELETED_AT = "_deleted_at"
 MOST_SPELLINGS = 50_000
 CARRIED = "_sync_source_"  # in front of a source column that an INSERT keeps beside its results
 
@@ -220,6 +219,12 @@ class Target(BaseTarget, Protocol):
         With no `old` layout the table is made or adopted. Otherwise it is reshaped from `old`, in any way:
         the engine sees to it that a type which cannot hold the old values concerns no other unit's rows.
         """
+
+    def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
+        """Those of the names that a column outside the layout has."""
+
+    def count(self, into: Destination, limit: int) -> int:
+        """The unit's live rows, but no more than `limit`."""
 
     def clear(self, into: Destination) -> Written: ...
 

@@ -29,9 +29,9 @@ class Difference:
 
 @dataclass(frozen=True)
 class Verdict:
-    """One unit. `pending` rows differ because of changes that are still on their way.
+    """One unit. `pending` rows differ, and changes that the target lacks may be why.
 
-    If it is `behind`, nothing is going to bring them. `unexamined` rows differed at first sight, and were not
+    If it is `behind`, no sync is running to bring them. `unexamined` rows differed at first sight, and were not
     looked at again as there were too many. `source_keys` are those of `differences`, if they can be known.
     A `problem` kept it from being compared, and with `unreadable` that lies in the rows or columns themselves.
     With `strays` it is about the rows of a logical table that belong to no shard.
@@ -54,11 +54,16 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        return not (self.differences or self.behind or self.problem)
+        return not (self.differences or self.pending_count or self.problem)
+
+    @property
+    def undecided(self) -> bool:
+        """Nothing was found wrong, but not every row was shown to be equal."""
+        return bool(self.pending_count) and not self.differences
 
     @property
     def named(self) -> tuple[Difference, ...]:
-        return self.differences + (self.pending if self.behind else ())
+        return self.differences + self.pending
 
     def __str__(self) -> str:
         if self.problem or self.skipped:
@@ -69,10 +74,13 @@ class Verdict:
         if self.unexamined:
             parts.append(f"Up to {self.unexamined:,} more may differ.")
         if self.behind:
-            parts.append(f"Behind by {_rows(self.pending_count)}, and the sync is not running.")
+            parts.append(
+                f"Could not tell: behind by {_rows(self.pending_count)}, and the sync is not running."
+            )
+        elif self.pending_count:
+            parts.append(f"Could not tell for {_rows(self.pending_count)} that kept changing.")
         elif self.passed:
-            but = f", but for {self.pending_count:,} with changes on their way" if self.pending_count else ""
-            parts.append(f"Equal, {_rows(self.rows)}{but}.")
+            parts.append(f"Equal, {_rows(self.rows)}.")
         if self.left_out:
             parts.append(f"Left out: {', '.join(self.left_out)}.")
         return " ".join(parts)

@@ -113,8 +113,10 @@ def _result(key: dg.AssetCheckKey, verdicts: Sequence[Verdict], outage: str) -> 
                 for verdict, each in named
             ]
         )
+    undecided = bool(failed) and all(verdict.undecided for verdict in failed) and not outage
     return dg.AssetCheckResult(
         passed=bool(verdicts) and not failed and not outage,
+        severity=dg.AssetCheckSeverity.WARN if undecided else dg.AssetCheckSeverity.ERROR,
         asset_key=key.asset_key,
         check_name=key.name,
         metadata=metadata,

@@ -1,5 +1,7 @@
 """What every sink does."""
 
+import datetime
+
 from sync_project_tests.contract.driving import SinkSync, needs
 from sync_project_tests.support.syncing import numbers, traffic, unlogged
 from sync_project_tests.support.waiting import wait_until
@@ -277,3 +279,71 @@ def test_mutatetype_and_ignoredelete_decide_what_a_change_does(sync):
         assert {table: sync.rows(table, "id v own") for table in policies} == {
             t: r for t, (_, r) in policies.items()
         }
+
+
+def test_a_column_that_is_dropped_and_added_again_has_the_new_values(sync):
+    sync.source.execute(SMALL)
+    sync.once()
+    for change in ("DROP n", "ADD n INT NOT NULL DEFAULT 7", "DROP n", "ADD n INT"):
+        sync.source.execute(f"ALTER TABLE t {change}")
+        assert sync.settle() == []
+
+
+def test_a_column_of_the_users_keeps_its_name_and_values_when_the_source_adds_a_namesake(sync):
+    sync.source.execute(SMALL)
+    sync.once()
+    sync.target.execute("ALTER TABLE t ADD COLUMN notes VARCHAR(20), ADD COLUMN more VARCHAR(20)")
+    wait_until(lambda: sync.rows("t", "more"))
+    sync.target.execute("UPDATE t SET notes = 'typed', more = 'too' WHERE id > 0")
+    sync.source.execute("ALTER TABLE t ADD notes INT DEFAULT 5; UPDATE t SET notes = 6 WHERE id = 2")
+
+    assert sync.once() == []
+    assert "notes is called notes_source" in sync.statuses[0].note
+    sync.source.execute("ALTER TABLE t ADD more INT DEFAULT (id + 1), ADD notes_source INT DEFAULT 9")
+    assert sync.once() == ["t"]
+    assert sync.rows("t", "id notes more notes_source more_source notes_source_source") == [
+        (1, "typed", "too", 5, 2, 9),
+        (2, "typed", "too", 6, 3, 9),
+    ]
+    assert sync.verify() == []
+    sync.source.execute("ALTER TABLE t CHANGE notes remarks INT")
+    sync.once()
+    assert sync.rows("t", "notes remarks") == [("typed", 5), ("typed", 6)]
+
+
+def test_a_new_copy_stamps_only_the_rows_that_it_changes(sync):
+    def years():
+        return [(id, at.year, day.year) for id, at, day in sync.rows("t", "id op_ts day")]
+
+    sync.source.execute(f"{SMALL}; INSERT INTO t VALUES (3, 'c', 3)")
+    sync.write(
+        """CREATE TABLE t AS TABLE src.t /*+ OPTIONS('catalog.table.metadata-columns' = 'op_ts') */
+           ADD COLUMN `day` AS CAST(op_ts AS DATE)"""
+    ).once()
+    sync.source.execute(
+        "SET timestamp = 1000000000; UPDATE t SET n = 0 WHERE id = 1; SET timestamp = DEFAULT"
+    )
+    sync.once()
+    sync.source.execute(unlogged("UPDATE t SET n = 0 WHERE id = 2"))
+    now = datetime.datetime.now(datetime.UTC).year
+
+    assert sync.once(copy_again=True) == ["t"]
+    found = years()
+    assert found[::2] == [(1, 2001, 2001), (3, 1970, 1970)] and min(found[1][1:]) >= now
+    sync.source.execute("ALTER TABLE t MODIFY id SMALLINT, MODIFY n DECIMAL(9, 0)")
+    assert (sync.once(), years()) == (["t"], found)
+
+
+def test_a_following_run_vouches_for_no_table_that_was_dropped_or_emptied(sync):
+    sync.source.execute(
+        f"{SMALL}; CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO u SELECT n FROM {numbers(9)}"
+    )
+    sync.once()
+    with sync.following() as first:
+        sync.source.execute("INSERT INTO u VALUES (20)")
+        sync.wait_until_equal()
+        sync.target.execute("DROP TABLE t")
+        sync.target.execute("DELETE FROM u WHERE id < 20")
+        second = SinkSync(sync.path.parent.parent, sync.source, sync.target)
+
+        assert (second.settle(), sorted(first.copied)) == ([], ["t", "u"])

@@ -1,7 +1,12 @@
 import pytest
 
+from sync_project.engine import copying
+from sync_project.engine.check import check
 from sync_project.model.errors import SyncError
+from sync_project_tests.support.databases import MySqlDatabase
+from sync_project_tests.support.servers import MySqlServer
 from sync_project_tests.support.syncing import Sync
+from sync_project_tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -129,3 +134,73 @@ def test_a_column_that_was_retyped_at_the_target_is_named(sync):
     sync.target.execute("ALTER TABLE t ALTER f TYPE boolean USING f::boolean")
     assert sync.once(copy_again=True) == ["t"]
     assert not sync.differences()
+
+
+def test_a_namesake_on_another_server_is_no_failover_for_another_script(tmp_path, sync):
+    sync.once()
+    with MySqlServer("mariadb") as server, MySqlDatabase(server) as other:
+        other.execute(f"CREATE DATABASE {sync.source.name}; USE {sync.source.name}")
+        other.execute("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (7)")
+        rival = Sync(tmp_path, other, sync.target, "rival").write(
+            f"CREATE TABLE t AS TABLE src.{sync.source.name}.t"
+        )
+
+        assert "on another server" in str(check(rival.plan).problems[0])
+        assert "on another server" in rival.attempt()["t"]
+        with rival.following() as seen:
+            wait_until(lambda: seen.notices)
+            assert "on another server" in rival.attempt()["t"]
+            sync.source.execute("DELETE FROM t WHERE id = 1")
+            assert sync.settle() == []
+
+
+def test_check_names_the_rows_that_another_sync_took_from_another_table(tmp_path, sync):
+    sync.source.execute("CREATE TABLE u LIKE t")
+    sync.write("CREATE TABLE t AS TABLE src.t").once()
+    rival = Sync(tmp_path, sync.source, sync.target, "rival").write("CREATE TABLE t AS TABLE src.u")
+
+    assert "sink.existing-rows" in str(check(rival.plan).problems[0])
+
+
+@pytest.mark.parametrize("later", ["INSERT INTO t VALUES (4, 'd', 0)", "DO 0"])
+def test_a_target_that_goes_back_to_a_backup_gets_its_changes_again(sync, later):
+    tables = ["t", "_sync.units", "_sync.checkpoints"]
+    sync.once()
+    with sync.following() as seen:
+        sync.source.execute("UPDATE t SET v = 'x'")
+        sync.wait_until_equal()
+        sync.target.execute(
+            "".join(f"CREATE TEMP TABLE backup{n} AS TABLE {t};" for n, t in enumerate(tables))
+        )
+        sync.source.execute("INSERT INTO t VALUES (3, 'c', 0)")
+        sync.wait_until_equal()
+        restoring = (f"DELETE FROM {t}; INSERT INTO {t} TABLE backup{n};" for n, t in enumerate(tables))
+        sync.target.execute(f"LOCK _sync.leases; {''.join(restoring)}")
+        sync.source.execute(later)
+        sync.wait_until_equal()
+
+    assert seen.copied == []
+
+
+def test_a_materialized_view_keeps_its_rows_and_stops_a_change_of_its_column(sync):
+    sync.once()
+    sync.target.execute("CREATE MATERIALIZED VIEW month_end AS SELECT id, v FROM t")
+    sync.source.execute("DELETE FROM t WHERE id = 1; ALTER TABLE t MODIFY v VARCHAR(9)")
+
+    assert "Materialized view public.month_end" in sync.attempt()["t"]
+    assert sync.target.execute("SELECT count(*) FROM month_end") == [(2,)]
+    sync.target.execute("REFRESH MATERIALIZED VIEW month_end WITH NO DATA")
+    sync.settle()
+
+
+def test_an_unforeseen_fault_of_one_table_parks_only_that(sync, monkeypatch):
+    def shaped_rows(feed, into, rows):
+        return original(feed, into, rows) if feed.table.name == "t" else int("s3cret")
+
+    original = copying.shaped_rows
+    monkeypatch.setattr(copying, "shaped_rows", shaped_rows)
+    sync.source.execute("CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO u VALUES (1)")
+    ((table, note),) = sync.attempt().items()
+
+    assert table == "u" and "ValueError" in note and "s3cret" not in note
+    assert not sync.differences("t")

@@ -46,7 +46,7 @@ def test_a_repair_writes_no_other_row(synced):
     assert [id for id, _ in set(synced.target.execute("SELECT id, xmin::text FROM t")) - versions] == [5]
 
 
-def test_with_nothing_running_changes_are_on_their_way_only_while_more_come(synced):
+def test_with_nothing_running_rows_with_changes_waiting_do_not_pass(synced):
     synced.source.execute("UPDATE t SET n = 1 WHERE id = 5")
     (verdict,) = verify_sync(synced.plan)
     assert "not running" in str(verdict) and synced.verify() == ["different: id = 5 (in n)"]
@@ -54,16 +54,16 @@ def test_with_nothing_running_changes_are_on_their_way_only_while_more_come(sync
 
     synced.target.execute("DELETE FROM t WHERE id = 7")
     synced.write(settings={"schedule.cron": "@daily"})
-    assert synced.verify() == ["missing: id = 7"]
+    assert synced.verify() == ["missing: id = 7", "different: id = 5 (in n)"]
 
 
-def test_with_nothing_running_traffic_raises_no_alarm(synced, monkeypatch):
-    monkeypatch.setattr(run, "START_SECONDS", 60)
+def test_with_nothing_running_traffic_leaves_the_answer_open_and_a_repair_settles_it(synced):
     with traffic(synced.source, churn) as done:
         wait_until(lambda: len(done) > 20)
         (verdict,) = verify_sync(synced.plan)
+        assert synced.repair() == []
 
-    assert verdict.passed and verdict.pending_count
+    assert verdict.undecided and not verdict.passed and "Equal" not in str(verdict)
 
 
 def test_rows_with_no_key_or_another_key_are_mended_by_a_new_copy(mariadb_sync):

@@ -88,7 +88,7 @@ class Sync:
     def once(self, **goal):
         """Run once, and return the names of the tables that were copied."""
         parked = self.attempt(**goal)
-        assert not parked, parked
+        assert not parked, (parked, "\n".join(self.seen.events))
         return sorted(self.seen.copied)
 
     def settle(self, *tables):

@@ -33,9 +33,9 @@ from sync_project.connectors.postgres.types import type_sql
 from sync_project.connectors.postgres.writing import matches_sql
 from sync_project.model.errors import TableError
 from sync_project.model.plan import Mutation
-from sync_project.model.schema import TableName, TableSchema
+from sync_project.model.schema import DELETED_AT, TableName, TableSchema
 from sync_project.model.state import Counters
-from sync_project.model.target import DELETED_AT, Destination, Reshape
+from sync_project.model.target import Destination, Reshape
 from sync_project.model.types import Kind
 
 
@@ -46,6 +46,7 @@ class Publication:
         self._session, self._old, self._layout = session, old, into.layout
         self._stage, self._into = stored_destination(stage), stored_destination(into)
         self._types = {stored_name(column.name): column.type for column in into.layout.columns}
+        self._stamps = set(map(stored_name, into.layout.stamps_from(old)))
         self._staged = f"{stage_sql(stage.generation)} s"
         self._next = TableName(into.table.namespace, suffixed("_sync_next", str(into.table)))
 
@@ -94,12 +95,8 @@ class Publication:
         if into.mutation is Mutation.IGNORE:
             table.fill(values, self._staged, "true", ())
         else:
-            # A volatile column that is only now being added has yet to be filled.
-            ignored = {name for name in into.layout.volatile if self._old and self._old.find(name)} - {
-                DELETED_AT
-            }
             differs = (
-                f"t.{column_sql(n)} IS DISTINCT FROM {v}" for n, v in values.items() if n not in ignored
+                f"t.{column_sql(n)} IS DISTINCT FROM {v}" for n, v in values.items() if n not in self._stamps
             )
             others = {name: f"t.{column_sql(name)}" for name in table.types if name not in values}
             written = {**values, **others} if table.moving_column else values  # a row takes them along
@@ -131,6 +128,14 @@ class Publication:
         same = self._same_row([name for name in existing.key if name != table.moving_column], values, carried)
         self._carry_rows(table, existing, carried, same)
         others = {n: value for n, value in carried.items() if n not in values}
+        if stamps := self._stamps & carried.keys() & values.keys():
+            olds = {n: value if self._holds_old(n) else f"t.{column_sql(n)}" for n, value in carried.items()}
+            unchanged = " AND ".join(
+                f"({olds.get(n, 'NULL')})::text IS NOT DISTINCT FROM ({value})::text"
+                for n, value in values.items()
+                if n not in stamps
+            )
+            others |= {n: f"CASE WHEN {unchanged} THEN {carried[n]} ELSE {values[n]} END" for n in stamps}
         joined = f"{self._staged} LEFT JOIN {name} t ON {same}" if others else self._staged
         table.fill(
             {**values, **others}, joined, "true", () if into.mutation is Mutation.IGNORE else table.types
@@ -150,16 +155,19 @@ class Publication:
             name not in (*layout.key, *layout.partitioned_by) and takes(actual, column.type)
         )
 
+    def _holds_old(self, name: str) -> bool:
+        old = self._old.columns if self._old else ()
+        return any(
+            stored_name(column.name) == name and self._types[name].holds(column.type) for column in old
+        )
+
     def _same_row(self, key: list[str], values: Mapping[str, str], carried: Mapping[str, str]) -> str:
         """By the key that the table has had. Values are compared as text where the old may not fit the new type."""
-        old_types = (
-            {stored_name(column.name): column.type for column in self._old.columns} if self._old else {}
-        )
         if not key or not set(key) <= values.keys() & carried.keys():
             return "false"
         return " AND ".join(
             f"{carried[name]} = {values[name]}"
-            if name in old_types and self._types[name].holds(old_types[name])
+            if self._holds_old(name)
             else f"t.{column_sql(name)}::text = ({values[name]})::text"
             for name in key
         )

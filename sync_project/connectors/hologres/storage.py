@@ -15,8 +15,8 @@ from sync_project.connectors.postgres.types import accepts, converted, read_type
 from sync_project.connectors.spelling import clock_text, read_clock
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, arrow_type, as_type, key_text
-from sync_project.model.schema import TableName, TableSchema
-from sync_project.model.target import DELETED_AT, Destination
+from sync_project.model.schema import DELETED_AT, TableName, TableSchema
+from sync_project.model.target import Destination
 from sync_project.model.types import INTEGER_DIGITS, DataType, Kind
 
 TEXT, _BIGINT, _TIMESTAMP = DataType(Kind.TEXT), DataType(Kind.BIGINT), DataType(Kind.DATETIME, scale=6)

@@ -1,6 +1,6 @@
 """A Hologres database as a target."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
@@ -69,6 +69,9 @@ class HologresTarget(PostgresTarget):
     def create_statements(self, into: Destination) -> list[str]:
         creation = creation_sql(into.table, stored_destination(into).layout)
         return [*creation, *calls_sql(into.table, checked_properties(dict(into.options), into.layout))]
+
+    def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
+        return tables.foreign_columns(self._session, table, layout, names, stored_name)
 
     def verify_adoptable(self, into: Destination) -> None:
         layout = with_primary_key(stored_destination(into).layout)

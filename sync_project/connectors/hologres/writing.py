@@ -29,7 +29,8 @@ from sync_project.connectors.postgres.writing import (
 from sync_project.model.errors import TableError
 from sync_project.model.plan import Mutation
 from sync_project.model.rows import Rows
-from sync_project.model.target import DELETED_AT, Destination, NetChanges, Written
+from sync_project.model.schema import DELETED_AT
+from sync_project.model.target import Destination, NetChanges, Written
 from sync_project.model.types import Kind
 
 

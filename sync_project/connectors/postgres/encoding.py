@@ -22,7 +22,8 @@ def csv(table: pa.Table, types: Sequence[DataType]) -> memoryview:
     """Text is always quoted, so only NULL is empty and no value can end the data."""
     arrays = [_printable(column, data_type) for column, data_type in zip(table.columns, types, strict=True)]
     output = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(pa.table(arrays, names=table.column_names), output, _CSV)
+    # Arrow writes stray bytes for a chunk with no rows.
+    pyarrow.csv.write_csv(pa.table(arrays, names=table.column_names).combine_chunks(), output, _CSV)
     return memoryview(output.getvalue()).cast("B")
 
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from psycopg import sql
 
-from sync_project.model.schema import TableName
-from sync_project.model.target import DELETED_AT, Destination
+from sync_project.model.schema import DELETED_AT, TableName
+from sync_project.model.target import Destination
 
 STATE_SCHEMA = "_sync"
 _MAX_BYTES = 63

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sync_project.connectors.postgres import altered_values, partitions, tables
 from sync_project.connectors.postgres.filling import fill
+from sync_project.connectors.postgres.foreign_keys import ForeignKeys
 from sync_project.connectors.postgres.names import (
     STATE_SCHEMA,
     column_sql,
@@ -20,15 +21,15 @@ from sync_project.connectors.postgres.names import (
     suffixed,
     table_sql,
 )
-from sync_project.connectors.postgres.reshaping import reshaped
+from sync_project.connectors.postgres.reshaping import reshape
 from sync_project.connectors.postgres.session import Session
 from sync_project.connectors.postgres.types import converted
 from sync_project.connectors.postgres.writing import by_scanning, removal_sql
 from sync_project.model.errors import TableError
 from sync_project.model.plan import Mutation
-from sync_project.model.schema import TableName, TableSchema
+from sync_project.model.schema import DELETED_AT, TableName, TableSchema
 from sync_project.model.state import Counters
-from sync_project.model.target import DELETED_AT, Destination, Reshape
+from sync_project.model.target import Destination, Reshape
 from sync_project.model.types import Kind
 
 
@@ -55,7 +56,8 @@ def publish(session: Session, stage: Destination, into: Destination, old: TableS
         elif old.key and not existing.key and set(map(fitted_column, old.key)) <= set(existing.types):
             _remove_duplicates(session, table, old.key)
         old = old if existing and old else replace(into.layout, lookups=())
-        with reshaped(session, Reshape(into.table, old, into.layout)), by_scanning(session):
+        reshape(session, Reshape(into.table, old, into.layout))
+        with by_scanning(session):
             _merge(session, stage, into, old)
         session.execute(f"DROP TABLE {stage_sql(stage.generation)}")
     return settle(session, stage, into)
@@ -151,8 +153,7 @@ def _merge(session: Session, stage: Destination, into: Destination, old: TableSc
         )
         for column in stage.layout.columns
     }
-    # A volatile column that is only now being added has yet to be filled.
-    ignored = {name for name in into.schema.volatile if old.find(name) or name == DELETED_AT}
+    stamps = into.schema.stamps_from(old)
     insertion = f"INSERT INTO {table} ({columns_sql(values)}) SELECT {', '.join(values.values())}"
     make_partitions(session, stage, into)
     scope, parameters = scope_sql(into)
@@ -160,14 +161,15 @@ def _merge(session: Session, stage: Destination, into: Destination, old: TableSc
         fill(session, table, staged, f"{insertion} FROM {staged} s")
     elif _identifies(session, stage, old.key):
         session.execute(f"ANALYZE {staged}")
+        foreign_keys = ForeignKeys(session)
         same = " AND ".join(f"t.{column_sql(name)} = {values[name]}" for name in old.key)
         absent = f"NOT EXISTS (SELECT FROM {staged} s WHERE {same})"
         if not into.keeps_rows:
-            session.execute(
-                f"{removal_sql(into)} WHERE {scope} AND {live_sql(into)} AND {absent}", parameters
-            )
-        compared = [name for name in values if name not in ignored or name == DELETED_AT]
+            removal = f"{removal_sql(into)} WHERE {scope} AND {live_sql(into)} AND {absent}"
+            foreign_keys.delete(into, removal, parameters)
+        compared = [name for name in values if name not in stamps]
         if into.mutation is not Mutation.IGNORE:
+            foreign_keys.check_update(into, values, f"{staged} s", same)
             session.execute(
                 f"""UPDATE {table} t SET ({columns_sql(values)}) = ROW({", ".join(values.values())}) FROM {staged} s
                     WHERE {same} AND ROW({columns_sql(compared, "t")})::text
@@ -176,7 +178,11 @@ def _merge(session: Session, stage: Destination, into: Destination, old: TableSc
         session.execute(f"{insertion} FROM {staged} s WHERE NOT EXISTS (SELECT FROM {table} t WHERE {same})")
     else:
         _merge_by_content(
-            session, stage, into, {n: v for n, v in values.items() if n not in ignored}, insertion
+            session,
+            stage,
+            into,
+            {n: v for n, v in values.items() if n not in (*stamps, DELETED_AT)},
+            insertion,
         )
     existing = tables.inspect(session, table)
     if not into.layout.key or not existing or existing.key:
@@ -219,8 +225,9 @@ def _merge_by_content(
         parameters,
     )
     if not into.keeps_rows:
-        session.execute(
+        removal = (
             f"{removal_sql(into, 'pg_temp.unmatched u')} WHERE t.tableoid = u.part AND t.ctid = u.old_place"
         )
+        ForeignKeys(session).delete(into, removal)
     session.execute(f"{insertion} FROM {staged} s JOIN pg_temp.unmatched u ON s.ctid = u.new_place")
     session.execute("DROP TABLE pg_temp.unmatched")

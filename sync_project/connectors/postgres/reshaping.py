@@ -1,7 +1,5 @@
 """Changes a table's columns."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from sync_project.connectors.postgres import tables
@@ -11,8 +9,8 @@ from sync_project.connectors.postgres.session import RefusedError, Session
 from sync_project.connectors.postgres.types import accepts, converted, type_sql
 from sync_project.connectors.postgres.views import views_set_aside
 from sync_project.model.errors import TableError
-from sync_project.model.schema import Column, TableName
-from sync_project.model.target import DELETED_AT, DriftError, Reshape
+from sync_project.model.schema import DELETED_AT, Column, TableName
+from sync_project.model.target import DriftError, Reshape
 from sync_project.model.types import DataType
 
 
@@ -29,9 +27,7 @@ def match_columns(change: Reshape, existing: tables.ExistingTable) -> tuple[dict
     return surviving, [name for name in dropped if fitted_column(name) in existing.types]
 
 
-@contextmanager
-def reshaped(session: Session, change: Reshape) -> Iterator[None]:
-    """Views come back when the block ends, so materialized ones see the rows that it writes."""
+def reshape(session: Session, change: Reshape) -> None:
     table = table_sql(change.table)
     existing = tables.inspect(session, table)
     if existing is None:
@@ -68,7 +64,6 @@ def reshaped(session: Session, change: Reshape) -> Iterator[None]:
             renamed = {tuple(renames.get(name, name) for name in names) for names in change.old.lookups}
             lookups = tuple(names for names in change.new.lookups if names not in renamed)
             tables.index_lookups(session, table, replace(change.new, lookups=lookups), change.table.name)
-            yield
 
 
 def name_clash(table: TableName, column: Column, actual: str) -> TableError:

@@ -12,7 +12,7 @@ from sync_project.connectors.postgres.session import Session
 from sync_project.model.errors import BusyError
 from sync_project.model.rows import Rows
 from sync_project.model.source import Chunk
-from sync_project.model.target import Destination, unit_of_stage
+from sync_project.model.target import Destination, keys_of, unit_of_stage
 
 
 class PostgresStageWriter:
@@ -85,10 +85,12 @@ def sweep(session: Session, lease: PostgresLease, units: Collection[str], wanted
     for stage in stages(session):
         if unit_of_stage(stage) in units and stage not in wanted:
             with suppress(BusyError), lease.guarding(session):  # the next sweep gets it
-                _forget(session, stage)
+                # An INSERT's live originals go by the name of the stage that its table of keys came from.
+                _forget(session, stage, keeps_originals=keys_of(stage) in wanted)
                 session.execute(f"DROP TABLE IF EXISTS {stage_sql(stage)}")
 
 
-def _forget(session: Session, stage: str) -> None:
+def _forget(session: Session, stage: str, *, keeps_originals: bool = False) -> None:
     session.execute("DELETE FROM _sync.chunks WHERE stage = $1", [stage])
-    altered_values.forget_generation(session, stage)
+    if not keeps_originals:
+        altered_values.forget_generation(session, stage)

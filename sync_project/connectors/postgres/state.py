@@ -49,6 +49,10 @@ class PostgresState:
             ),
         )
 
+    def positions(self, checkpoints: Collection[str]) -> dict[str, str]:
+        query = "SELECT id, position FROM _sync.checkpoints WHERE id = ANY($1)"
+        return dict(self._session.rows(query, [list(checkpoints)]))
+
     def save_tables(self, tables: Sequence[TableState]) -> None:
         rows = [(t.name.namespace, t.name.name, TABLE.dump_json(t).decode()) for t in tables]
         self._session.execute(

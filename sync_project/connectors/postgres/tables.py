@@ -139,6 +139,18 @@ def other_columns(session: Session, into: Destination) -> list[str]:
     return [name for name in existing.types if name not in ours] if existing else []
 
 
+def foreign_columns(
+    session: Session,
+    table: TableName,
+    layout: TableSchema,
+    names: Collection[str],
+    stored: Callable[[str], str],
+) -> set[str]:
+    existing = inspect(session, table_sql(table))
+    theirs = set(existing.types if existing else ()) - set(map(stored, layout.names))
+    return {name for name in names if stored(name) in theirs}
+
+
 def has_second_unique_index(session: Session, table: str) -> bool:
     query = """SELECT true FROM pg_index WHERE (indisunique OR indisexclusion)
                AND indrelid IN (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1::regclass))

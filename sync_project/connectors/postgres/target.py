@@ -12,12 +12,14 @@ from sync_project.connectors.postgres.names import (
     STATE_SCHEMA,
     destination_sql,
     fitted,
+    fitted_column,
     quoted,
+    scope_sql,
     stage_sql,
     table_sql,
 )
 from sync_project.connectors.postgres.options import PostgresOptions
-from sync_project.connectors.postgres.reshaping import reshaped
+from sync_project.connectors.postgres.reshaping import reshape
 from sync_project.connectors.postgres.session import Address, RefusedError, Session
 from sync_project.connectors.postgres.state import PostgresRequests, PostgresState
 from sync_project.connectors.postgres.writing import BY_INDEX, RowWriter
@@ -111,6 +113,15 @@ class PostgresTarget:
     def occupancy(self, tables_: Collection[TableName], /) -> dict[TableName, bool]:
         return tables.occupancy(self._session, tables_)
 
+    def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
+        return tables.foreign_columns(self._session, table, layout, names, fitted_column)
+
+    def count(self, into: Destination, limit: int) -> int:
+        scope, parameters = scope_sql(into)
+        rows = f"SELECT 1 FROM {table_sql(into.table)} t WHERE {scope} LIMIT {limit:d}"
+        with self._session.about(into.table):
+            return int(self._session.value(f"SELECT count(*) FROM ({rows}) AS some_rows", parameters))
+
     def verify_adoptable(self, into: Destination) -> None:
         with self._session.about(into.table):
             tables.verify_adoptable(self._session, into.table, into.layout)
@@ -120,7 +131,9 @@ class PostgresTarget:
         try:
             with self.lease.guarding(self._session):
                 self._session.execute(BY_INDEX)
+                self._writer.begin()
                 yield
+                self._writer.finish()
         except Exception:
             with suppress(SyncError):
                 self._writer.reset()
@@ -188,7 +201,9 @@ class PostgresTarget:
             return self._writer.clear(into)
 
     def reshape(self, change: Reshape) -> None:
-        with self._session.about(change.table), reshaped(self._session, change):
+        with self._session.about(change.table):
+            self._writer.settle(change.table)
+            reshape(self._session, change)
             self._writer.scratch.forget(table_sql(change.table))
 
     def rewrite_columns(self, into: Destination, moves: Mapping[str, str], values: pa.Table) -> None:
@@ -197,6 +212,7 @@ class PostgresTarget:
 
     def drop(self, table: TableName) -> None:
         with self._session.about(table):
+            self._writer.settle(table)
             self._writer.scratch.forget(table_sql(table))
             self._session.execute(f"DROP TABLE IF EXISTS {table_sql(table)}")
             self._session.execute(

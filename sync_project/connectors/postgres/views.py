@@ -63,6 +63,13 @@ def views_set_aside(session: Session, table: TableName, columns: Collection[str]
     views = (
         session.rows(_DEPENDENTS, [table_sql(table), list(map(fitted_column, columns))]) if columns else []
     )
+    for oid, name, _ in views:
+        if session.value("SELECT relkind = 'm' AND relispopulated FROM pg_class WHERE oid = $1", [oid]):
+            raise TableError(
+                f"Materialized view {name} uses a column of {table} that has to change. "
+                "Making the view anew would replace the rows that it holds.",
+                f"Run REFRESH MATERIALIZED VIEW {name} WITH NO DATA, and refresh it once the table follows again.",
+            )
     saved = [(view[1], session.value(_CREATION, view), session.rows(_TRIMMINGS, view)) for view in views]
     for _, name, kind in reversed(views):
         with _naming(name, table):

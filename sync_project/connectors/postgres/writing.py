@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from sync_project.connectors.postgres import altered_values, partitions, scanning, staging
 from sync_project.connectors.postgres.encoding import texts, without_nul
+from sync_project.connectors.postgres.foreign_keys import ForeignKeys, StillReferencedError
 from sync_project.connectors.postgres.loading import Scratch, copy_rows, scratch_columns
 from sync_project.connectors.postgres.names import (
     column_sql,
@@ -21,10 +22,17 @@ from sync_project.connectors.postgres.names import (
 from sync_project.connectors.postgres.session import Session
 from sync_project.connectors.postgres.tables import folded_sql, has_second_unique_index, other_columns
 from sync_project.connectors.postgres.types import converted, type_sql
-from sync_project.model.plan import Mutation
+from sync_project.model.errors import TableError
+from sync_project.model.plan import Metadata, Mutation
 from sync_project.model.rows import Rows, arrow_type, as_type
-from sync_project.model.schema import TableName
-from sync_project.model.target import DELETED_AT, Destination, DriftError, NetChanges, Written
+from sync_project.model.schema import DELETED_AT, TableName
+from sync_project.model.target import (
+    Destination,
+    DriftError,
+    NetChanges,
+    RejectedWriteError,
+    Written,
+)
 from sync_project.model.types import Kind
 
 SORTED_FROM_ROWS = 1000
@@ -43,7 +51,15 @@ def removal_sql(into: Destination, joined: str = "") -> str:
     """The start of a statement that takes rows of `t` away, or marks them."""
     table = destination_sql(into)
     if into.soft_delete:
-        return f"UPDATE {table} t SET {DELETED_AT} = now() {joined and 'FROM ' + joined}"
+        marks = {
+            DELETED_AT: "now()",
+            Metadata.TIME: "date_trunc('second', now())",
+            Metadata.OPERATION: "'-D'",
+        }
+        assignments = ", ".join(
+            f"{name} = {value}" for name, value in marks.items() if name in into.schema.volatile
+        )
+        return f"UPDATE {table} t SET {assignments} {joined and 'FROM ' + joined}"
     return f"DELETE FROM {table} t {joined and 'USING ' + joined}"
 
 
@@ -53,6 +69,20 @@ class RowWriter:
         self.scratch = Scratch(session)
         self._contested: set[TableName] = set()
         self._partitions: dict[TableName, set[partitions.Values]] = defaultdict(set)
+        self._foreign_keys = ForeignKeys(session)
+        # Rows that others still refer to are deleted last, since the batch may yet move those others.
+        self._put_off: dict[str, tuple[Destination, pa.Table]] = {}
+
+    def begin(self) -> None:
+        self._foreign_keys, self._put_off = ForeignKeys(self._session), {}
+
+    def finish(self) -> None:
+        """Before the commit. Children go before their parents, in as many rounds as that takes."""
+        while waiting := list(self._put_off):
+            errors = {unit: error for unit in waiting if (error := self._try_put_off(unit))}
+            if len(errors) == len(waiting):
+                unit, error = errors.popitem()
+                raise RejectedWriteError([unit], error)
 
     def reset(self) -> None:
         """After a rollback."""
@@ -66,14 +96,15 @@ class RowWriter:
         self._index_stage(into)
         rows = without_nul(changes.rows, into.layout)
         keyed = bool(into.schema.key)
+        returned = self._call_off_deletes(into, rows.table)
         # A stage or a marked row may already have a key that the log says is new.
-        direct = (
+        direct = not returned and (
             not keyed or into.exact or not (into.staged or into.soft_delete or into.keeps_rows or into.shared)
         )
         if (
             keyed
             and into.shared
-            and not direct
+            and not (direct or returned)
             and changes.fresh.true_count
             and into.table not in self._contested
         ):
@@ -96,19 +127,32 @@ class RowWriter:
         if rows.originals and not into.soft_delete:
             rows = rows.take(pc.indices_nonzero(pc.invert(changes.gone)))
         kept = altered_values.keep(self._session, into, rows) if rows.originals else 0
-        return Written(grown + fresh.num_rows, kept - forgotten)
+        return Written(grown + fresh.num_rows + returned, kept - forgotten)
 
     def _write_hopefully(self, into: Destination, changes: NetChanges) -> Written:
         """Most shared tables have no other writer, and COPY is much faster than an upsert."""
         self.scratch.prepare(into, changes.rows.table.column_names)  # or the savepoint could undo its making
+        put_off = dict(self._put_off)
         try:
             with self._session.transaction():
                 return self.write(replace(into, exact=True), changes)
         except DriftError:
+            self._put_off = put_off
             self._contested.add(into.table)
         return self.write(into, changes)
 
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
+        if not into.staged:
+            self.settle(into.table)
+        return self._fetch(into, match, columns)
+
+    def settle(self, table: TableName) -> None:
+        """Before a statement that must not see the rows whose deletion was put off."""
+        for unit, (into, _) in list(self._put_off.items()):
+            if into.table == table and (error := self._try_put_off(unit)):
+                raise error
+
+    def _fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         scratch = self.scratch.load(into, without_nul(Rows(match.take(_in_order(match))), into.layout).table)
         where = f"{matches_sql(scratch_columns(match.column_names))} AND {live_sql(into)}"
         return scanning.select(self._session, into, columns, f"JOIN {scratch} s ON {where}")
@@ -117,6 +161,10 @@ class RowWriter:
         self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...]
     ) -> Written:
         self._index_stage(into)
+        if assign is None and into.schema.key and self._foreign_keys.on_delete(into):
+            return self._delete_by_key(into, match, returning)
+        if assign is not None and not set(into.schema.key).isdisjoint(assign.table.column_names):
+            self.settle(into.table)
         match = without_nul(Rows(match), into.layout).table
         assign = without_nul(assign, into.layout) if assign is not None else None
         if assign is not None and set(into.layout.partitioned_by) <= set(assign.table.column_names):
@@ -132,6 +180,7 @@ class RowWriter:
             statement = f"{removal_sql(into, scratch)} {where}"
         else:
             assigned = scratch_columns(assign.table.column_names, match.num_columns)
+            self._foreign_keys.check_update(into, assigned, scratch, matches_sql(matched))
             statement = f"UPDATE {destination_sql(into)} t SET {assignments_sql(into, assigned)} FROM {scratch} {where}"
         if returning:
             before = ", ".join(matched.get(name, f"t.{column_sql(name)}") for name in returning)
@@ -162,10 +211,12 @@ class RowWriter:
 
     def clear(self, into: Destination) -> Written:
         scope, parameters = scope_sql(into)
-        removed = self._session.execute(f"{removal_sql(into)} WHERE {scope} AND {live_sql(into)}", parameters)
+        self.settle(into.table)
+        statement = f"{removal_sql(into)} WHERE {scope} AND {live_sql(into)}"
+        removed = self._foreign_keys.delete(into, statement, parameters)
         if into.soft_delete:
             return Written()
-        return Written(-removed.rowcount, -altered_values.forget_generation(self._session, into.generation))
+        return Written(-removed, -altered_values.forget_generation(self._session, into.generation))
 
     def rewrite_columns(self, into: Destination, moves: Mapping[str, str], values: pa.Table) -> None:
         scope, parameters = scope_sql(into)
@@ -230,13 +281,12 @@ class RowWriter:
         else:
             staying, wanted = staying - gone.true_count, "NOT s.flag"
             if gone.true_count:
-                grown -= execute(
-                    f"DELETE FROM {table} t USING {scratch} WHERE s.flag AND {same_key}"
-                ).rowcount
+                grown -= self._delete_or_put_off(into, scratch, f"s.flag AND {same_key}")
         values = {name: value for name, value in columns.items() if name not in into.schema.key} or columns
         if into.mutation is Mutation.REPLACE:
             values = {**dict.fromkeys(other_columns(self._session, into), "DEFAULT"), **values}
         if staying and overwrites:
+            self._foreign_keys.check_update(into, values, scratch, f"{wanted} AND {same_key}")
             assignments = assignments_sql(into, values)
             update = f"UPDATE {table} t SET {assignments} FROM {scratch} WHERE {wanted} AND {same_key}"
             staying -= execute(update).rowcount
@@ -249,12 +299,53 @@ class RowWriter:
             ).rowcount
         return grown, forgotten
 
+    def _delete_or_put_off(self, into: Destination, joined: str, condition: str) -> int:
+        """Returns the number of rows that go, now or at the end of the transaction."""
+        deletion = f"{removal_sql(into, joined)} WHERE {condition}"
+        if not self._foreign_keys.on_delete(into):
+            return self._session.execute(deletion).rowcount
+        try:
+            with self._session.transaction():
+                return self._foreign_keys.delete(into, deletion)
+        except StillReferencedError:
+            keys = scanning.select(self._session, into, into.schema.key, f"JOIN {joined} ON {condition}")
+        _, earlier = self._put_off.get(into.unit, (into, keys.slice(0, 0)))
+        self._put_off[into.unit] = into, pa.concat_tables([earlier, keys])
+        return int(keys.num_rows)
+
+    def _try_put_off(self, unit: str) -> TableError | None:
+        into, keys = self._put_off[unit]
+        scratch = self.scratch.load(into, keys)
+        same_key = matches_sql(scratch_columns(keys.column_names))
+        try:
+            with self._session.about(into.table), self._session.transaction():
+                self._foreign_keys.delete(into, f"{removal_sql(into, f'{scratch} s')} WHERE {same_key}")
+        except TableError as error:
+            return error
+        del self._put_off[unit]
+        return None
+
+    def _call_off_deletes(self, into: Destination, rows: pa.Table) -> int:
+        """Returns how many of these rows were still waiting to be deleted."""
+        if into.staged or into.unit not in self._put_off:
+            return 0
+        _, keys = self._put_off[into.unit]
+        rest = keys.join(rows.select(keys.column_names), keys.column_names, join_type="left anti")
+        self._put_off[into.unit] = into, rest
+        return int(keys.num_rows - rest.num_rows)
+
+    def _delete_by_key(self, into: Destination, match: pa.Table, returning: tuple[str, ...]) -> Written:
+        old = self._fetch(into, match, list(dict.fromkeys([*into.schema.key, *returning])))
+        gone = pa.repeat(True, old.num_rows)
+        written = self.write(into, NetChanges(Rows(old.select(into.schema.key)), gone, pc.invert(gone)))
+        return replace(written, old=old.select(returning))
+
     def _remove_twins(self, into: Destination, rows: pa.Table) -> int:
         names = [name for name in rows.column_names if name not in into.schema.volatile]
         scratch = self.scratch.load(into, rows.select(names))
         statement = twins_removal_sql(into, names, scratch, ", ".join(scratch_columns(names).values()))
         with by_scanning(self._session):
-            removed = self._session.execute(statement, scope_sql(into)[1]).rowcount
+            removed = self._foreign_keys.delete(into, statement, scope_sql(into)[1])
         if removed != rows.num_rows:
             raise DriftError(f"{into.table} lacks a row that the source has deleted or changed.")
         return 0 if into.soft_delete else -removed

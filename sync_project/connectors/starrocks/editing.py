@@ -17,8 +17,10 @@ from sync_project.connectors.starrocks.scanning import VALUES_PER_QUERY, Scanner
 from sync_project.connectors.starrocks.types import repeats_hours
 from sync_project.connectors.starrocks.writing import Writer
 from sync_project.model.errors import TableError
+from sync_project.model.plan import Metadata
 from sync_project.model.rows import Rows
-from sync_project.model.target import DELETED_AT, Destination, Written
+from sync_project.model.schema import DELETED_AT
+from sync_project.model.target import Destination, Written
 from sync_project.model.types import Kind
 
 
@@ -95,7 +97,7 @@ def clear(database: Database, into: Destination) -> Written:
     if not database.inspect(table):
         return Written()
     if into.soft_delete:
-        rewrite_columns(database, into, {}, deletion_time(), live_sql(into))
+        rewrite_columns(database, into, {}, deletion_marks(into), live_sql(into))
         return Written()
     count = database.count(table, scope_sql(into))
     if into.scope and not into.staged:
@@ -106,5 +108,7 @@ def clear(database: Database, into: Destination) -> Written:
     return Written(-count)
 
 
-def deletion_time() -> pa.Table:
-    return pa.table({DELETED_AT: pa.array([datetime.now(UTC)], pa.timestamp("us", "UTC"))})
+def deletion_marks(into: Destination) -> pa.Table:
+    now = datetime.now(UTC)
+    marks = {DELETED_AT: now, Metadata.TIME.value: now.replace(microsecond=0), Metadata.OPERATION.value: "-D"}
+    return pa.table({name: [value] for name, value in marks.items() if name in into.schema.volatile})

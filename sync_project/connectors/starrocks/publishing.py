@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from sync_project.connectors.mysql.session import quoted
 from sync_project.connectors.starrocks.clauses import read_clauses
 from sync_project.connectors.starrocks.database import Database
-from sync_project.connectors.starrocks.editing import delete_rows, deletion_time
-from sync_project.connectors.starrocks.names import scope_sql, stage_name, table_name
+from sync_project.connectors.starrocks.editing import delete_rows, deletion_marks
+from sync_project.connectors.starrocks.names import column_names, scope_sql, stage_name, table_name
 from sync_project.connectors.starrocks.options import TableOptions
 from sync_project.connectors.starrocks.reshaping import (
     Alteration,
@@ -18,8 +18,8 @@ from sync_project.connectors.starrocks.reshaping import (
 from sync_project.connectors.starrocks.scanning import live_sql
 from sync_project.connectors.starrocks.tables import Columns, completed, wanted_columns
 from sync_project.model.errors import TableError
-from sync_project.model.schema import TableSchema
-from sync_project.model.target import DELETED_AT, Destination, Reshape
+from sync_project.model.schema import DELETED_AT, TableSchema
+from sync_project.model.target import Destination, Reshape
 
 
 class Publication:
@@ -33,6 +33,7 @@ class Publication:
         self._stage, self._table = stage_name(stage.generation), table_name(into.table.name)
         self._staged = found_columns(into.table, stage.layout, database.inspect(self._stage))
         self._stage_fits = not into.scope and stage.layout.columns == into.layout.columns
+        self._stamps = {column_names(into.layout)[name] for name in into.layout.stamps_from(old)}
         self._s, self._t = f"{database.sql(self._stage)} s", f"{database.sql(self._table)} t"
 
     def run(self) -> None:
@@ -58,7 +59,7 @@ class Publication:
         if alteration.in_place({}):
             database.drop_own(alteration.next)  # a crash may have left one
             self._merge(database.inspect(self._table))
-        elif self._stage_fits and not (alteration.own or into.soft_delete):
+        elif self._stage_fits and not (alteration.own or into.soft_delete or self._stamps):
             alteration.swap(self._stage)
         else:
             self._rebuild(alteration, existing)
@@ -129,20 +130,32 @@ class Publication:
             )
 
     def _fill(self, table: str, carried: Mapping[str, str], values: Mapping[str, str], same: str) -> None:
-        joined = f" LEFT JOIN {self._t} ON {same}" if carried.keys() - values.keys() else ""
-        self._database.insert(table, {**carried, **values}, self._s + joined)
+        stamps = self._stamps & carried.keys() & values.keys()
+        unchanged = " AND ".join(
+            f"CAST({carried.get(name, 'NULL')} AS STRING) <=> CAST({value} AS STRING)"
+            for name, value in values.items()
+            if name not in stamps
+        )
+        kept = {
+            name: f"CASE WHEN {unchanged} THEN {carried[name]} ELSE {values[name]} END" for name in stamps
+        }
+        joined = f" LEFT JOIN {self._t} ON {same}" if kept or carried.keys() - values.keys() else ""
+        self._database.insert(table, {**carried, **values, **kept}, self._s + joined)
 
     def _absent(self, same: str) -> str:
         key = next(column.name for column in self._staged.values() if column.in_key)
         return f"{self._t} LEFT JOIN {self._s} ON {same} WHERE s.{quoted(key)} IS NULL"
 
     def _marked(self, carried: Mapping[str, str], columns: Columns) -> dict[str, str]:
-        now = texts_of(deletion_time(), self._into.layout, self._options.time_zone)[DELETED_AT]
-        column = columns[DELETED_AT]
-        return {
-            **carried,
-            column.name: f"coalesce({carried.get(column.name, 'NULL')}, {constant(now, column)})",
-        }
+        marks = texts_of(deletion_marks(self._into), self._into.layout, self._options.time_zone)
+        is_live = f"{carried.get(columns[DELETED_AT].name, 'NULL')} IS NULL"
+        marked = dict(carried)
+        for name, text in marks.items():
+            old = carried.get(columns[name].name, "NULL")
+            marked[columns[name].name] = (
+                f"CASE WHEN {is_live} THEN {constant(text, columns[name])} ELSE {old} END"
+            )
+        return marked
 
     def _staged_values(self, columns: Columns) -> dict[str, str]:
         return {

@@ -15,7 +15,8 @@ from sync_project.connectors.starrocks.reshaping import constant, found_columns
 from sync_project.connectors.starrocks.types import repeats_hours
 from sync_project.model.errors import TableError
 from sync_project.model.rows import arrow_type, as_type
-from sync_project.model.target import DELETED_AT, Destination
+from sync_project.model.schema import DELETED_AT
+from sync_project.model.target import Destination
 from sync_project.model.types import Kind
 
 VALUES_PER_QUERY = 1000

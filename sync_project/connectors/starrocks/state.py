@@ -47,6 +47,10 @@ class StarRocksState:
         stored.in_doubt = stored.units.keys() & found["doubt"].keys()
         return stored
 
+    def positions(self, checkpoints: Collection[str]) -> dict[str, str]:
+        found = self._records.read("checkpoint")["checkpoint"]
+        return {id: found[id] for id in checkpoints if id in found}
+
     def save_tables(self, tables: Sequence[TableState]) -> None:
         for table in tables:
             self._ahead["table", digest(table.name.name)] = TABLE.dump_json(table).decode()

@@ -14,7 +14,7 @@ from sync_project.connectors.starrocks.clauses import read_clauses
 from sync_project.connectors.starrocks.database import Database
 from sync_project.connectors.starrocks.grants import missing_grants
 from sync_project.connectors.starrocks.lease import StarRocksLease
-from sync_project.connectors.starrocks.names import destination_name, scope_sql, table_name
+from sync_project.connectors.starrocks.names import column_names, destination_name, scope_sql, table_name
 from sync_project.connectors.starrocks.options import StarRocksOptions, TableOptions
 from sync_project.connectors.starrocks.publishing import Publication
 from sync_project.connectors.starrocks.session import Address, DeniedError, about
@@ -85,6 +85,16 @@ class StarRocksTarget:
             for table in tables_
             if table_name(table.name) in present
         }
+
+    def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
+        ours = {name.lower() for name in column_names(layout).values()}
+        theirs = self._database.inspect(table_name(table.name)).keys() - ours
+        return {name for name in names if name.lower() in theirs}
+
+    def count(self, into: Destination, limit: int) -> int:
+        rows = f"SELECT 1 FROM {self._database.sql(destination_name(into))} t WHERE {scope_sql(into)}"
+        with about(into.table):
+            return len(self._session.rows(f"{rows} LIMIT {limit:d}"))
 
     def verify_adoptable(self, into: Destination) -> None:
         self.create_statements(into)

@@ -19,7 +19,8 @@ from sync_project.connectors.starrocks.reshaping import found_columns
 from sync_project.connectors.starrocks.tables import Columns
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, key_text
-from sync_project.model.target import DELETED_AT, Destination, RejectedWriteError
+from sync_project.model.schema import DELETED_AT
+from sync_project.model.target import Destination, RejectedWriteError
 
 _MOST_GATHERED_BYTES = 256 << 20
 

@@ -1,5 +1,6 @@
 """Compares one unit: all its rows by their digests, then the suspects again until they are cleared or proven."""
 
+from collections import defaultdict
 from collections.abc import Collection, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -37,9 +38,10 @@ class Progress(Protocol):
 
 @dataclass(frozen=True)
 class _Sighting:
-    """The rows of one identity on one side. `digests` has one for each column."""
+    """The rows of one identity on one side. `whole` is the row's digest, and `digests` has its columns'."""
 
     name: str
+    whole: int
     digests: tuple[int, ...]
     count: int = 1
 
@@ -120,7 +122,8 @@ class Examination:
         """The real differences, and those that changes on their way may explain.
 
         A difference is real if the log has nothing for the row from before the target was read until after the
-        source was. Or else if both sides stay as they are while the sync catches up, again and again.
+        source was. Or else if both sides stay as they are while the sync catches up, again and again. A row
+        that never holds still is equal if the target, having caught up, has a version that the log gives.
         """
         source = self._sides.source
         real: dict[int, Difference] = {}
@@ -141,10 +144,13 @@ class Examination:
             steady = {
                 each: pairs[each] for each in found if steady is None or steady.get(each) == pairs[each]
             }
-            changing = self._changing(found.keys(), checkpoint, end) if found and checkpoint else set()
+            versions = self._versions(found.keys(), checkpoint, end) if found and checkpoint else {}
+            changing = set(found if versions is None else versions)
             if not rounds_left:
                 changing -= steady.keys()
             real |= {each: found[each] for each in found.keys() - changing}
+            if versions and not rounds_left:
+                changing = {each for each in changing if not self._is_among(versions[each], *pairs[each])}
             suspects = {each: suspects[each] for each in changing}
             if not (suspects and rounds_left and self._progress.catches_up()):
                 break
@@ -160,17 +166,18 @@ class Examination:
     def _sight(self, tables: Iterable[pa.Table], suspects: Keys) -> dict[int, _Sighting]:
         seen: dict[int, _Sighting] = {}
         for rows in tables:
-            rows = rows if self._comparison.key else self._comparison.canonical(rows)
-            (identities,) = self._digests.of(rows, [self._identity])
-            if not (wanted := [n for n, identity in enumerate(identities) if identity in suspects]):
+            if not (rows := self._suspects_in(rows, suspects)).num_rows:
                 continue
-            rows = self._comparison.canonical(rows.take(wanted))
-            by_row = zip(*self._digests.of(rows, [[name] for name in rows.column_names]), strict=True)
-            for index, (n, digests) in enumerate(zip(wanted, by_row, strict=True)):
-                if first := seen.get(identities[n]):
-                    seen[identities[n]] = replace(first, count=first.count + 1)
+            groups = [self._identity, rows.column_names, *([name] for name in rows.column_names)]
+            for index, (identity, whole, *digests) in enumerate(
+                zip(*self._digests.of(rows, groups), strict=True)
+            ):
+                if first := seen.get(identity):
+                    seen[identity] = replace(first, count=first.count + 1)
                 else:
-                    seen[identities[n]] = _Sighting(key_text(rows, self._comparison.key, index), digests)
+                    seen[identity] = _Sighting(
+                        key_text(rows, self._comparison.key, index), whole, tuple(digests)
+                    )
         return seen
 
     def _judge(self, expected: _Sighting | None, actual: _Sighting | None) -> Difference | None:
@@ -184,16 +191,35 @@ class Examination:
         values = zip(comparison.columns, expected.digests, actual.digests, strict=True)
         return Difference(Mismatch.DIFFERENT, expected.name, tuple(name for name, a, b in values if a != b))
 
-    def _changing(self, among: Collection[int], since: Position, until: Position) -> set[int]:
-        sides, comparison, changing = self._sides, self._comparison, set()
+    def _is_among(self, versions: list[int], expected: _Sighting | None, actual: _Sighting | None) -> bool:
+        if self._comparison.key:
+            return actual is None or (actual.count == 1 and actual.whole in versions)
+        return abs((expected.count if expected else 0) - (actual.count if actual else 0)) <= len(versions)
+
+    def _versions(
+        self, among: Collection[int], since: Position, until: Position
+    ) -> dict[int, list[int]] | None:
+        """The digests of the images that the log has of these rows. None if any row may have changed."""
+        sides, comparison, versions = self._sides, self._comparison, defaultdict(list)
         cursor = Cursor("", comparison.feed.table, comparison.schema, since)
         try:
             for logged in logged_rows(sides.source, sides.reader, [cursor], until):
-                rows = comparison.canonical(sides.expected(logged).select(self._identity))
-                changing |= {each for each in self._digests.of(rows, [self._identity])[0] if each in among}
+                rows = self._suspects_in(sides.expected(logged), among)
+                for identity, whole in zip(
+                    *self._digests.of(rows, [self._identity, rows.column_names]), strict=True
+                ):
+                    versions[identity].append(whole)
         except UnexplainedError:
-            return set(among)
-        return changing
+            return None
+        return versions
+
+    def _suspects_in(self, rows: pa.Table, suspects: Collection[int]) -> pa.Table:
+        comparison = self._comparison
+        rows = rows if comparison.key else comparison.canonical(rows)
+        (identities,) = self._digests.of(rows, [self._identity])
+        return comparison.canonical(
+            rows.filter(pa.array([each in suspects for each in identities], pa.bool_()))
+        )
 
     def _table(self, keys: Iterable[dict[str, Any]]) -> pa.Table:
         return pa.Table.from_pylist(list(keys), self._comparison.key_schema)

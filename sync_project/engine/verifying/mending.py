@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.engine.ledger import Unit
-from sync_project.engine.shaping import table_destination
+from sync_project.engine.shaping import stamped, table_destination
 from sync_project.engine.verifying.comparison import Comparison
 from sync_project.engine.verifying.rereading import UnexplainedError, earlier, logged_rows
 from sync_project.model.changes import RowChanges
@@ -90,6 +91,7 @@ def _mending(unit: Unit, keys: pa.Table, source: Source, reader: TableReader) ->
     # A collation may have found other spellings of a key too.
     news = [rows.take(_among(rows.table, keys)) for rows in found]
     both = Rows.concat([olds, *(rows.with_table(rows.table.select(schema.names)) for rows in news)])
+    both = stamped(unit.feed, int(time.time()), both)
     return RowChanges(unit.handle, both, pc.greater_equal(pa.arange(0, len(both)), len(olds)))
 
 

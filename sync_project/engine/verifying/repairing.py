@@ -21,8 +21,12 @@ def repair_sync(
 ) -> Iterator[Verdict]:
     """The final verdicts. `found` hears of each that leads to a repair."""
     stop, failed = threading.Event(), []
-    run_sync(plan, Goal(holder=holder), observer, stop)  # or pending changes could hide differences
-    for verdict in verify_sync(plan, wanted):
+
+    def run(goal: Goal) -> None:
+        run_sync(plan, replace(goal, holder=holder), observer, stop)
+
+    run(Goal())  # or pending changes could hide differences
+    for verdict in verify_sync(plan, wanted, run):
         if verdict.passed:
             yield verdict
         else:
@@ -30,8 +34,8 @@ def repair_sync(
             failed.append(verdict)
     for verdict in failed:
         for goal in repair_goals(verdict):
-            run_sync(plan, replace(goal, holder=holder), observer, stop)
+            run(goal)
     feeds, whole = {verdict.feed for verdict in failed}, {each.feed.label for each in failed if each.strays}
     if failed:
-        again = verify_sync(plan, lambda feed: feed in feeds or feed.label in whole)
+        again = verify_sync(plan, lambda feed: feed in feeds or feed.label in whole, run)
         yield from (verdict for verdict in again if verdict.feed in feeds or not verdict.passed)

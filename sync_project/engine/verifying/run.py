@@ -6,20 +6,20 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cache
 
+from sync_project.engine.aliases import with_aliases
 from sync_project.engine.roster import lease_id, lease_order, missing_sources, target_feeds
 from sync_project.engine.shaping import NotFlagsError, fits_script
 from sync_project.engine.survey import Sources, listed_sources
 from sync_project.engine.verifying.comparison import Comparison
 from sync_project.engine.verifying.digests import Digests, digests
 from sync_project.engine.verifying.examining import Examination
-from sync_project.engine.verifying.rereading import UnexplainedError, logged_rows
 from sync_project.engine.verifying.sides import Sides
 from sync_project.engine.verifying.standing import MovedError, StalledError, Standing, Standings
 from sync_project.engine.verifying.strays import stray_verdict
 from sync_project.model.errors import SyncError, TableError
 from sync_project.model.plan import Feed, SourceEndpoint, SyncPlan, TargetEndpoint
-from sync_project.model.reports import Phase
-from sync_project.model.source import Cursor, TableReader
+from sync_project.model.reports import Goal, Phase
+from sync_project.model.source import TableReader
 from sync_project.model.target import Target
 from sync_project.model.verdicts import Verdict
 
@@ -29,15 +29,23 @@ _ATTEMPTS = 4
 _WATCH_SECONDS = 0.5
 
 
-def verify_sync(plan: SyncPlan, wanted: Callable[[Feed], bool] = lambda feed: True) -> Iterator[Verdict]:
-    """A verdict for each wanted unit. Raises SyncError, after the others' verdicts, for a server that is away."""
+def verify_sync(
+    plan: SyncPlan,
+    wanted: Callable[[Feed], bool] = lambda feed: True,
+    run: Callable[[Goal], object] | None = None,
+) -> Iterator[Verdict]:
+    """A verdict for each wanted unit. Raises SyncError, after the others' verdicts, for a server that is away.
+
+    `run` is called to catch up if no worker is running.
+    """
     with listed_sources(plan) as sources, digests() as scratch, ExitStack() as stack:
         problems = list(sources.problems)
         connected = cache(lambda endpoint: stack.enter_context(closing(endpoint.connect())))
         for endpoint in plan.targets:
             try:
                 target, desk = connected(endpoint), connected(lease_order(plan)[0])
-                verifier = _Verifier(plan, sources, target, Standings(target, desk, lease_id(plan)), scratch)
+                standings = Standings(target, desk, lease_id(plan), run)
+                verifier = _Verifier(plan, sources, with_aliases(target), standings, scratch)
                 stack.callback(verifier.close_readers)
                 feeds = verifier.feeds(endpoint, problems)
                 yield from verifier.verdicts({id: feed for id, feed in feeds.items() if wanted(feed)})
@@ -58,8 +66,7 @@ class _Verifier:
         self._exists = target.exists()
         self._standings = standings
         self._readers: dict[SourceEndpoint, TableReader] = {}
-        self._began = {endpoint: source.end_position() for endpoint, source in sources.connected.items()}
-        self._cursors: dict[SourceEndpoint, dict[str, Cursor]] = {}
+        self._compared: set[str] = set()
 
     def feeds(self, endpoint: TargetEndpoint, problems: list[SyncError]) -> dict[str, Feed]:
         known, listings = self._target.state.known_units() if self._exists else {}, self._sources.listings
@@ -70,7 +77,7 @@ class _Verifier:
         waiting = []
         for id, feed in feeds.items():
             verdict = self._verdict(Verdict(feed, id))
-            if verdict.pending and not self._plan.schedules.materialize and not self._standings.is_running():
+            if verdict.behind and not self._plan.schedules.materialize:
                 waiting.append(verdict)
             else:
                 yield verdict
@@ -79,9 +86,10 @@ class _Verifier:
     def strays(self, feeds: Mapping[str, Feed], wanted: Callable[[Feed], bool]) -> Iterator[Verdict]:
         """For the logical tables that are wanted whole."""
         partly = {feed.label for feed in feeds.values() if not wanted(feed)}
-        compared = {id for cursors in self._cursors.values() for id in cursors}
         shards = {
-            f.label: id for id, f in feeds.items() if id in compared and f.shard and not f.settings.inserts
+            f.label: id
+            for id, f in feeds.items()
+            if id in self._compared and f.shard and not f.settings.inserts
         }
         for id in (id for label, id in shards.items() if label not in partly):
             with suppress(TableError):  # the shards' verdicts have said so
@@ -92,32 +100,12 @@ class _Verifier:
             self._readers.popitem()[1].close()
 
     def _awaited(self, verdicts: Sequence[Verdict]) -> Iterator[Verdict]:
-        """With nothing running, changes count as on their way only while the source is being written."""
-        deadline, running, written = time.monotonic() + START_SECONDS, False, False
-        while (
-            verdicts and not (running := self._standings.is_running()) and not (written := self._is_written())
-        ):
-            if time.monotonic() > deadline:
-                break
+        """A sensor may be about to start a run for the changes that these wait for."""
+        deadline = time.monotonic() + START_SECONDS
+        while verdicts and not (running := self._standings.is_running()) and time.monotonic() < deadline:
             time.sleep(_WATCH_SECONDS)
         for verdict in verdicts:
-            yield (
-                self._verdict(Verdict(verdict.feed, verdict.unit))
-                if running
-                else replace(verdict, behind=not written)
-            )
-
-    def _is_written(self) -> bool:
-        """Whether a table that was compared has changed since the verification began."""
-        for endpoint, cursors in self._cursors.items():
-            source = self._sources.connected[endpoint]
-            try:
-                end = source.end_position()
-                if any(logged_rows(source, self._reader(endpoint), list(cursors.values()), end)):
-                    return True
-            except UnexplainedError:
-                return True
-        return False
+            yield self._verdict(Verdict(verdict.feed, verdict.unit)) if running else verdict
 
     def _verdict(self, blank: Verdict) -> Verdict:
         if not self._exists:
@@ -157,17 +145,17 @@ class _Verifier:
             return replace(blank, problem="The script has changed since it was last run.")
         comparison = Comparison(feed, state, standing.layout)
         if comparison.obstacle:
-            return replace(blank, skipped=comparison.obstacle)
+            return replace(blank, problem=comparison.obstacle)
         held, now = comparison.schema.table, source.describe(feed.table)
         if now is None:
             raise TableError("The source table is gone.")
         found = source.respelt(now, held.names).table
         if {c.name: c.type for c in found.columns} != {c.name: c.type for c in held.columns}:
             raise TableError("The source table has other columns than the sync knows of.")
-        cursor = Cursor(blank.unit, feed.table, comparison.schema, self._began[feed.source])
-        self._cursors.setdefault(feed.source, {})[blank.unit] = cursor
+        self._compared.add(blank.unit)
         sides = Sides(comparison, source, self._reader(feed.source), self._target)
-        return Examination(sides, self._digests, standing).verdict(blank)
+        verdict = Examination(sides, self._digests, standing).verdict(blank)
+        return replace(verdict, behind=bool(verdict.pending) and not self._standings.can_catch_up())
 
     def _reader(self, endpoint: SourceEndpoint) -> TableReader:
         if endpoint not in self._readers:

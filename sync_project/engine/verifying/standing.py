@@ -31,15 +31,20 @@ class MovedError(Exception):
 class Standings:
     """A table's state is loaded with that of all its shards, so it is kept for a while.
 
-    `desk` is the target that has the requests of the sync whose `lease` this is.
+    `desk` is the target that has the requests of the sync whose `lease` this is. `run` catches up with no worker.
     """
 
-    def __init__(self, target: BaseTarget, desk: BaseTarget, lease: str) -> None:
-        self._target, self._desk, self._lease = target, desk, lease
+    def __init__(
+        self, target: BaseTarget, desk: BaseTarget, lease: str, run: Callable[[Goal], object] | None
+    ) -> None:
+        self._target, self._desk, self._lease, self.run = target, desk, lease, run
         self._loaded: tuple[TableName, float, StoredState] | None = None
 
     def is_running(self) -> bool:
         return self._target.lease.holder(self._lease) is not None
+
+    def can_catch_up(self) -> bool:
+        return self.run is not None or self.is_running()
 
     @contextmanager
     def request(self, goal: Goal) -> Iterator[Callable[[], bool]]:
@@ -80,6 +85,9 @@ class Standing:
 
     def catches_up(self) -> bool:
         """Has a running sync apply all that is committed now. False if there is none."""
+        if self._standings.run:
+            self._standings.run(self._goal)
+            return self.checkpoint(0) is not None
         if not self._standings.is_running():
             return False
         last, moved_at = None, time.monotonic()

@@ -39,6 +39,10 @@ class MySqlState:
             ),
         )
 
+    def positions(self, checkpoints: Collection[str]) -> dict[str, str]:
+        query = "SELECT id, position FROM _sync_checkpoints WHERE id IN %s"
+        return dict(self._session.rows(query, [list(checkpoints)])) if checkpoints else {}
+
     def save_tables(self, tables: Sequence[TableState]) -> None:
         self._session.execute_many(
             "UPDATE _sync_tables SET state = %s WHERE table_name = %s",
