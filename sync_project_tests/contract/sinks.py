@@ -31,9 +31,9 @@ ABILITIES = frozenset(
 class PostgresSink:
     type, live, can = "postgres", "SYNC_TEST_POSTGRES_URL", ABILITIES
 
-    def __init__(self, request):
+    def __init__(self, request, name=None):
         self._request, self._url = request, os.environ.get(self.live or "")
-        self.name = f"target_{uuid.uuid4().hex[:8]}"
+        self.name = name or f"target_{uuid.uuid4().hex[:8]}"
 
     def __enter__(self):
         self._address = conninfo_to_dict(self._url) if self._url else self._local_address()

@@ -11,9 +11,9 @@ from sync_project_tests.support.servers import mysql_rows, postgres_rows
 class MySqlDatabase:
     """A database and one session of root's in it, so `SET` and `BEGIN` carry over between calls."""
 
-    def __init__(self, server):
+    def __init__(self, server, name=None):
         self.server = server
-        self.name = f"source_{uuid.uuid4().hex[:8]}"
+        self.name = name or f"source_{uuid.uuid4().hex[:8]}"
 
     def __enter__(self):
         self.server.execute(f"CREATE DATABASE `{self.name}`")

@@ -6,12 +6,13 @@ its sessions and deletes its row, so nothing that it began before, or begins aft
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 
 from sync_project.connectors.heartbeat import TAKEN_OVER, HeartbeatLease
 from sync_project.connectors.postgres import state_schema
 from sync_project.connectors.postgres.session import APPLICATION, RefusedError, Session
 from sync_project.connectors.postgres.state import AMONG_TABLES, name_arrays
-from sync_project.model.errors import LeaseLostError, SyncError
+from sync_project.model.errors import LeaseLostError, SyncError, TargetUnavailableError
 from sync_project.model.reports import Holder
 from sync_project.model.schema import TableName
 
@@ -25,6 +26,7 @@ class PostgresLease(HeartbeatLease[Session]):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
+        self._beaten_at = datetime.fromtimestamp(0, UTC)
         session.application = f"{APPLICATION} {self._token}"
 
     def session(self) -> Session:
@@ -54,8 +56,12 @@ class PostgresLease(HeartbeatLease[Session]):
     def guarding(self, session: Session) -> Iterator[None]:
         """A transaction that commits only if the lease is ours throughout."""
         with session.transaction():
-            if not session.value("SELECT 1 FROM _sync.leases WHERE token = $1 FOR KEY SHARE", [self._token]):
+            query = "SELECT heartbeat >= $2 FROM _sync.leases WHERE token = $1 FOR KEY SHARE"
+            is_current = session.value(query, [self._token, self._beaten_at])
+            if is_current is None:
                 raise LeaseLostError(TAKEN_OVER)
+            if not is_current:
+                raise TargetUnavailableError("The target's state has gone back, as after a restore.")
             yield
 
     def erase(self) -> None:
@@ -123,12 +129,14 @@ class PostgresLease(HeartbeatLease[Session]):
         session.execute("DELETE FROM _sync.leases WHERE id = ANY($1)", [list(leases)])
 
     def _beat(self, heart: Session) -> None:
-        statement = (
-            "UPDATE _sync.leases SET heartbeat = now(), pid = pg_backend_pid() WHERE token = $1 AND pid <> 0"
-        )
+        """A heartbeat that a restore has set back stays so, and stops all writes, those to stages included."""
+        statement = """UPDATE _sync.leases SET heartbeat = $3, pid = pg_backend_pid()
+                       WHERE token = $1 AND pid <> 0 AND heartbeat >= $2"""
         while not self._released.wait(self.beat_seconds):
             try:
-                heart.execute(statement, [self._token])
+                now = max(self._beaten_at, heart.value("SELECT now()"))
+                if heart.execute(statement, [self._token, self._beaten_at, now]).rowcount:
+                    self._beaten_at = now
             except SyncError:
                 heart.close()
         heart.close()

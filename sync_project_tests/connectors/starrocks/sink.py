@@ -17,8 +17,8 @@ from sync_project_tests.support.starrocks import StarRocksDouble
 class StarRocksSink:
     live, can = "SYNC_TEST_STARROCKS_URL", frozenset({"soft-delete"})
 
-    def __init__(self, _request=None):
-        self.name, self.double = f"target_{uuid.uuid4().hex[:8]}", None
+    def __init__(self, _request=None, name=None):
+        self.name, self.double = name or f"target_{uuid.uuid4().hex[:8]}", None
 
     def __enter__(self):
         with ExitStack() as stack:

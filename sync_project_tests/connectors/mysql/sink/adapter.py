@@ -8,8 +8,8 @@ from sync_project_tests.support.databases import MySqlDatabase
 class MySqlSink:
     can = frozenset({"inserts"})
 
-    def __init__(self, request, server="mariadb_server"):
-        self._database = MySqlDatabase(request.getfixturevalue(server))
+    def __init__(self, request, server="mariadb_server", name=None):
+        self._database = MySqlDatabase(request.getfixturevalue(server), name)
         self.name, self.server = self._database.name, self._database.server
 
     def __enter__(self):
