@@ -111,3 +111,20 @@ def test_a_ctas_may_have_a_key_of_its_own(sync):
     sync.source.execute("INSERT INTO t VALUES (3, 20200102, 20200101, 1, 3)")
 
     assert "not unique" in sync.attempt()["t"]
+
+
+@needs("inserts")
+def test_the_originals_of_altered_values_outlive_a_sweep_of_their_stage(sync):
+    sync.source.execute(
+        """SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE t (id INT PRIMARY KEY, day DATE);
+           INSERT INTO t VALUES (1, '2019-02-31')"""
+    )
+    sync.target.execute("CREATE TABLE r (id INT PRIMARY KEY, day DATE)")
+    sync.insert("INSERT INTO r SELECT * FROM src.t").once()
+    state = "_sync_" if sync.target.catalog["type"] == "mysql" else "_sync."
+    ((stage,),) = sync.target.execute(f"SELECT generation FROM {state}altered_values")
+    sync.target.execute(f"CREATE TABLE {state}{stage} (left_by_a_crash INT)")
+    sync.once()
+
+    assert sync.target.rows(f"{state}{stage}", ["left_by_a_crash"]) is None
+    assert sync.target.execute(f"SELECT original FROM {state}altered_values") == [("2019-02-31",)]

@@ -5,7 +5,7 @@ from sync_project.engine.check import check
 from sync_project.model.errors import SyncError
 from sync_project_tests.support.databases import MySqlDatabase
 from sync_project_tests.support.servers import MySqlServer
-from sync_project_tests.support.syncing import Sync
+from sync_project_tests.support.syncing import Sync, numbers
 from sync_project_tests.support.waiting import wait_until
 
 
@@ -180,6 +180,20 @@ def test_a_target_that_goes_back_to_a_backup_gets_its_changes_again(sync, later)
         sync.wait_until_equal()
 
     assert seen.copied == []
+
+
+def test_a_target_that_goes_back_during_a_copy_gets_the_lost_chunks_again(sync):
+    sync.source.execute(f"CREATE TABLE big (id INT PRIMARY KEY) SELECT n AS id FROM {numbers(900)}")
+    pace = {"scan.incremental.snapshot.chunk.size": 50, "scan.snapshot.rows-per-second": 200}
+    sync.write("CREATE TABLE big AS TABLE src.big", source_options=pace)
+    with sync.following():
+        wait_until(lambda: sync.state("SELECT 1 FROM _sync.chunks HAVING count(*) > 9"))
+        ((stage,),) = sync.state("SELECT DISTINCT stage FROM _sync.chunks")
+        sync.target.execute(
+            f"""LOCK _sync.leases; DELETE FROM _sync.chunks; DELETE FROM _sync.{stage};
+                UPDATE _sync.leases SET heartbeat = heartbeat - interval '5 s'"""
+        )
+        sync.wait_until_equal("big")
 
 
 def test_a_materialized_view_keeps_its_rows_and_stops_a_change_of_its_column(sync):
