@@ -65,6 +65,7 @@ def file_created(server: Server, file: str) -> int:
 
 
 def position_at(server: Server, point: LogPoint, gtids: str | None) -> BinlogPosition:
+    server.positions_taken += 1
     point = replace(point, created=file_created(server, point.file))
     return BinlogPosition(server.id, server.installation, point, server.mariadb, gtids)
 
@@ -85,8 +86,7 @@ def pinned_snapshot(server: Server, session: Session, tables: Collection[TableNa
     deadline = time.monotonic() + _PATIENCE_SECONDS
     if server.mariadb:
         session.rows("START TRANSACTION WITH CONSISTENT SNAPSHOT")
-        status = dict(session.rows("SHOW STATUS LIKE 'Binlog\\_snapshot\\_%'"))
-        point = LogPoint(status["Binlog_snapshot_file"], int(status["Binlog_snapshot_position"]))
+        point = _snapshot_point(session)
         return position_at(server, point, domains_at(server, point))
     # MySQL does not tell where a snapshot stands. It does not matter if the tables were left alone meanwhile.
     while time.monotonic() < deadline:
@@ -99,6 +99,25 @@ def pinned_snapshot(server: Server, session: Session, tables: Collection[TableNa
         if quiet and (position := _with_gtids(server, before)):
             return position
     raise NoQuietMomentError
+
+
+def wait_until_visible(server: Server) -> None:
+    """Reads that start afterwards see all that was in the log before."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    if not server.mariadb:
+        _settled_point(server, deadline)
+        return
+    end = log_status(server).point
+    while _snapshot_point(server).order < end.order:
+        if time.monotonic() > deadline:
+            raise _not_visible(server)
+        time.sleep(0.002)
+
+
+def _snapshot_point(asked: Server | Session) -> LogPoint:
+    """Outside a snapshot, MariaDB gives the end of the last transaction that is visible."""
+    status = dict(asked.rows("SHOW STATUS LIKE 'Binlog\\_snapshot\\_%'"))
+    return LogPoint(status["Binlog_snapshot_file"], int(status["Binlog_snapshot_position"]))
 
 
 class NoQuietMomentError(Exception):
@@ -135,7 +154,11 @@ def _settled_point(server: Server, deadline: float) -> LogPoint:
         if anonymous_done and not owned:
             return point
         time.sleep(0.002)
-    raise UnavailableError(
+    raise _not_visible(server)
+
+
+def _not_visible(server: Server) -> UnavailableError:
+    return UnavailableError(
         f"A transaction of catalog {server.address.catalog} is in the binlog but has yet to become visible.",
         "It may be waiting for a semi-synchronous replica.",
     )

@@ -1,14 +1,14 @@
 """How old the binlog after a position is, and how long the server will keep it."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from itertools import islice
 
+from sync_project.connectors.mysql import ddl
 from sync_project.connectors.mysql.anchoring import file_created, file_sizes
 from sync_project.connectors.mysql.binlog import events
 from sync_project.connectors.mysql.binlog.dump import Dump
 from sync_project.connectors.mysql.binlog.echoes import is_echo
+from sync_project.connectors.mysql.binlog.statements import concerns, read_statement
 from sync_project.connectors.mysql.native import native_of
 from sync_project.connectors.mysql.position import LogPoint, file_number
 from sync_project.connectors.mysql.server import Server
@@ -16,10 +16,6 @@ from sync_project.model.health import Backlog
 from sync_project.model.schema import SourceSchema, TableName
 
 MOST_BYTES = 4 << 20
-_HARMLESS = re.compile(r"\s*(begin|commit|savepoint|grant|revoke|flush|analyze|optimize)\b")
-_DEFINITION = re.compile(
-    r"\s*(create|alter|drop|rename|truncate)\b(?!\s+(or\s+replace\s+)?(database|schema))"
-)
 _RETENTION = ("binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge")
 
 
@@ -46,27 +42,31 @@ def _first_changes(
 ) -> tuple[dict[TableName, int], int]:
     """And the time at which reading stopped, if it did: at the limit, or at a statement that may write anything."""
     mapped: dict[tuple[str, str], int] = {}
-    definitions: list[tuple[str, int]] = []
+    statements: list[tuple[ddl.Statement, int]] = []
     size = unread = 0
     with closing(Dump(server, start, follow=False)) as dump:
         for time, event in _dated_events(dump, start):
             size += len(event)
-            text = (
-                events.query_text(event).decode(errors="replace").lower() if event[4] == events.QUERY else ""
-            )
+            is_statement = event[4] == events.QUERY and events.query_text(event) not in (b"BEGIN", b"COMMIT")
+            statement = read_statement(server, event)[0] if is_statement else None
             if event[4] == events.TABLE_MAP:
                 mapped.setdefault(_folded(events.mapped_table(event)), time)
-            elif _DEFINITION.match(text):
-                definitions.append((text, time))
-            elif size > MOST_BYTES or not (is_echo(event) or _HARMLESS.match(text)):
+            elif (
+                size > MOST_BYTES
+                or isinstance(statement, ddl.Write | ddl.Xa)
+                or not (event[4] == events.QUERY or is_echo(event))
+            ):
                 unread = time
                 break
+            elif statement and not isinstance(statement, ddl.Optimize):
+                statements.append((statement, time))
     first = {}
     for table, schema in tables.items():
-        # A foreign key's action changes a table with no event of its own.
-        names = [table, *(ancestor.table for ancestor in native_of(schema).ancestors)]
+        # A foreign key's action or a MERGE table changes a table with no event of its own.
+        native = native_of(schema)
+        names = [table, *native.overlapping, *(ancestor.table for ancestor in native.ancestors)]
         times = [mapped[name] for name in map(_folded, names) if name in mapped]
-        times += islice((time for text, time in definitions if _mentions(text, table.name.lower())), 1)
+        times += (time for statement, time in statements if concerns(statement, table))
         if times:
             first[table] = min(times)
     return first, unread
@@ -86,8 +86,3 @@ def _dated_events(dump: Dump, start: LogPoint) -> Iterator[tuple[int, bytes]]:
 
 def _folded(table: TableName) -> tuple[str, str]:
     return table.namespace.lower(), table.name.lower()
-
-
-def _mentions(text: str, name: str) -> bool:
-    spelt = name.replace("`", "``")
-    return spelt in text and bool(re.search(rf"(?<!\w){re.escape(spelt)}(?!\w)", text))

@@ -8,6 +8,7 @@ from sync_project.model.types import DataType, Kind
 INTEGER_BYTES = {"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8}
 TEXT_TYPES = ("tinytext", "text", "mediumtext", "longtext")
 BLOB_TYPES = ("tinyblob", "blob", "mediumblob", "longblob")
+MERGE_ENGINE = "mrg_myisam"
 CHARACTER_TYPES = frozenset({"char", "varchar", "enum", "set", *TEXT_TYPES})
 
 _INTEGERS = {  # signed, unsigned
@@ -45,7 +46,8 @@ class ColumnDefinition:
     A label is None where the server will not say what it is. `default` is the default as the text that
     SELECT would print (bytes as Latin-1, TIMESTAMP in UTC), and means something only if `default_known`.
     Numbers in it are never zero-filled. `expression` holds the tokens of a generated column's expression,
-    with columns in backticks and lower case.
+    with columns in backticks and lower case. A generated column that is not `stored` is VIRTUAL.
+    `binary_labels` marks an ENUM or SET whose values are bytes, which `labels` holds as Latin-1.
     """
 
     name: str
@@ -64,12 +66,14 @@ class ColumnDefinition:
     zerofill: bool = False
     auto_increment: bool = False
     expression: tuple[str, ...] = ()
+    stored: bool = False
+    binary_labels: bool = False
 
     @property
     def data_type(self) -> DataType:
         if self.type in _INTEGERS:
             return _INTEGERS[self.type][self.unsigned]
-        kind = _KINDS[self.type]
+        kind = Kind.BINARY if self.binary_labels else _KINDS[self.type]
         if kind is Kind.BITS and self.length == 1:
             return DataType(Kind.BOOLEAN)
         if kind in (Kind.VARCHAR, Kind.BITS):

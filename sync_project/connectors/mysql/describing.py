@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sync_project.connectors.mysql.ddl import parse_create_table
 from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
+from sync_project.connectors.mysql.merge_tables import overlapping_tables
 from sync_project.connectors.mysql.native import Ancestor, NativeSchema, acting_keys
 from sync_project.connectors.mysql.options import OWN_PREFIX
 from sync_project.connectors.mysql.server import Server
@@ -55,7 +56,9 @@ def describe(server: Server, table: TableName) -> NativeSchema | None:
             ) from None
         waiting += [key.parent for key in acting_keys(found)] if found else []
     lineage = tuple(Ancestor(name, ancestors[name]) for name in sorted(ancestors))
-    return NativeSchema(replace(definition, columns=columns), lineage)
+    return NativeSchema(
+        replace(definition, columns=columns), lineage, overlapping_tables(server, table, definition)
+    )
 
 
 def _definition(server: Server, table: TableName) -> TableDefinition | None:
@@ -81,7 +84,8 @@ def _with_labels_in_use(server: Server, table: TableName, column: ColumnDefiniti
     )
     with closing(server.connect()) as session:  # this reads the whole table
         rows = session.rows(query)
-    for number, text in rows:
+    for number, value in rows:
+        text = value.decode("latin-1") if isinstance(value, bytes) else value
         if number and column.type == "enum":
             labels[number - 1] = text
         elif number:

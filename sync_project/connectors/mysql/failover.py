@@ -124,6 +124,8 @@ def _written(server: Server, transaction: Transaction) -> set[TableName]:
             tables.add(events.mapped_table(event))
         elif event[4] in (events.QUERY, events.COMPRESSED_QUERY):
             statement, _ = read_statement(server, event)
+            if isinstance(statement, ddl.Optimize):
+                continue
             vague = isinstance(statement, ddl.Write | ddl.Unknown | ddl.DropDatabase)
             tables.update([_ANY_TABLE] if vague else named_tables(statement))
     return {table for table in tables if table.namespace not in SYSTEM_DATABASES}

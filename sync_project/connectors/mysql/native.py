@@ -20,8 +20,11 @@ class Ancestor:
 
 @dataclass(frozen=True)
 class NativeSchema:
+    """`overlapping` are the tables that share rows with ours, as a MERGE table and its members do."""
+
     definition: TableDefinition
     ancestors: tuple[Ancestor, ...] = ()
+    overlapping: tuple[TableName, ...] = ()
 
     def respelt(self, names: Collection[str]) -> "NativeSchema":
         """MySQL takes column names in any letter case."""

@@ -71,7 +71,9 @@ class MySqlReader:
         native = native_of(schema)
         try:
             position = pinned_snapshot(
-                self._server, self._session, [table, *(a.table for a in native.ancestors)]
+                self._server,
+                self._session,
+                [table, *native.overlapping, *(a.table for a in native.ancestors)],
             )
         except NoQuietMomentError:
             raise TableError(

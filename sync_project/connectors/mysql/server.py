@@ -32,6 +32,7 @@ class Server:
         self.version = major * 10000 + minor * 100 + patch
         self.id = self.variables.get("server_uuid") or self.variables["server_id"]
         self.charsets = Charsets(self.rows)
+        self.positions_taken = 0
         self.streamed_file: tuple[str, int] | None = None
 
     @cached_property

@@ -23,7 +23,8 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4, "TCP_USE
 _SETTINGS = """SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', sql_quote_show_create = 1,
     sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_auto_is_null = 0, lock_wait_timeout = 20,
     net_write_timeout = 3600, wait_timeout = 86400
-    /*M! , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */"""
+    /*M! , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */
+    /*!80030 , show_gipk_in_create_table_and_information_schema = 1 */"""
 _REFUSED_LOGINS = {1044, 1045, 1130, 1251, 1698, 1820, 1862, 2026, 2059, 2061, 3118, 3159, 4151}
 _OUTAGES = {1040, 1053, 1152, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226, 1317, 1412, 1927, 3024, 4031}
 DISK_FULL = re.compile(

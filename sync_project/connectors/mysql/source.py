@@ -14,7 +14,7 @@ from sync_project.connectors.mysql.reader import MySqlReader, Pace
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.session import Address, RefusedError, about, table_sql
 from sync_project.model.changes import Position
-from sync_project.model.errors import HistoryLostError, UnavailableError, UnreadableLogError
+from sync_project.model.errors import HistoryLostError, UnavailableError, UnreadableLogError, blaming_table
 from sync_project.model.health import Backlog
 from sync_project.model.plan import Listing, Startup, StartupMode
 from sync_project.model.schema import SourceSchema, TableName
@@ -47,12 +47,13 @@ class MySqlSource:
         return describing.listing(self._server)
 
     def describe(self, table: TableName) -> SourceSchema | None:
-        native = describing.describe(self._server, table)
-        if native is None:
-            return None
-        for name in (table, *(ancestor.table for ancestor in native.ancestors)):
-            self.verify_logged(name)
-        return native.to_source_schema()
+        with blaming_table():
+            native = describing.describe(self._server, table)
+            if native is None:
+                return None
+            for name in (table, *native.overlapping, *(ancestor.table for ancestor in native.ancestors)):
+                self.verify_logged(name)
+            return native.to_source_schema()
 
     def respelt(self, schema: SourceSchema, names: Collection[str]) -> SourceSchema:
         return native_of(schema).respelt(names).to_source_schema()

@@ -94,3 +94,36 @@ def test_a_copy_is_right_while_actions_run_through_its_tables(mariadb_sync):
         sync.once()
 
     sync.settle()
+
+
+# The types of the parent's and the child's column, their values, the parent's change, and the child's rows after.
+STORED_UNLIKE_SHOWN = {
+    "padded": ("CHAR(4)", "VARCHAR(6)", ["'ab'"], ["'ab'"], "SET k = 'x'", [(1, "x   ")]),
+    "trimmed": ("VARCHAR(6)", "CHAR(4)", ["'ab'"], ["'ab'"], "SET k = 'x '", [(1, "x")]),
+    "numbered": ("ENUM('a','b')", "ENUM('b','a')", ["'a'", "'b'"], ["'a'", "'b'"], "k = 'a'", [(1, "a")]),
+    "zero": ("DATE", "DATE", ["'0000-00-00'"], ["'0000-00-00'", "NULL"], "TRUE", [(2, None)]),
+    "nul": ("VARCHAR(4)", "VARCHAR(4)", ["'a\\0b'", "'c'"], ["'a\\0b'", "'c'"], "id = 1", [(2, "c")]),
+    "ignored": ("VARCHAR(4)", "VARCHAR(4)", ["'ab'", "'c'"], ["'a\\0b'", "'c'"], "id = 1", [(2, "c")]),
+    "filled": ("CHAR(2)", "VARCHAR(6)", ["'ab'"], ["'ab'"], "SET k = 'xy'", [(1, "xy")]),
+}
+
+
+def test_keys_cascade_as_innodb_stores_them(sync, source):
+    for name, (parent, child, parents, children, _, _) in STORED_UNLIKE_SHOWN.items():
+        source.execute(
+            f"""CREATE TABLE {name}_p (id INT PRIMARY KEY, k {parent} UNIQUE) COLLATE utf8mb4_unicode_ci;
+                CREATE TABLE {name} (id INT PRIMARY KEY, k {child},
+                  FOREIGN KEY (k) REFERENCES {name}_p (k) {BOTH}) COLLATE utf8mb4_unicode_ci"""
+        )
+        for table, values in ((f"{name}_p", parents), (name, children)):
+            listed = ", ".join(f"({id}, {value})" for id, value in enumerate(values, 1))
+            source.execute(f"SET sql_mode = ''; INSERT INTO {table} VALUES {listed}")
+    sync.once()
+    for name, (*_, change, _) in STORED_UNLIKE_SHOWN.items():
+        source.execute(
+            f"UPDATE {name}_p {change}" if "SET" in change else f"DELETE FROM {name}_p WHERE {change}"
+        )
+
+    assert "filled" not in sync.once()
+    for name, (*_, expected) in STORED_UNLIKE_SHOWN.items():
+        assert sync.target.execute(f"SELECT * FROM {name}") == expected, name

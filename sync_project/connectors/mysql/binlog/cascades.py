@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.connectors.mysql.binlog.images import independent_runs
+from sync_project.connectors.mysql.binlog.key_values import NUL_STAND_IN, carries_over, may_be_altered_dates
 from sync_project.connectors.mysql.binlog.tracker import Tracker
 from sync_project.connectors.mysql.definition import ColumnDefinition, ForeignKey, TableDefinition
 from sync_project.connectors.mysql.native import acting_keys
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.session import quoted
 from sync_project.model.changes import CopyAgain, Edit, Step
+from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, as_type
 from sync_project.model.schema import TableName
 
@@ -64,14 +66,27 @@ class Cascades:
         reason = f"a change to {table} cascaded through foreign keys in a way that cannot be replayed"
         return [CopyAgain(unit, reason, _REMEDY) for unit in self.reached(table, changed)]
 
-    def steps(self, table: TableName, old: pa.Table, new: pa.Table | None) -> list[Step]:
-        """`old` and `new` may lack columns: those of `old` are unknown, those of `new` unchanged."""
+    def steps(
+        self, table: TableName, old: pa.Table, new: pa.Table | None, *, dates_altered: bool = True
+    ) -> list[Step]:
+        """`old` and `new` may lack columns: those of `old` are unknown, those of `new` unchanged.
+
+        With `dates_altered`, a NULL in them may stand for a zero date or an impossible one.
+        """
         steps: list[Step] = []
         for child in self._acting(table, None if new is None else new.column_names):
             names = {name.lower(): name for name in old.column_names}
             if any(name.lower() not in names for name in child.key.parent_columns):
                 return self.unknown(table, None if new is None else new.column_names)
             referenced = [names[name.lower()] for name in child.key.parent_columns]
+            parents = self._columns(table, referenced)
+            if dates_altered and any(
+                may_be_altered_dates(parent, rows.column(parent.name))
+                for parent in parents
+                for rows in (old, new)
+                if rows is not None and parent.name in rows.column_names
+            ):
+                return self.unknown(table, None if new is None else new.column_names)
             steps += self._child_steps(child, referenced, old, new)
         return steps
 
@@ -79,6 +94,10 @@ class Cascades:
         definition = self.definitions[table]
         names = {name.lower() for child in self._children.get(table, ()) for name in child.key.parent_columns}
         return tuple(c.name for c in definition.columns if c.name.lower() in names) if definition else ()
+
+    def _columns(self, table: TableName, names: Iterable[str]) -> list[ColumnDefinition]:
+        definition = self.definitions[table]
+        return [column for name in names if definition and (column := definition.find(name))]
 
     def _acting(self, table: TableName, changed: Collection[str] | None) -> list[_Child]:
         children = self._children.get(table, [])
@@ -90,7 +109,7 @@ class Cascades:
     def _child_steps(
         self, child: _Child, referenced: list[str], old: pa.Table, new: pa.Table | None
     ) -> list[Step]:
-        columns = [column for name in child.key.columns if (column := child.definition.find(name))]
+        columns = self._columns(child.table, child.key.columns)
         affected = reduce(pc.and_, (pc.is_valid(old.column(name)) for name in referenced))
         if new is not None:
             after = [(new if name in new.column_names else old).column(name) for name in referenced]
@@ -114,11 +133,11 @@ class Cascades:
             or (effect and _computes_from(child.definition, effect))
         ):
             return lost
-        try:
-            match = _as_child(columns, [old.column(name) for name in referenced]).filter(affected)
-            follows = new is not None and child.key.on_update == "cascade"
-            assign = _as_child(columns, after).filter(affected) if follows else None
-        except pa.ArrowException:
+        pairs = list(zip(self._columns(child.key.parent, referenced), columns, strict=True))
+        follows = new is not None and child.key.on_update == "cascade"
+        match = _as_child(pairs, [old.column(name).filter(affected) for name in referenced], assigned=False)
+        assign = _as_child(pairs, [a.filter(affected) for a in after], assigned=True) if follows else None
+        if match is None or (follows and assign is None):
             return lost
         if effect and assign is None:
             assign = pa.table({field.name: pa.nulls(len(match), field.type) for field in match.schema})
@@ -140,6 +159,10 @@ class Cascades:
 
     def _respelt(self, columns: list[ColumnDefinition], edit: Edit, spellings: pa.Table) -> Edit:
         wanted = {weights: index for index, weights in enumerate(self._weights(columns, edit.match))}
+        if not wanted.keys().isdisjoint(self._weights(columns, _with_nuls(spellings))):
+            raise TableError(
+                "a foreign key action may have reached text with a NUL, which its collation ignores"
+            )
         pairs = [(n, wanted[w]) for n, w in enumerate(self._weights(columns, spellings)) if w in wanted]
         found, origins = (pa.array([pair[side] for pair in pairs], pa.int64()) for side in (0, 1))
         assign = None if edit.assign is None else edit.assign.take(origins)
@@ -190,5 +213,26 @@ def _computes_from(definition: TableDefinition, names: Collection[str]) -> bool:
     return any(not tokens.isdisjoint(column.expression) for column in definition.columns)
 
 
-def _as_child(columns: list[ColumnDefinition], values: list[pa.ChunkedArray]) -> pa.Table:
-    return pa.table({c.name: as_type(v, c.data_type) for c, v in zip(columns, values, strict=True)})
+def _as_child(
+    pairs: list[tuple[ColumnDefinition, ColumnDefinition]], values: list[pa.ChunkedArray], *, assigned: bool
+) -> pa.Table | None:
+    """The values of the parent's columns under the child's, or None if they may be others there."""
+    columns = {}
+    for (parent, child), column in zip(pairs, values, strict=True):
+        if not carries_over(parent, child, column, assigned=assigned):
+            return None
+        try:
+            columns[child.name] = as_type(column, child.data_type)
+        except pa.ArrowException:
+            return None
+    return pa.table(columns)
+
+
+def _with_nuls(spellings: pa.Table) -> pa.Table:
+    """The rows in which the target may have replaced a NUL, as the source would then hold them."""
+    texts = [field.name for field in spellings.schema if field.type == pa.large_string()]
+    altered = spellings.filter(
+        reduce(pc.or_, (pc.match_substring(spellings[n], NUL_STAND_IN) for n in texts))
+    )
+    restored = {name: pc.replace_substring(altered[name], NUL_STAND_IN, "\0") for name in texts}
+    return pa.table({name: restored.get(name, altered[name]) for name in altered.column_names})

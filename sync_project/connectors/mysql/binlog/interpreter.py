@@ -11,25 +11,31 @@ from sync_project.connectors.mysql.binlog.images import FULL_IMAGES, split_updat
 from sync_project.connectors.mysql.binlog.stamps import event_time, stamped_steps
 from sync_project.connectors.mysql.binlog.tracker import Tracker, decoder_for, layout_of
 from sync_project.connectors.mysql.binlog.transactions import STATEMENT_FORMAT, Transaction
+from sync_project.connectors.mysql.binlog.virtual_values import with_selected_values
 from sync_project.connectors.mysql.decoding import ROWS_EVENT_TYPES, DecodeError, RowDecoder
 from sync_project.connectors.mysql.server import Server
 from sync_project.model.changes import CopyAgain, Dropped, SchemaChanged, Step, at_time
-from sync_project.model.errors import TableError
+from sync_project.model.errors import TableError, blaming_table
 from sync_project.model.schema import TableName
 
 _TABLE_ID = slice(events.BODY, events.BODY + 6)
 _AMBIGUOUS = (ddl.Truncate, ddl.AlterTable, ddl.RenameTables)  # these do not say TEMPORARY
 _ROW_FORMAT = "Have every connection to the source use binlog_format=ROW."
+_WITHOUT_MERGE = "Sync the members of the MERGE table, and write to them directly."
 
 
 class _Audience:
     """Who cares about the rows that follow one table map."""
 
-    def __init__(self, table_map: bytes, trackers: list[Tracker], cascades: Cascades) -> None:
+    def __init__(
+        self, table_map: bytes, trackers: list[Tracker], overlapping: list[Tracker], cascades: Cascades
+    ) -> None:
         self.table_map = table_map
         self.table = table = events.mapped_table(table_map)
         self.layout = layout_of(table_map)
-        self.trackers = trackers
+        # BLACKHOLE logs rows and keeps none.
+        self.trackers = [tracker for tracker in trackers if tracker.definition.engine != "blackhole"]
+        self.overlapping = overlapping
         self.deletes_cascade = bool(cascades.reached(table, None))
         self.referenced = cascades.referenced(table) if table in cascades.definitions else ()
         undefined = table in cascades.definitions and cascades.definitions[table] is None
@@ -96,11 +102,20 @@ class Interpreter:
 
     def _audience(self, table_map: bytes) -> _Audience:
         graph = self._graph()
-        audience = _Audience(table_map, self._by_table.get(events.mapped_table(table_map), []), graph)
+        table = events.mapped_table(table_map)
+        overlapping = [tracker for tracker in self._trackers.values() if table in tracker.overlapping]
+        audience = _Audience(table_map, self._by_table.get(table, []), overlapping, graph)
         self._audiences[audience.layout] = audience
         return audience
 
     def _rows(self, audience: _Audience, event: bytes, undone: bool) -> None:
+        if audience.overlapping:
+            reason = (
+                f"a write to {audience.table}, which shares rows with it through MERGE, may have changed it"
+            )
+            self._emit(
+                [CopyAgain(t.unit, reason, _WITHOUT_MERGE) for t in audience.overlapping if not t.stopped]
+            )
         for tracker in audience.trackers:
             if tracker.layout != audience.layout and not tracker.stopped:
                 self._prepare(tracker, audience)
@@ -123,13 +138,16 @@ class Interpreter:
     def _prepare(self, tracker: Tracker, audience: _Audience) -> None:
         self._decode([tracker])
         try:
-            tracker.decoder = decoder_for(self._server, tracker.definition, audience.table_map)
+            with blaming_table():
+                tracker.decoder = decoder_for(self._server, tracker.definition, audience.table_map)
             tracker.layout = audience.layout
         except DecodeError as error:
             remedy = "Do not change the table with sql_log_bin=0."
             self._emit(
                 [CopyAgain(tracker.unit, f"its rows in the binlog have another shape ({error})", remedy)]
             )
+        except TableError as error:
+            self._emit([CopyAgain(tracker.unit, error.cause, error.remedy)])
 
     def _cascade(self, audience: _Audience, event: bytes, deletes: bool) -> None:
         graph, table = self._graph(), audience.table
@@ -141,16 +159,22 @@ class Interpreter:
             )
             return
         try:
-            audience.parent_decoder = audience.parent_decoder or decoder_for(
-                self._server, definition, audience.table_map
-            )
-            (images,) = audience.parent_decoder.decode([event])
-            before, after = (
-                [name for name in audience.referenced if present is None or name in present]
-                for present in (images.before_columns, images.after_columns)
-            )
-            old, new = split_update(images)
-            steps = graph.steps(table, old.table.select(before), None if deletes else new.table.select(after))
+            with blaming_table():
+                audience.parent_decoder = audience.parent_decoder or decoder_for(
+                    self._server, definition, audience.table_map
+                )
+                (images,) = audience.parent_decoder.decode([event])
+                before, after = (
+                    [name for name in audience.referenced if present is None or name in present]
+                    for present in (images.before_columns, images.after_columns)
+                )
+                old, new = split_update(images)
+                steps = graph.steps(
+                    table,
+                    old.table.select(before),
+                    None if deletes else new.table.select(after),
+                    dates_altered=bool(images.rows.zero_dates or images.rows.originals),
+                )
         except (DecodeError, TableError):
             steps = graph.unknown(table, changed)
         if steps:
@@ -170,9 +194,16 @@ class Interpreter:
             reason = "a statement named it, or a temporary table of the same name"
             statement = ddl.Rewrite(tuple(statements.named_tables(statement)), reason)
         named = {table for table in self._graph().definitions if statements.concerns(statement, table)}
-        for tracker in [t for t in self._trackers.values() if not named.isdisjoint(t.definitions)]:
+        for tracker in list(self._trackers.values()):
+            if named.isdisjoint(tracker.definitions) and not statements.concerns_merge(statement, tracker):
+                continue
             self._decode([tracker])
-            if not tracker.stopped and (step := statements.follow(tracker, statement, dialect)):
+            try:
+                with blaming_table():
+                    step = None if tracker.stopped else statements.follow(tracker, statement, dialect)
+            except TableError as error:
+                step = CopyAgain(tracker.unit, error.cause, error.remedy)
+            if step:
                 self._emit([step])
                 self.saw_ddl = True
 
@@ -188,8 +219,10 @@ class Interpreter:
             if not pending or tracker.stopped or tracker.decoder is None:
                 continue
             try:
-                decode = partial(_decoded, tracker, tracker.decoder)
-                steps = stamped_steps(pending, decode) if tracker.stamped else decode(pending)
+                with blaming_table():
+                    decode = partial(_decoded, tracker, tracker.decoder)
+                    steps = stamped_steps(pending, decode) if tracker.stamped else decode(pending)
+                    steps = with_selected_values(self._server, tracker, steps)
             except DecodeError as error:
                 steps = [CopyAgain(tracker.unit, f"its rows in the binlog cannot be read ({error})")]
             except TableError as error:

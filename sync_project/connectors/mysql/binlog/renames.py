@@ -11,6 +11,8 @@ from sync_project.connectors.mysql.position import LogPoint
 from sync_project.connectors.mysql.server import Server
 from sync_project.model.schema import TableName
 
+_KEEP_COLUMNS = (ddl.Truncate, ddl.Rewrite, ddl.Optimize)
+
 
 def renames_between(
     server: Server, table: TableName, names: Collection[str], start: LogPoint, end: LogPoint
@@ -23,7 +25,7 @@ def renames_between(
             current = {
                 first: new for first, name in current.items() if (new := fates.get(name.lower(), name))
             }
-        elif statements.concerns(statement, table) and not isinstance(statement, ddl.Truncate | ddl.Rewrite):
+        elif statements.concerns(statement, table) and not isinstance(statement, _KEEP_COLUMNS):
             return {}
     return {first: name for first, name in current.items() if name != first}
 

@@ -5,8 +5,11 @@ from dataclasses import replace
 from sync_project.connectors.mysql import ddl
 from sync_project.connectors.mysql.binlog import events
 from sync_project.connectors.mysql.binlog.tracker import Tracker
+from sync_project.connectors.mysql.binlog.transactions import STATEMENT_FORMAT
+from sync_project.connectors.mysql.binlog.writes import is_confined
 from sync_project.connectors.mysql.decoding import DecodeError, literal_rows
-from sync_project.connectors.mysql.definition import TableDefinition
+from sync_project.connectors.mysql.definition import MERGE_ENGINE, TableDefinition
+from sync_project.connectors.mysql.generated import recomputed_columns
 from sync_project.connectors.mysql.native import acting_keys
 from sync_project.connectors.mysql.server import Server
 from sync_project.model.changes import CopyAgain, Dropped, Emptied, SchemaChanged, Step
@@ -36,6 +39,8 @@ def read_statement(server: Server, event: bytes) -> tuple[ddl.Statement, ddl.Dia
     else:
         text = server.charsets.decode(query.text, client)
     statement = ddl.parse_statement(text, query.database, dialect)
+    if isinstance(statement, ddl.Write) and is_confined(server, statement):
+        return ddl.Rewrite(statement.written, STATEMENT_FORMAT), dialect
     if query.failed and (tables := named_tables(statement)):
         return ddl.Rewrite(tuple(tables), "a statement failed part of the way"), dialect
     return statement, dialect
@@ -45,7 +50,7 @@ def named_tables(statement: ddl.Statement) -> list[TableName]:
     match statement:
         case ddl.CreateTable() | ddl.Truncate():
             return [statement.table]
-        case ddl.DropTables() | ddl.Rewrite():
+        case ddl.DropTables() | ddl.Rewrite() | ddl.Optimize():
             return list(statement.tables)
         case ddl.RenameTables():
             return [name for pair in statement.pairs for name in pair]
@@ -57,21 +62,40 @@ def named_tables(statement: ddl.Statement) -> list[TableName]:
 def may_change_listing(statement: ddl.Statement) -> bool:
     if isinstance(statement, ddl.AlterTable):
         return len(named_tables(statement)) > 1
-    return not isinstance(statement, ddl.Truncate | ddl.Harmless)
+    return not isinstance(statement, ddl.Truncate | ddl.Harmless | ddl.Optimize)
 
 
 def concerns(statement: ddl.Statement, table: TableName) -> bool:
     if isinstance(statement, ddl.DropDatabase):
         return table.namespace == statement.name
     if isinstance(statement, ddl.Unknown):
-        return table.name.lower() in statement.words
+        names = (TableName(database, table.name.lower()) for database in ("", table.namespace.lower()))
+        return not statement.names.isdisjoint(names)
     return table in named_tables(statement)
+
+
+def concerns_merge(statement: ddl.Statement, tracker: Tracker) -> bool:
+    """Whether it makes a MERGE table over the tracker's rows, or changes a table that shares them."""
+    if isinstance(statement, ddl.CreateTable | ddl.AlterTable):
+        if not {tracker.table, *tracker.overlapping}.isdisjoint(statement.members):
+            return True
+    if isinstance(statement, ddl.CreateTable):
+        is_merge = tracker.definition.engine == MERGE_ENGINE
+        if statement.like in tracker.overlapping or (is_merge and statement.like == tracker.table):
+            return True
+        if statement.if_not_exists:
+            return False
+    return not isinstance(statement, ddl.Optimize) and any(
+        concerns(statement, t) for t in tracker.overlapping
+    )
 
 
 def follow(tracker: Tracker, statement: ddl.Statement, dialect: ddl.Dialect) -> Step | None:
     """Brings the tracker's definitions up to date, unless the step is one that ends its stream."""
     if concerns(statement, tracker.table):
         return _follow_own(tracker, statement, dialect)
+    if concerns_merge(statement, tracker):
+        return CopyAgain(tracker.unit, "a statement changed a table that shares its rows through MERGE")
     for table, definition in tracker.definitions.items():
         if not concerns(statement, table) or _leaves_alone(statement, definition):
             continue
@@ -88,6 +112,8 @@ def follow(tracker: Tracker, statement: ddl.Statement, dialect: ddl.Dialect) -> 
 
 
 def _leaves_alone(statement: ddl.Statement, definition: TableDefinition | None) -> bool:
+    if isinstance(statement, ddl.Optimize):
+        return True
     return isinstance(statement, ddl.CreateTable) and statement.if_not_exists and definition is not None
 
 
@@ -100,6 +126,9 @@ def _follow_own(tracker: Tracker, statement: ddl.Statement, dialect: ddl.Dialect
             return Dropped(unit)
         case ddl.CreateTable(if_not_exists=True):
             return None
+        case ddl.Optimize():
+            reason = "OPTIMIZE TABLE may have computed a generated column again"
+            return CopyAgain(unit, reason) if recomputed_columns(tracker.definition) else None
         case ddl.RenameTables():
             last = next(pair for pair in reversed(statement.pairs) if table in pair)
             return (

@@ -32,16 +32,15 @@ class BinlogStream:
     def __init__(self, server: Server, cursors: Sequence[Cursor], *, follow: bool = True) -> None:
         self._server, self._follow = server, follow
         self._groups: dict[BinlogPosition, list[Tracker]] = {}
-        for tracker in map(Tracker, cursors):
+        for tracker in (Tracker(server, cursor) for cursor in cursors):
             self._groups.setdefault(tracker.position, []).append(tracker)
         self._start = start = min(self._groups, key=lambda position: position.point.order)
         self._ahead = set(self._groups)  # positions that the reader has yet to pass
         self._served: set[BinlogPosition] = set()
         self._gtid_set = None if start.gtid_set is None else GtidSet(start.gtids or "")
         self._domains = GtidDomains(start.gtids) if start.mariadb and start.gtids is not None else None
-        watched = {
-            table for group in self._groups.values() for tracker in group for table in tracker.definitions
-        }
+        trackers = [tracker for group in self._groups.values() for tracker in group]
+        watched = {table for tracker in trackers for table in (*tracker.definitions, *tracker.overlapping)}
         self._assembler = Assembler(watched.__contains__, lambda event: read_statement(server, event)[0])
         self._interpreter = Interpreter(server)
         self._dump: Dump | None = None

@@ -3,6 +3,7 @@
 from sync_project.connectors.mysql.binlog import events
 from sync_project.connectors.mysql.decoding import RowDecoder
 from sync_project.connectors.mysql.definition import TableDefinition
+from sync_project.connectors.mysql.merge_tables import overlapping_tables
 from sync_project.connectors.mysql.native import Ancestor, NativeSchema, native_of
 from sync_project.connectors.mysql.position import BinlogPosition
 from sync_project.connectors.mysql.server import Server
@@ -13,7 +14,7 @@ from sync_project.model.source import Cursor
 class Tracker:
     """`definitions` has the unit's own table and every table whose changes can cascade down to it."""
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, server: Server, cursor: Cursor) -> None:
         assert isinstance(cursor.position, BinlogPosition)
         native = native_of(cursor.schema)
         self.unit = cursor.unit
@@ -24,6 +25,8 @@ class Tracker:
             cursor.table: native.definition,
             **{ancestor.table: ancestor.definition for ancestor in native.ancestors},
         }
+        # A schema that an earlier release stored lists none.
+        self.overlapping = native.overlapping or overlapping_tables(server, self.table, native.definition)
         self.pending: list[bytes] = []
         self.decoder: RowDecoder | None = None
         self.layout = b""  # the table map that the decoder was made for
@@ -38,7 +41,7 @@ class Tracker:
     @property
     def schema(self) -> SourceSchema:
         ancestors = (Ancestor(*pair) for pair in sorted(self.definitions.items()) if pair[0] != self.table)
-        return NativeSchema(self.definition, tuple(ancestors)).to_source_schema()
+        return NativeSchema(self.definition, tuple(ancestors), self.overlapping).to_source_schema()
 
 
 def layout_of(table_map: bytes) -> bytes:

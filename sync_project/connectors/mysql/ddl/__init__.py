@@ -1,6 +1,6 @@
 """Reads the SQL of MySQL and MariaDB, without I/O. What is not understood exactly is reported as such."""
 
-from sync_project.connectors.mysql.ddl.create_table import parse_create_table
+from sync_project.connectors.mysql.ddl.create_table import parse_create_table, parse_members
 from sync_project.connectors.mysql.ddl.dialect import Dialect
 from sync_project.connectors.mysql.ddl.errors import NotReplayableError
 from sync_project.connectors.mysql.ddl.replay import Altered, apply_alter
@@ -11,6 +11,7 @@ from sync_project.connectors.mysql.ddl.statements import (
     DropDatabase,
     DropTables,
     Harmless,
+    Optimize,
     RenameTables,
     Rewrite,
     Rollback,
@@ -32,6 +33,7 @@ __all__ = [
     "DropTables",
     "Harmless",
     "NotReplayableError",
+    "Optimize",
     "RenameTables",
     "Rewrite",
     "Rollback",
@@ -44,5 +46,6 @@ __all__ = [
     "Xa",
     "apply_alter",
     "parse_create_table",
+    "parse_members",
     "parse_statement",
 ]

@@ -52,6 +52,7 @@ class ColumnSpec:
     default: Literal | None = None
     auto_increment: bool = False
     expression: list[Token] | None = None
+    stored: bool = False
     comment: str = ""
     keys: list[AddUnique | AddForeignKey] = field(default_factory=list)
 

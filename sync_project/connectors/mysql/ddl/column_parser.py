@@ -43,7 +43,7 @@ _TYPES = {name.upper(): name for name in TYPE_NAMES} | {
 _LONGEST_FIRST = sorted(_TYPES, key=len, reverse=True)
 _CHARSET_WORDS = {"ASCII": "latin1", "UNICODE": "ucs2", "BYTE": "binary"}
 _NO_EFFECT = (
-    *("SIGNED", "VISIBLE", "INVISIBLE", "VIRTUAL", "STORED", "PERSISTENT", "NOT SECONDARY", "ENFORCED"),
+    *("SIGNED", "VISIBLE", "INVISIBLE", "VIRTUAL", "NOT SECONDARY", "ENFORCED"),
     *("NOT ENFORCED", "COMPRESSED = ZLIB", "COMPRESSED"),
 )
 _NO_EFFECT_WITH_VALUE = (
@@ -149,6 +149,8 @@ def _value_attribute(cursor: Cursor, spec: ColumnSpec) -> bool:
         _make_serial(spec)
     elif cursor.accept("GENERATED ALWAYS AS", "AS"):
         spec.expression = cursor.group()
+    elif cursor.accept("STORED", "PERSISTENT"):
+        spec.stored = True
     elif cursor.accept("COMMENT"):
         spec.comment = stored_comment(cursor.string(), 1024)
     else:

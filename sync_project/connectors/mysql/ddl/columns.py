@@ -42,7 +42,8 @@ def printed_column(
         for label in spec.labels
     )
     default = spec.default or no_default(column, dialect)
-    return with_default(replace(column, labels=labels), default, dialect, printed=True)
+    column = replace(column, labels=labels, binary_labels=column.charset == "binary" and None in labels)
+    return with_default(column, default, dialect, printed=True)
 
 
 def _label_is_exact(label: str, charset: str) -> bool:
@@ -93,6 +94,7 @@ def _column(spec: ColumnSpec, table: Encoding, names: Collection[str], dialect: 
         nullable=spec.nullable is not False,
         generated=spec.expression is not None,
         expression=_expression(spec.expression or [], names),
+        stored=spec.stored,
         auto_increment=spec.auto_increment,
         comment=spec.comment,
     )

@@ -13,7 +13,7 @@ from sync_project.connectors.mysql.ddl.foreign_keys import in_order
 from sync_project.connectors.mysql.ddl.key_parser import at_key, parse_key
 from sync_project.connectors.mysql.ddl.option_parser import parse_option
 from sync_project.connectors.mysql.ddl.unique_indexes import choose_key, may_hash
-from sync_project.connectors.mysql.definition import TableDefinition
+from sync_project.connectors.mysql.definition import MERGE_ENGINE, TableDefinition
 from sync_project.model.errors import TableError
 from sync_project.model.schema import TableName
 
@@ -39,6 +39,19 @@ def parse_create_table(text: str, database: str, dialect: Dialect) -> TableDefin
         raise TableError(f"The definition of {subject} is not understood.", _LEAVE_OUT) from None
 
 
+def parse_members(text: str, database: str, dialect: Dialect) -> tuple[TableName, ...]:
+    """The tables that a CREATE TABLE or ALTER TABLE names in the UNION option of a MERGE table."""
+    cursor, members = Cursor(text, database, dialect), []
+    while not cursor.at_end():
+        if not cursor.accept("UNION = (", "UNION ("):
+            cursor.skip()
+            continue
+        while not cursor.accept(")"):
+            members.append(cursor.table())
+            cursor.accept(",")
+    return tuple(members)
+
+
 def _definition(cursor: Cursor, table: TableName) -> TableDefinition:
     specs: list[ColumnSpec] = []
     keys: list[AddUnique | AddForeignKey] = []
@@ -62,7 +75,7 @@ def _definition(cursor: Cursor, table: TableName) -> TableDefinition:
     indexes = tuple(
         replace(key.index, hashed=key.index.hashed and may_hash(key.index, engine, dialect))
         for key in keys
-        if isinstance(key, AddUnique)
+        if isinstance(key, AddUnique) and engine != MERGE_ENGINE  # Its members may hold equal keys.
     )
     if any(name.lower() not in names for index in indexes for name in index.columns):
         raise NotUnderstoodError

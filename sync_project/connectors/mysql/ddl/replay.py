@@ -9,6 +9,7 @@ from sync_project.connectors.mysql.ddl.clauses import Clause, ConvertCharset, Pu
 from sync_project.connectors.mysql.ddl.columns import column_token
 from sync_project.connectors.mysql.ddl.dialect import (
     NO_ENGINE_SUBSTITUTION,
+    PAD_CHAR_TO_FULL_LENGTH,
     STRICT_ALL_TABLES,
     STRICT_TRANS_TABLES,
     Dialect,
@@ -20,6 +21,9 @@ from sync_project.connectors.mysql.ddl.statements import AlterTable
 from sync_project.connectors.mysql.ddl.unique_indexes import alter_unique_indexes
 from sync_project.connectors.mysql.ddl.widening import check_change, converted, shape
 from sync_project.connectors.mysql.definition import CHARACTER_TYPES, ColumnDefinition, TableDefinition
+from sync_project.connectors.mysql.generated import recomputed_columns
+
+_GENERATED_KEY = "my_row_id"
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,10 @@ def apply_alter(
         raise NotReplayableError(refusal.reason, refusal.removes_rows)
     alter = replace(alter, clauses=tuple(settle_constraint(clause, definition) for clause in alter.clauses))
     slots = arrange(definition, alter.clauses)
+    if values_matter and (recomputed := recomputed_columns(definition, dialect.has(PAD_CHAR_TO_FULL_LENGTH))):
+        raise NotReplayableError(f"generated column {recomputed[0]} may have been computed again")
+    if not dialect.mariadb and definition.columns[0].name == _GENERATED_KEY != slots[0].name:
+        raise NotReplayableError("MySQL may have kept its generated key in the first place")
     survivors = {slot.old.name.lower(): slot.name for slot in slots if slot.old}
     new = _with_options(definition, alter.clauses, dialect)
     new = replace(new, columns=_columns(definition, new, slots, alter.clauses, dialect, values_matter))

@@ -7,6 +7,7 @@ from typing import Literal
 
 from sync_project.connectors.mysql.ddl.alter_parser import parse_alter_table, parse_create_index
 from sync_project.connectors.mysql.ddl.clauses import DropIndex, Refusal
+from sync_project.connectors.mysql.ddl.create_table import parse_members
 from sync_project.connectors.mysql.ddl.cursor import Cursor
 from sync_project.connectors.mysql.ddl.dialect import ANSI_QUOTES, MSSQL, NO_BACKSLASH_ESCAPES, Dialect
 from sync_project.connectors.mysql.ddl.errors import NotUnderstoodError
@@ -16,6 +17,7 @@ from sync_project.connectors.mysql.ddl.statements import (
     DropDatabase,
     DropTables,
     Harmless,
+    Optimize,
     RenameTables,
     Rewrite,
     Rollback,
@@ -27,16 +29,18 @@ from sync_project.connectors.mysql.ddl.statements import (
     Write,
     Xa,
 )
-from sync_project.connectors.mysql.ddl.tokens import WORD, TokenKind, tokenize
+from sync_project.connectors.mysql.ddl.tokens import WORD, Token, TokenKind, tokenize
+from sync_project.connectors.mysql.ddl.write_parser import parse_write
 from sync_project.model.schema import TableName
 
+_NAMES = (TokenKind.WORD, TokenKind.NAME)
 _WRITES = (
     *("INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD DATA", "LOAD XML", "SELECT", "WITH", "VALUES", "("),
     *("DO", "CALL", "EXECUTE", "BINLOG", "BEGIN NOT ATOMIC"),
 )
 _HARMLESS = (
     *("GRANT", "REVOKE", "SET PASSWORD", "SET DEFAULT ROLE", "SET ROLE", "RENAME USER", "RELEASE SAVEPOINT"),
-    *("FLUSH", "OPTIMIZE", "INSTALL", "UNINSTALL", "CACHE INDEX", "LOAD INDEX"),
+    *("FLUSH", "INSTALL", "UNINSTALL", "CACHE INDEX", "LOAD INDEX"),
 )
 # What may follow CREATE, ALTER or DROP. Only views and stored programs start with the first three.
 _NOT_TABLES = (
@@ -44,6 +48,8 @@ _NOT_TABLES = (
     *("AGGREGATE", "PACKAGE", "LIBRARY", "USER", "ROLE", "SERVER", "INSTANCE", "SEQUENCE", "TABLESPACE"),
     *("UNDO TABLESPACE", "LOGFILE GROUP", "RESOURCE GROUP", "SPATIAL REFERENCE SYSTEM"),
 )
+# After these, `.t` is a table of the default database.
+_BEFORE_TABLE = ("TABLE", "TABLES", "TRUNCATE", "EXISTS", "ON", "TO", "AS", "RENAME")
 _XA_ACTIONS: dict[str, Literal["start", "end", "commit", "rollback"]] = {
     "START": "start",
     "BEGIN": "start",
@@ -62,26 +68,32 @@ def parse_statement(text: str, database: str, dialect: Dialect) -> Statement:
         own_mode = _skip_settings(cursor)
         quoting_known = not own_mode or not ('"' in text or "\\" in text)
         statement = _statement(cursor)
+        if isinstance(statement, CreateTable | AlterTable):
+            statement = replace(statement, members=parse_members(text, database, dialect))
     except NotUnderstoodError:
-        return _unknown(text, dialect, quoting_known)
-    if not quoting_known and not isinstance(statement, Harmless | Write):
-        return _unknown(text, dialect, quoting_known)
+        return _unknown(text, database, dialect, quoting_known)
+    if not quoting_known and not isinstance(statement, Harmless):
+        return Write() if isinstance(statement, Write) else _unknown(text, database, dialect, quoting_known)
     if own_mode and isinstance(statement, AlterTable):
         return replace(statement, clauses=(*statement.clauses, Refusal("an ALTER with its own sql_mode")))
     return statement
 
 
-def _unknown(text: str, dialect: Dialect, quoting_known: bool) -> Unknown:
+def _unknown(text: str, database: str, dialect: Dialect, quoting_known: bool) -> Unknown:
     all_quotings = (0, ANSI_QUOTES, NO_BACKSLASH_ESCAPES, ANSI_QUOTES | NO_BACKSLASH_ESCAPES)
     # In this mode MariaDB takes names in square brackets.
     words = set(re.findall(r"\[([^][]*)]", text.lower()) if dialect.has(MSSQL) else ())
+    names = set()
     for mode in (dialect.sql_mode,) if quoting_known else all_quotings:
+        first = second = Token(TokenKind.END, "")
         for token in tokenize(text, replace(dialect, sql_mode=mode)):
-            if token.kind in (TokenKind.WORD, TokenKind.NAME):
-                words.add(token.text.lower())
+            if token.kind in _NAMES:
+                qualified = second.key == "." and first.kind in _NAMES and first.key not in _BEFORE_TABLE
+                names.add(TableName((first.text if qualified else database).lower(), token.text.lower()))
             elif token.kind is TokenKind.BROKEN:
                 words.update(WORD.findall(token.text.lower()))
-    return Unknown(frozenset(words))
+            first, second = second, token
+    return Unknown(frozenset(names | {TableName("", word) for word in words}))
 
 
 def _skip_settings(cursor: Cursor) -> bool:
@@ -96,7 +108,7 @@ def _skip_settings(cursor: Cursor) -> bool:
 
 def _statement(cursor: Cursor) -> Statement:
     if cursor.at(*_WRITES):
-        return Write()
+        return parse_write(cursor)
     if cursor.at(*_HARMLESS) or cursor.peek().kind is TokenKind.END:
         return Harmless()
     return _RULES[cursor.expect(*_RULES)](cursor)
@@ -115,12 +127,13 @@ def _create(cursor: Cursor) -> Statement:
         return parse_create_index(cursor, replaces)
     if_not_exists = bool(cursor.accept("IF NOT EXISTS"))
     table = cursor.table()
+    like = cursor.table() if cursor.accept("LIKE", "( LIKE") else None
     while not cursor.at_end():
         key = cursor.take().key
         if key in ("SELECT", "TABLE") or (key == "VALUES" and not cursor.at("LESS", "IN")):
             return Write()
     cursor.expect_end()
-    return Harmless() if temporary else CreateTable(table, if_not_exists)
+    return Harmless() if temporary else CreateTable(table, if_not_exists, like)
 
 
 def _alter(cursor: Cursor) -> Statement:
@@ -190,6 +203,12 @@ def _repair(cursor: Cursor) -> Statement:
     return Rewrite(tables, "REPAIR TABLE")
 
 
+def _optimize(cursor: Cursor) -> Statement:
+    cursor.accept("NO_WRITE_TO_BINLOG", "LOCAL")
+    cursor.expect("TABLE", "TABLES")
+    return Optimize(_tables(cursor))
+
+
 def _analyze(cursor: Cursor) -> Statement:
     """MariaDB's ANALYZE UPDATE runs the update."""
     cursor.accept("NO_WRITE_TO_BINLOG", "LOCAL")
@@ -233,6 +252,7 @@ _RULES: dict[str, Callable[[Cursor], Statement]] = {
     "RENAME": _rename,
     "TRUNCATE": _truncate,
     "REPAIR": _repair,
+    "OPTIMIZE": _optimize,
     "ANALYZE": _analyze,
     "SAVEPOINT": _savepoint,
     "ROLLBACK": _rollback,

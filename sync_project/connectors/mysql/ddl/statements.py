@@ -1,6 +1,6 @@
 """What a logged statement does to tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from sync_project.connectors.mysql.ddl.clauses import Clause
@@ -38,10 +38,12 @@ class Xa:
 
 @dataclass(frozen=True)
 class CreateTable:
-    """Without `if_not_exists` it may have replaced a table."""
+    """Without `if_not_exists` it may have replaced a table. `members` is the UNION of a MERGE table."""
 
     table: TableName
     if_not_exists: bool = False
+    like: TableName | None = field(default=None, compare=False)
+    members: tuple[TableName, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,14 @@ class AlterTable:
     clauses: tuple[Clause, ...] = ()
     renamed_to: TableName | None = None
     also_touches: tuple[TableName, ...] = ()
+    members: tuple[TableName, ...] = ()
+
+
+@dataclass(frozen=True)
+class Optimize:
+    """The server may have copied these tables, and so computed their generated columns again."""
+
+    tables: tuple[TableName, ...]
 
 
 @dataclass(frozen=True)
@@ -89,14 +99,22 @@ class Rewrite:
 
 @dataclass(frozen=True)
 class Write:
-    """Logged as a statement. Through triggers and functions it may have changed any table."""
+    """Logged as a statement. Through triggers, views and stored functions it may have changed any table.
+
+    The fields are filled only if it writes to nothing but system tables, which have no triggers.
+    `calls` holds the bare words that come before a bracket: functions and keywords.
+    """
+
+    written: tuple[TableName, ...] = ()
+    read: tuple[TableName, ...] = ()
+    calls: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class Unknown:
-    """`words` holds, in lower case, all that could be a name in it."""
+    """`names` holds, in lower case, all that could be a table in it. An empty database stands for any."""
 
-    words: frozenset[str]
+    names: frozenset[TableName]
 
 
 Statement = (
@@ -111,6 +129,7 @@ Statement = (
     | RenameTables
     | Truncate
     | AlterTable
+    | Optimize
     | Rewrite
     | Write
     | Unknown

@@ -22,7 +22,8 @@ def may_hash(index: UniqueIndex, engine: str, dialect: Dialect) -> bool:
 
 def _candidates(indexes: Iterable[UniqueIndex], columns: Sequence[ColumnDefinition]) -> list[UniqueIndex]:
     required = {column.name.lower() for column in columns if not column.nullable}
-    found = [index for index in indexes if all(name.lower() in required for name in index.columns)]
+    # Adding a primary key makes its columns NOT NULL.
+    found = [i for i in indexes if i.name == "PRIMARY" or all(name.lower() in required for name in i.columns)]
     return sorted(found, key=lambda index: index.name != "PRIMARY")
 
 

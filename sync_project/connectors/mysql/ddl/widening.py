@@ -18,7 +18,8 @@ _BINARIES = ("binary", "varbinary", *BLOB_TYPES)
 def shape(column: ColumnDefinition) -> tuple[object, ...]:
     """All that decides how a column's values are stored and compared."""
     sign = (column.unsigned, column.zerofill)
-    return (column.type, column.length, column.scale, sign, column.charset, column.collation, column.labels)
+    labels = (column.labels, column.binary_labels)
+    return (column.type, column.length, column.scale, sign, column.charset, column.collation, labels)
 
 
 def check_change(old: ColumnDefinition, new: ColumnDefinition, strict: bool, dialect: Dialect) -> None:
@@ -47,7 +48,9 @@ def _keeps_values(old: ColumnDefinition, new: ColumnDefinition, dialect: Dialect
     if old.type in ("float", "double") and new.type in (old.type, "double"):
         return keeps_sign and not new.length
     if old.type in ("datetime", "timestamp", "time"):
-        return new.type == old.type and new.scale >= old.scale
+        # MySQL converts a TIMESTAMP by way of local time, where an hour may come twice. It then logs the zone.
+        has_one_offset = dialect.time_zone[:1] in ("", "+", "-") or dialect.time_zone.upper() == "UTC"
+        return new.type == old.type and new.scale >= old.scale and (has_one_offset or old.type != "timestamp")
     if old.type in ("enum", "set"):
         return new.type == old.type and _keeps_labels(old, new)
     if old.type == "char" and new.type != "char" and dialect.has(PAD_CHAR_TO_FULL_LENGTH):
@@ -62,7 +65,7 @@ def _largest(column: ColumnDefinition) -> int:
 
 
 def _keeps_labels(old: ColumnDefinition, new: ColumnDefinition) -> bool:
-    if None in old.labels or new.labels[: len(old.labels)] != old.labels:
+    if old.binary_labels or None in old.labels or new.labels[: len(old.labels)] != old.labels:
         return False
     # A rebuild finds each value by its text, and takes the first label that the collation calls equal.
     folded = {fold_label(str(label), new.collation) for label in old.labels}

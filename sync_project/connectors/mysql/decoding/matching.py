@@ -136,18 +136,23 @@ def _format(
             encoding, lookup = charsets.conversion(column.charset)
             return sent._replace(encoding=encoding, lookup=lookup)
         case Codec.ENUM | Codec.SET:
-            labels = list(column.labels)
-            if len(logged_labels) == len(labels):
-                for index, label in enumerate(labels):
-                    if label is None:
-                        labels[index] = charsets.decode(logged_labels[index], column.charset)
-            return sent._replace(labels=tuple(None if label is None else label.encode() for label in labels))
+            return sent._replace(labels=_labels(column, logged_labels, charsets))
         case Codec.IEEE_FLOAT if mariadb:
             return sent._replace(codec=Codec.MARIADB_FLOAT)
         case Codec.UUID | Codec.INET:
             return sent._replace(length=wire.length)
         case _:
             return sent._replace(json=wire.type is WireType.JSON)
+
+
+def _labels(column: ColumnDefinition, logged: list[bytes], charsets: Charsets) -> tuple[bytes | None, ...]:
+    encoding = "latin-1" if column.binary_labels else "utf-8"
+    labels = [None if label is None else label.encode(encoding) for label in column.labels]
+    if len(logged) == len(labels):
+        for index, raw in enumerate(logged):
+            if labels[index] is None:
+                labels[index] = raw if column.binary_labels else charsets.decode(raw, column.charset).encode()
+    return tuple(labels)
 
 
 def _describe_logged(wire: WireColumn) -> str:

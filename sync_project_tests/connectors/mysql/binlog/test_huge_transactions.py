@@ -8,7 +8,7 @@ from sync_project.connectors.mysql.position import BinlogPosition
 from sync_project.engine.run import run_sync
 from sync_project.model.reports import Goal, Observer
 from sync_project_tests.support.binlogs import only_on, purge_log
-from sync_project_tests.support.syncing import numbers
+from sync_project_tests.support.syncing import numbers, unlogged
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
@@ -29,13 +29,12 @@ def peak_megabytes_of_one_run(sync):
 @pytest.mark.parametrize("compressed", [False, True], ids=["plain", "compressed"])
 def test_five_million_rows_in_one_transaction_take_under_600_mb(sync, source, compressed, record_property):
     mariadb = source.server.flavor == "mariadb"
-    # An emulated server takes too long to store so many rows, and BLACKHOLE logs them all the same.
-    source.execute(
-        "CREATE TABLE t (id INT PRIMARY KEY, h BIGINT, v VARCHAR(99))"
-        + ("" if mariadb else " ENGINE=BLACKHOLE")
-    )
+    source.execute("CREATE TABLE t (id INT PRIMARY KEY, h BIGINT, v VARCHAR(99))")
     source.execute(f"CREATE TABLE seed (n INT PRIMARY KEY); INSERT INTO seed SELECT n FROM {numbers(2500)}")
     sync.once()
+    if not mariadb:
+        # An emulated server takes too long to store so many rows, and BLACKHOLE logs them all the same.
+        source.execute(unlogged("ALTER TABLE t ENGINE=BLACKHOLE"))
     if compressed:
         only_on(source, "mariadb", "8.0", "8.4", "9")
         source.execute(

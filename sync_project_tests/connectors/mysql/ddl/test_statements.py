@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,13 @@ from sync_project.model.schema import TableName
 from sync_project_tests.connectors.mysql.ddl.dialects import MARIADB, MYSQL
 
 T, U, OTHER = TableName("db", "t"), TableName("db", "u"), TableName("other", "u")
+BEAT = TableName("mysql", "beat")
+
+
+def unknown(names):
+    """A name without a dot is in the default database."""
+    return ddl.Unknown(frozenset(TableName(*f"db.{name}".split(".")[-2:]) for name in names.split(",")))
+
 
 HARMLESS = [
     "GRANT SELECT ON db.t TO a",
@@ -21,7 +29,6 @@ HARMLESS = [
     "ALTER EVENT e DISABLE",
     "FLUSH TABLES t",
     "ANALYZE TABLE t UPDATE HISTOGRAM ON a",
-    "OPTIMIZE TABLE t",
     "CREATE TEMPORARY TABLE t (a INT)",
     "DROP /*!40005 TEMPORARY */ TABLE IF EXISTS `t`",
     "CREATE DATABASE IF NOT EXISTS db",
@@ -42,6 +49,14 @@ WRITES = [
     "CREATE TABLE u TABLE t",
     "CREATE TABLE u AS VALUES ROW(1)",
     "CREATE TEMPORARY TABLE u SELECT f()",
+    "INSERT INTO mysql.beat VALUES (db.f())",
+    "INSERT INTO mysql.beat VALUES (db . f ())",
+    "INSERT INTO mysql.beat VALUES (`f`())",
+    "UPDATE mysql.beat b JOIN t USING (id) SET t.a = 1",
+    "UPDATE mysql.beat JOIN (SELECT 1 FROM u WHERE a) d ON (1), t SET t.a = 1",
+    "UPDATE mysql.beat, (t, u) SET t.a = 1",
+    "DELETE t FROM mysql.beat, t",
+    "DELETE FROM mysql.beat USING mysql.beat, t",
 ]
 OTHERS = {
     "SAVEPOINT `Sp 1`": ddl.Savepoint("sp 1"),
@@ -65,12 +80,17 @@ OTHERS = {
     "TRUNCATE 0x1g": ddl.Truncate(TableName("db", "0x1g")),
     "TRUNCATE ſelect": ddl.Truncate(TableName("db", "ſelect")),
     "REPAIR LOCAL TABLE t, u QUICK": ddl.Rewrite((T, U), "REPAIR TABLE"),
-    "FROBNICATE `My T`, Db.u 'text'": ddl.Unknown(frozenset({"frobnicate", "my t", "db", "u"})),
-    "TRUNCATE u; DROP TABLE t": ddl.Unknown(frozenset({"truncate", "u", "drop", "table", "t"})),
-    "DROP TABLE u, 'a t": ddl.Unknown(frozenset({"drop", "table", "u", "a", "t"})),
-    "SET STATEMENT sql_mode='' FOR TRUNCATE \"t\"": ddl.Unknown(
-        frozenset({"set", "statement", "sql_mode", "for", "truncate", "t"})
+    "FROBNICATE `My T`, Db.u 'text'": unknown("frobnicate,my t,db,u"),
+    "TRUNCATE u; DROP TABLE t": unknown("truncate,u,drop,table,t"),
+    "DROP TABLE u, 'a t": unknown("drop,table,u,.a,.t"),
+    "FROBNICATE TABLE .t, other.u": unknown("frobnicate,table,t,other,other.u"),
+    "OPTIMIZE TABLE t, other.u": ddl.Optimize((T, OTHER)),
+    "CREATE TABLE t (a INT) ENGINE=MERGE UNION=(u, other.u)": ddl.CreateTable(T, members=(U, OTHER)),
+    "DELETE FROM mysql.beat WHERE name = 'x'": ddl.Write((BEAT,)),
+    "REPLACE mysql.beat (a) SELECT now() FROM t, (SELECT 1 FROM u) d": ddl.Write(
+        (BEAT,), (T, U), frozenset({"NOW"})
     ),
+    "SET STATEMENT sql_mode='' FOR TRUNCATE \"t\"": unknown("set,statement,sql_mode,for,truncate,t"),
 }
 MEANINGS = dict.fromkeys(HARMLESS, ddl.Harmless()) | dict.fromkeys(WRITES, ddl.Write()) | OTHERS
 
@@ -126,7 +146,10 @@ def test_quotes_mean_what_the_session_says():
     assert ddl.parse_statement(text, "db", replace(MYSQL, sql_mode=ANSI_QUOTES)).renamed_to is None
     literal = replace(MYSQL, sql_mode=ANSI_QUOTES | NO_BACKSLASH_ESCAPES)
     assert ddl.parse_statement(text, "db", literal).renamed_to == U
-    assert "a b" in ddl.parse_statement("TRUNCATE [A b]", "db", replace(MARIADB, sql_mode=MSSQL)).words
+    assert (
+        TableName("", "a b")
+        in ddl.parse_statement("TRUNCATE [A b]", "db", replace(MARIADB, sql_mode=MSSQL)).names
+    )
 
 
 def test_names_are_lowered_only_where_the_server_lowers_them():
@@ -141,3 +164,12 @@ def test_a_huge_write_is_settled_by_its_first_tokens(monkeypatch):
     monkeypatch.setattr(cursor, "tokenize", lambda *given: (read.append(t) or t for t in tokenize(*given)))
     assert ddl.parse_statement("INSERT INTO t VALUES " + "(1)," * 100_000, "db", MYSQL) == ddl.Write()
     assert 0 < len(read) < 5
+
+
+@pytest.mark.parametrize(("zone", "replayed"), [("", True), ("+08:00", True), ("Europe/Berlin", False)])
+def test_widening_a_timestamp_is_not_replayed_in_a_zone_that_repeats_an_hour(zone, replayed):
+    table = ddl.parse_create_table("CREATE TABLE t (ts timestamp NULL DEFAULT NULL)", "db", MYSQL)
+    alter = ddl.parse_statement("ALTER TABLE t MODIFY ts TIMESTAMP(3) NULL", "db", MYSQL)
+    with nullcontext() if replayed else pytest.raises(ddl.NotReplayableError):
+        altered = ddl.apply_alter(table, alter, replace(MYSQL, time_zone=zone))
+        assert altered.definition.columns[0].scale == 3
