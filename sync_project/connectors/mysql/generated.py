@@ -17,7 +17,8 @@ def recomputed_columns(definition: TableDefinition, pads_chars: bool = False) ->
     """The STORED columns that may get other values when another session copies the table."""
 
     def varies(column: ColumnDefinition) -> bool:
-        return _reads_session(column) or (pads_chars and column.type == "char")
+        divides = "/" in column.expression  # div_precision_increment sets the digits of the result.
+        return _reads_session(column) or divides or (pads_chars and column.type == "char")
 
     return [c.name for c in definition.columns if c.stored and _depends_on(definition, c, varies)]
 

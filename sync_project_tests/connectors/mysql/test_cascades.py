@@ -127,3 +127,17 @@ def test_keys_cascade_as_innodb_stores_them(sync, source):
     assert "filled" not in sync.once()
     for name, (*_, expected) in STORED_UNLIKE_SHOWN.items():
         assert sync.target.execute(f"SELECT * FROM {name}") == expected, name
+
+
+def test_a_key_column_that_did_not_change_keeps_the_childs_spelling(sync, source):
+    source.execute(
+        f"""CREATE TABLE p (k VARCHAR(9), n INT, PRIMARY KEY (k, n)) COLLATE utf8mb4_general_ci;
+            CREATE TABLE c (id INT PRIMARY KEY, k VARCHAR(9), n INT, FOREIGN KEY (k, n) REFERENCES p (k, n) {BOTH})
+              COLLATE utf8mb4_general_ci;
+            INSERT INTO p VALUES ('elm', 1); INSERT INTO c VALUES (1, 'ELM', 1)"""
+    )
+    sync.once()
+    source.execute("UPDATE p SET n = 2")
+
+    assert sync.settle() == []
+    assert sync.target.execute("SELECT k, n FROM c") == [("ELM", 2)]

@@ -66,13 +66,8 @@ class Cascades:
         reason = f"a change to {table} cascaded through foreign keys in a way that cannot be replayed"
         return [CopyAgain(unit, reason, _REMEDY) for unit in self.reached(table, changed)]
 
-    def steps(
-        self, table: TableName, old: pa.Table, new: pa.Table | None, *, dates_altered: bool = True
-    ) -> list[Step]:
-        """`old` and `new` may lack columns: those of `old` are unknown, those of `new` unchanged.
-
-        With `dates_altered`, a NULL in them may stand for a zero date or an impossible one.
-        """
+    def steps(self, table: TableName, old: pa.Table, new: pa.Table | None) -> list[Step]:
+        """`old` and `new` may lack columns: those of `old` are unknown, those of `new` unchanged."""
         steps: list[Step] = []
         for child in self._acting(table, None if new is None else new.column_names):
             names = {name.lower(): name for name in old.column_names}
@@ -80,7 +75,7 @@ class Cascades:
                 return self.unknown(table, None if new is None else new.column_names)
             referenced = [names[name.lower()] for name in child.key.parent_columns]
             parents = self._columns(table, referenced)
-            if dates_altered and any(
+            if any(
                 may_be_altered_dates(parent, rows.column(parent.name))
                 for parent in parents
                 for rows in (old, new)
@@ -135,8 +130,9 @@ class Cascades:
             return lost
         pairs = list(zip(self._columns(child.key.parent, referenced), columns, strict=True))
         follows = new is not None and child.key.on_update == "cascade"
-        match = _as_child(pairs, [old.column(name).filter(affected) for name in referenced], assigned=False)
-        assign = _as_child(pairs, [a.filter(affected) for a in after], assigned=True) if follows else None
+        olds = [old.column(name).filter(affected) for name in referenced]
+        match = _as_child(pairs, olds, assigned=False)
+        assign = _assignment(pairs, olds, [values.filter(affected) for values in after]) if follows else None
         if match is None or (follows and assign is None):
             return lost
         if effect and assign is None:
@@ -226,6 +222,22 @@ def _as_child(
         except pa.ArrowException:
             return None
     return pa.table(columns)
+
+
+def _assignment(
+    pairs: list[tuple[ColumnDefinition, ColumnDefinition]],
+    olds: list[pa.ChunkedArray],
+    news: list[pa.ChunkedArray],
+) -> pa.Table | None:
+    """InnoDB copies only the columns that changed, so in the others the child's text keeps its own spelling."""
+    copied = []
+    for index, ((_, child), old, new) in enumerate(zip(pairs, olds, news, strict=True)):
+        changed = pc.not_equal(old, new).fill_null(True)
+        if child.type not in ("char", "varchar") or pc.all(changed).as_py():
+            copied.append(index)
+        elif pc.any(changed).as_py():
+            return None
+    return _as_child([pairs[index] for index in copied], [news[index] for index in copied], assigned=True)
 
 
 def _with_nuls(spellings: pa.Table) -> pa.Table:

@@ -170,10 +170,7 @@ class Interpreter:
                 )
                 old, new = split_update(images)
                 steps = graph.steps(
-                    table,
-                    old.table.select(before),
-                    None if deletes else new.table.select(after),
-                    dates_altered=bool(images.rows.zero_dates or images.rows.originals),
+                    table, old.table.select(before), None if deletes else new.table.select(after)
                 )
         except (DecodeError, TableError):
             steps = graph.unknown(table, changed)

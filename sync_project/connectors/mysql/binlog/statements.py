@@ -76,9 +76,9 @@ def concerns(statement: ddl.Statement, table: TableName) -> bool:
 
 def concerns_merge(statement: ddl.Statement, tracker: Tracker) -> bool:
     """Whether it makes a MERGE table over the tracker's rows, or changes a table that shares them."""
-    if isinstance(statement, ddl.CreateTable | ddl.AlterTable):
-        if not {tracker.table, *tracker.overlapping}.isdisjoint(statement.members):
-            return True
+    members = statement.members if isinstance(statement, ddl.CreateTable | ddl.AlterTable) else ()
+    if any(member == tracker.table or member in tracker.overlapping for member in members):
+        return True
     if isinstance(statement, ddl.CreateTable):
         is_merge = tracker.definition.engine == MERGE_ENGINE
         if statement.like in tracker.overlapping or (is_merge and statement.like == tracker.table):
