@@ -2,8 +2,17 @@
 
 from datetime import date
 
+import pytest
+
 from sync_project.connectors.mysql.binlog import interpreter
-from sync_project_tests.support.binlogs import only_on
+from sync_project_tests.support.databases import MySqlDatabase
+from sync_project_tests.support.syncing import Sync
+
+
+@pytest.fixture
+def mysql8_sync(tmp_path, shared_server, target):
+    with MySqlDatabase(shared_server("8.0")) as source:
+        yield Sync(tmp_path, source, target)
 
 
 def rows(sync, query):
@@ -84,18 +93,22 @@ def test_a_blackhole_table_stays_empty(sync, source):
 
 def test_binary_labels_arrive_as_bytes(sync, source):
     source.execute(
-        """CREATE TABLE t (id INT PRIMARY KEY, e ENUM(0xE9, 'a') CHARSET binary, s SET(0xE9, 'b') CHARSET binary);
+        """CREATE TABLE t (id INT PRIMARY KEY, e ENUM(0xE9, 'a') CHARSET binary, s SET('é', 'b') CHARSET binary);
            INSERT INTO t VALUES (1, 1, 3)"""
     )
     sync.once()
     source.execute("INSERT INTO t VALUES (2, 1, 1), (3, 2, 2)")
 
     assert sync.once() == []
-    assert rows(sync, "SELECT * FROM t") == [(1, b"\xe9", b"\xe9,b"), (2, b"\xe9", b"\xe9"), (3, b"a", b"b")]
+    assert rows(sync, "SELECT * FROM t") == [
+        (1, b"\xe9", b"\xc3\xa9,b"),
+        (2, b"\xe9", b"\xc3\xa9"),
+        (3, b"a", b"b"),
+    ]
 
 
-def test_a_generated_key_that_the_server_hides_is_followed(sync, source):
-    only_on(source, "8.0", "8.4", "9")
+def test_a_generated_key_that_the_server_hides_is_followed(mysql8_sync):
+    sync, source = mysql8_sync, mysql8_sync.source
     source.execute("SET sql_generate_invisible_primary_key = ON; CREATE TABLE t (a INT)")
     source.execute("SET GLOBAL show_gipk_in_create_table_and_information_schema = OFF")
     try:
