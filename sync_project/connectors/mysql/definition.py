@@ -46,7 +46,8 @@ class ColumnDefinition:
     A label is None where the server will not say what it is. `default` is the default as the text that
     SELECT would print (bytes as Latin-1, TIMESTAMP in UTC), and means something only if `default_known`.
     Numbers in it are never zero-filled. `expression` holds the tokens of a generated column's expression,
-    with columns in backticks and lower case. A generated column that is not `stored` is VIRTUAL.
+    with columns in backticks and lower case.
+    `stored` tells STORED from VIRTUAL. It is None for other columns, and in what the first release stored.
     `binary_labels` marks an ENUM or SET whose values are bytes, which `labels` holds as Latin-1.
     """
 
@@ -66,7 +67,7 @@ class ColumnDefinition:
     zerofill: bool = False
     auto_increment: bool = False
     expression: tuple[str, ...] = ()
-    stored: bool = False
+    stored: bool | None = None
     binary_labels: bool = False
 
     @property

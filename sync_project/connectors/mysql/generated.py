@@ -20,7 +20,8 @@ def recomputed_columns(definition: TableDefinition, pads_chars: bool = False) ->
         divides = "/" in column.expression  # div_precision_increment sets the digits of the result.
         return _reads_session(column) or divides or (pads_chars and column.type == "char")
 
-    return [c.name for c in definition.columns if c.stored and _depends_on(definition, c, varies)]
+    stored = [column for column in definition.columns if column.generated and column.stored is not False]
+    return [column.name for column in stored if _depends_on(definition, column, varies)]
 
 
 def misreported_columns(definition: TableDefinition) -> list[str]:

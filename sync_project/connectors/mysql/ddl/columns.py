@@ -94,7 +94,7 @@ def _column(spec: ColumnSpec, table: Encoding, names: Collection[str], dialect: 
         nullable=spec.nullable is not False,
         generated=spec.expression is not None,
         expression=_expression(spec.expression or [], names),
-        stored=spec.stored,
+        stored=None if spec.expression is None else spec.stored,
         auto_increment=spec.auto_increment,
         comment=spec.comment,
     )
