@@ -102,6 +102,11 @@ def mysql(flavor):
 
 
 @functools.cache
+def pgbouncer():
+    return debian_program("PgBouncer", "pgbouncer", "pgbouncer", "usr/sbin")
+
+
+@functools.cache
 def chromium():
     for name in ("chromium", "chromium-browser", "google-chrome"):
         if path := shutil.which(name):
@@ -120,11 +125,11 @@ def chromium():
     )
 
 
-def debian_program(title, name, package):
+def debian_program(title, name, package, folder="usr/bin"):
     for path in _on_path(name):
         return Program(path)
     root = _debian_packages(title, package)
-    return Program(root / "usr/bin" / name, _libraries_in(root))
+    return Program(root / folder / name, _libraries_in(root))
 
 
 def mariadb_installer(server):

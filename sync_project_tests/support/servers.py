@@ -283,9 +283,29 @@ class PostgresServer(_Server):
         return [self.program.path, "-D", "data", *settings]
 
 
+class PgBouncer(PostgresServer):
+    """A pooler in front of every database of `server`. Settings are written `name=value`."""
+
+    _shutdown_signal = signal.SIGTERM
+
+    def __init__(self, server, *settings):
+        super().__init__(*settings)
+        self.program, self._server = programs.pgbouncer(), server
+
+    def _create_data(self):
+        self.folder.chmod(0o755)
+        lines = ["[databases]", f"* = host={HOST} port={self._server.port} user=postgres", "[pgbouncer]"]
+        lines += [f"listen_addr={HOST}", f"listen_port={self.port}", "unix_socket_dir=", "auth_type=any"]
+        (self.folder / "pgbouncer.ini").write_text("\n".join([*lines, *self.settings, ""]))
+
+    def _command(self):
+        return [self.program.path, "pgbouncer.ini"]
+
+
 if __name__ == "__main__":
     try:
         programs.postgres()
+        programs.pgbouncer()
         for flavor in sys.argv[1:] or ["mariadb", *chosen_flavors()]:
             MySqlServer(flavor).template()
     except programs.SetupError as error:

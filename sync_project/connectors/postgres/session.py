@@ -3,7 +3,7 @@
 import re
 import socket
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -33,10 +33,12 @@ _IS_WORKING = """
     SELECT coalesce(state, '') NOT LIKE 'idle%' AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')
     FROM pg_stat_activity WHERE pid = $1
 """
+_SESSION_ID = "SELECT pg_backend_pid(), pg_postmaster_start_time()::text"
 _BUSY = (errors.LockNotAvailable, errors.DeadlockDetected, errors.SerializationFailure)
 _DRIFT = (errors.UndefinedTable, errors.UndefinedColumn, errors.InvalidSchemaName)
 
 _R = TypeVar("_R")
+_session_pools: set[tuple[str, str, str]] = set()
 
 
 @dataclass(frozen=True)
@@ -128,29 +130,12 @@ class Session:
             self._connection = None
 
     def _connect(self) -> psycopg.Connection[Any]:
-        options, self._watch = self.address.options, None
-        files = {"sslrootcert": options.ssl_ca, "sslcert": options.ssl_cert, "sslkey": options.ssl_key}
-        settings: dict[str, Any] = {name: str(path) for name, path in files.items() if path}
+        self._watch = None
         try:
-            connection = psycopg.connect(
-                host=options.host,
-                port=options.port,
-                user=options.username,
-                password=options.password.get_secret_value(),
-                dbname=self.address.database,
-                sslmode=str(options.ssl_mode),
-                connect_timeout=max(2, round(options.connect_timeout)),
-                application_name=self.application,
-                client_encoding="utf8",
-                keepalives_idle=10,
-                keepalives_interval=5,
-                keepalives_count=4,
-                autocommit=True,
-                prepare_threshold=None,
-                cursor_factory=psycopg.RawCursor,
-                **settings,
-            )
-            self._set_up(connection, self.settings)
+            with ExitStack() as on_failure:
+                connection = on_failure.enter_context(closing(self._open()))
+                self._set_up(connection, self.settings)
+                on_failure.pop_all()
         except psycopg.Error as error:
             detail = self._detail(error)
             kind = SyncError if _REFUSED.search(detail) else TargetUnavailableError
@@ -160,11 +145,57 @@ class Session:
             ) from None
         return connection
 
+    def _open(self) -> psycopg.Connection[Any]:
+        options = self.address.options
+        files = {"sslrootcert": options.ssl_ca, "sslcert": options.ssl_cert, "sslkey": options.ssl_key}
+        settings: dict[str, Any] = {name: str(path) for name, path in files.items() if path}
+        return psycopg.connect(
+            host=options.host,
+            port=options.port,
+            user=options.username,
+            password=options.password.get_secret_value(),
+            dbname=self.address.database,
+            sslmode=str(options.ssl_mode),
+            connect_timeout=max(2, round(options.connect_timeout)),
+            application_name=self.application,
+            client_encoding="utf8",
+            keepalives_idle=10,
+            keepalives_interval=5,
+            keepalives_count=4,
+            autocommit=True,
+            prepare_threshold=None,
+            cursor_factory=psycopg.RawCursor,
+            **settings,
+        )
+
     def _set_up(self, connection: psycopg.Connection[Any], settings: str) -> None:
         self._pid, self._watch = None, Watch(connection.fileno(), self._sign)
         connection.wait = self._watch.around(connection.wait)  # type: ignore[method-assign]
+        pid = connection.execute("SELECT pg_backend_pid()").fetchall()[0][0]
+        if pid != connection.info.backend_pid:  # a pooler tells its own at the log-in
+            self._refuse_shared_sessions(connection)
         connection.execute(settings.encode())
-        self._pid = connection.execute("SELECT pg_backend_pid()").fetchall()[0][0]  # a pooler tells its own
+        self._pid = pid
+
+    def _refuse_shared_sessions(self, connection: psycopg.Connection[Any]) -> None:
+        """A pooler in transaction mode gives two clients one session, or one client several.
+
+        One in session mode is tried only once, since its pool may have no connection to spare later.
+        """
+        pool = (self.address.options.endpoint, self.address.options.username, self.address.database)
+        if pool in _session_pools:
+            return
+        with closing(self._open()) as other:
+            other.wait = Watch(other.fileno(), lambda: Sign.NOT_WORKING).around(other.wait)  # type: ignore[method-assign]
+            turns = (connection, connection, other, other) * 3
+            sessions = [(client, client.execute(_SESSION_ID).fetchone()) for client in turns]
+        if not len(set(sessions)) == len({session for _, session in sessions}) == 2:
+            raise SyncError(
+                f"Catalog {self.address.catalog} leads to a connection pooler in transaction mode, where our "
+                "session settings would reach its other clients.",
+                "Give the server's own endpoint, or that of a pool in session mode.",
+            )
+        _session_pools.add(pool)
 
     def _sign(self) -> Sign:
         if self._pid is None:
