@@ -33,7 +33,7 @@ def list_slots(catalog: str, options: PostgresOptions, secrets: Collection[str])
     found = []
     for name, database, active, retained in rows:
         with closing(SourceSession(Address(catalog, options, database, secrets))) as session:
-            tables = tuple(map(str, sorted(Slot(session, name).tables())))
+            tables = tuple(map(str, sorted(Slot(session, name).publication.tables())))
         found.append(SlotInfo(name, database, active, retained, tables))
     return found
 

@@ -1,7 +1,7 @@
 """What the server's catalogs say about a table."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from sync_project.connectors.postgres.names import table_sql
 from sync_project.connectors.postgres.session import Session
@@ -30,7 +30,11 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Definition:
-    """`storage` has the file of each table that holds the rows, and `versions` changes with a column."""
+    """`storage` has the file of each table that holds the rows, and `versions` changes with a column.
+
+    `generated` names the columns that the log omits. `labels` has a version for each label of each enum column,
+    and `dependencies` one for all else that a column's values depend on. `membership` is the publication's.
+    """
 
     oid: int
     partitioned: bool
@@ -39,6 +43,9 @@ class Definition:
     storage: dict[str, int] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     generated: tuple[str, ...] = ()
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    dependencies: dict[str, str] = field(default_factory=dict)
+    membership: int = 0
 
     def dump(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
@@ -60,7 +67,22 @@ class Definition:
             return "a partition was added or removed"
         if now.storage != self.storage and not self.versions.items() <= now.versions.items():
             return "ALTER TABLE has rewritten it"
+        for name, labels in self.labels.items():
+            if not labels.items() <= now.labels.get(name, {}).items():
+                return f"a label of column {name} was renamed"
+        for name, version in self.dependencies.items():
+            if now.dependencies.get(name) != version:
+                return f"the type or expression of column {name} has changed"
         return ""
+
+    def extended_by(self, now: "Definition") -> "Definition":
+        """With the labels that were added since, so that a later change to those is seen too."""
+        names = {attribute.name for attribute in self.attributes}
+        return replace(
+            self,
+            labels={name: each for name, each in now.labels.items() if name in names},
+            dependencies={name: each for name, each in now.dependencies.items() if name in names},
+        )
 
 
 def read_definition(session: Session, table: TableName) -> Definition | None:

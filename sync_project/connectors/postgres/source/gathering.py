@@ -1,47 +1,59 @@
 """Collects one unit's row images from the log."""
 
+from bisect import bisect_left
+from dataclasses import replace
+
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sync_project.connectors.postgres.names import quoted, table_sql
 from sync_project.connectors.postgres.source import events
 from sync_project.connectors.postgres.source.definitions import Definition
+from sync_project.connectors.postgres.source.netting import net_order
 from sync_project.connectors.postgres.source.pgoutput import Begin, Cell, Omitted
 from sync_project.connectors.postgres.source.position import WalPosition
 from sync_project.connectors.postgres.source.session import SourceSession
 from sync_project.connectors.postgres.source.values import typed
-from sync_project.model.changes import Step
+from sync_project.model.changes import CopyAgain, SchemaChanged, Step
+from sync_project.model.errors import TableError
 from sync_project.model.source import Cursor
 
 _OMITTED = Omitted.VALUE
+_NEW_ROWS = (events.INSERT, events.AFTER_UPDATE)
+_MOST_HELD_BYTES = 64 << 20
+_CELL_BYTES = 64  # about what Python adds to each value
 
 
 class Gathering:
     """Once it has an `ending`, that is all that is said of the unit."""
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, cursor: Cursor, presentation: events.Presentation) -> None:
         assert isinstance(cursor.position, WalPosition)
         self.cursor, self.since, self.definition = cursor, cursor.position.lsn, Definition.of(cursor.schema)
         self.ending: Step | None = None
         self._names = [attribute.name for attribute in self.definition.attributes]
         self._key = [self._names.index(name) for name in cursor.schema.table.key]
+        self._presentation, self._told_definition = presentation, self.definition
+        self._nets = not self._key and not presentation.appends
+        self._told_in_part: Begin | None = None
         self._rows: list[list[Cell]] = []
         self._events: list[tuple[int, int, int]] = []
         self._incomplete: list[int] = []
         self._xids: set[int] = set()
 
-    def layout(self, columns: list[tuple[str, int, int]]) -> list[int] | None:
+    def layout(self, columns: list[tuple[str, int, int]], identity: set[str]) -> list[int] | None:
         """Where each of our columns is among these, with -1 for one that is omitted. None if they do not fit."""
         places = {column: place for place, column in enumerate(columns)}
         found = [
             places.get((each.name, each.type_oid, each.modifier), -1) for each in self.definition.attributes
         ]
         missing = {name for name, place in zip(self._names, found, strict=True) if place < 0}
-        return found if missing <= set(self.definition.generated) else None
+        fits = missing <= set(self.definition.generated) and identity >= set(self.cursor.schema.table.key)
+        return found if fits else None
 
     def add(
         self, begin: Begin, old: list[Cell] | None, new: list[Cell] | None, *, updates: bool, whole: bool
-    ) -> bool:
-        """False if the images do not say enough."""
+    ) -> None:
         if old and new:
             new = [o if n is _OMITTED and o is not None else n for o, n in zip(old, new, strict=True)]
         if old or updates:
@@ -49,37 +61,74 @@ class Gathering:
             if self._key:
                 key, before = [(place, before[place]) for place in self._key], [None] * len(before)
                 for place, value in key:
-                    if not isinstance(value, bytes):
-                        return False
-                    before[place] = value
-            elif not whole or _OMITTED in before:
-                return False
+                    before[place] = value if isinstance(value, bytes) else _OMITTED
+            if _OMITTED in before or not (self._key or whole):
+                self.ending = CopyAgain(self.cursor.unit, "its replica identity has changed", by_ddl=True)
+            elif begin is self._told_in_part:
+                self.ending = CopyAgain(
+                    self.cursor.unit,
+                    "one transaction changed too many rows to put them in order without a key",
+                    "Give it a primary key that is not deferrable.",
+                )
             self._append(begin, events.BEFORE_UPDATE if updates else events.DELETE, before)
         if new:
             if _OMITTED in new:
                 self._incomplete.append(len(self._rows))
                 self._xids.add(begin.xid)
             self._append(begin, events.AFTER_UPDATE if updates else events.INSERT, new)
-        return True
 
-    def take(self, session: SourceSession, presentation: events.Presentation) -> Step | None:
-        """Raises TableError."""
+    def take(self, session: SourceSession, unfinished: Begin | None) -> list[Step]:
+        """`unfinished` is the transaction that has more to come. Raises TableError."""
         if self._incomplete:
             with session.about(self.cursor.table):
                 self._complete(session)
-        rows, stamps = self._rows, self._events
-        self._rows, self._events, self._incomplete, self._xids = [], [], [], set()
-        if not rows:
-            return None
+        count = self._ready(unfinished)
+        rows, stamps = self._rows[:count], self._events[:count]
+        self._rows, self._events, self._incomplete, self._xids = (
+            self._rows[count:],
+            self._events[count:],
+            [],
+            set(),
+        )
+        if self._nets:
+            order = net_order(rows, [event in _NEW_ROWS for _, event, _ in stamps])
+            rows, stamps = [rows[number] for number in order], [stamps[number] for number in order]
+        steps = [self._changes(rows, stamps)] if rows else []
+        if self.definition != self._told_definition:
+            steps.append(
+                SchemaChanged(self.cursor.unit, replace(self.cursor.schema, native=self.definition.dump()))
+            )
+        self._told_definition = self.definition
+        return steps
+
+    def _ready(self, unfinished: Begin | None) -> int:
+        """How many rows can be told. A transaction that is to be netted waits for its end, as memory allows."""
+        if not self._nets or unfinished is None or unfinished is self._told_in_part:
+            return len(self._rows)
+        first = bisect_left(self._events, (unfinished.commit_lsn,))
+        cells = (cell for row in self._rows[first:] for cell in row)
+        if (
+            sum(_CELL_BYTES + (len(cell) if isinstance(cell, bytes) else 0) for cell in cells)
+            <= _MOST_HELD_BYTES
+        ):
+            return first
+        if any(event in _NEW_ROWS for _, event, _ in self._events[first:]):
+            self._told_in_part = unfinished
+        return len(self._rows)
+
+    def _changes(self, rows: list[list[Cell]], stamps: list[tuple[int, int, int]]) -> Step:
         texts = pa.table(
             [pa.array(cells, pa.large_string()) for cells in zip(*rows, strict=True)], self._names
         )
+        for name, labels in self.definition.labels.items():  # one may be added, used and renamed unseen
+            if not labels.keys() >= set(pc.unique(texts.column(name)).drop_null().to_pylist()):
+                raise TableError(f"a label of column {name} was renamed")
         columns = [attribute.column for attribute in self.definition.attributes]
         table = typed(texts, columns, self.cursor.table, self.definition.key)
         for column, values in zip(events.EVENT_COLUMNS, zip(*stamps, strict=True), strict=True):
             if column.name not in self._names:
                 table = table.append_column(column.name, pa.array(values, pa.int64()))
-        return presentation.changes(self.cursor, table, 0)
+        return self._presentation.changes(self.cursor, table, 0)
 
     def _append(self, begin: Begin, event: int, row: list[Cell]) -> None:
         self._rows.append(row)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from sync_project.connectors.postgres.source.definitions import Definition
+from sync_project.connectors.postgres.source.position import WalPosition
+from sync_project.connectors.postgres.source.predecessors import Predecessors
 from sync_project.connectors.postgres.source.session import SourceSession
 from sync_project.model.changes import Batch, Position
 from sync_project.model.errors import HistoryLostError
@@ -51,9 +53,9 @@ class Log(Protocol):
 
 @dataclass(frozen=True)
 class Nowhere:
-    """The one position of a batch read. `foreign` marks one that a stream has left behind."""
+    """The one position of a batch read. `foreign` is the text of one that a stream has left behind."""
 
-    foreign: bool = False
+    foreign: str = ""
 
     def covers(self, other: "Nowhere") -> bool:
         return True
@@ -73,6 +75,9 @@ def read_otherwise() -> HistoryLostError:
 
 
 class NoLog:
+    def __init__(self, session: SourceSession) -> None:
+        self._predecessors = Predecessors(session)
+
     def verify(self) -> list[str]:
         return ["tables are read whole, on request"]
 
@@ -80,7 +85,7 @@ class NoLog:
         return definition
 
     def keep(self, table: TableName) -> None:
-        pass
+        self._predecessors.take_over(table)
 
     def before_read(self, session: SourceSession, table: TableName, definition: Definition) -> None:
         pass
@@ -91,21 +96,24 @@ class NoLog:
         return nullcontext((Nowhere(), True))
 
     def load(self, text: str) -> Nowhere:
-        return Nowhere(foreign=text != Nowhere().dump())
+        return Nowhere(foreign="" if text == Nowhere().dump() else text)
 
     def end(self) -> Nowhere:
         return Nowhere()
 
     def start(self, startup: Startup) -> Nowhere:
+        self._predecessors.begin()
         return Nowhere()
 
     def locate(self, position: Nowhere) -> Nowhere:
+        if slot := WalPosition.load(position.foreign).slot:
+            self._predecessors.note(slot)
         if position.foreign:
             raise read_otherwise()
         return position
 
     def retain(self, positions: Collection[Nowhere]) -> None:
-        pass
+        self._predecessors.release()
 
     def stream(self, cursors: Sequence[Cursor]) -> ChangeStream:
         return _Silence()

@@ -12,6 +12,7 @@ from sync_project.connectors.postgres.source.events import Presentation
 from sync_project.connectors.postgres.source.identity import followed
 from sync_project.connectors.postgres.source.log import read_otherwise
 from sync_project.connectors.postgres.source.position import WalPosition, lsn_number
+from sync_project.connectors.postgres.source.predecessors import Predecessors
 from sync_project.connectors.postgres.source.replication import Replication
 from sync_project.connectors.postgres.source.session import SourceSession, is_busy
 from sync_project.connectors.postgres.source.slot import PREFIX, Slot
@@ -37,6 +38,7 @@ class LogicalLog:
         self._kept: set[TableName] = set()
         self._stream: WalStream | None = None
         self._awaited = self._stored = 0
+        self._predecessors = Predecessors(session)
         self._tidied = False
 
     @cached_property
@@ -94,22 +96,24 @@ class LogicalLog:
         return ["wal_level is logical", f"the log can be read, through the slot {self._slot.name}"]
 
     def followed(self, table: TableName, definition: Definition) -> Definition:
+        publication = self._slot.publication
         owns = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::bigint::oid"
-        if not self._session.value(owns, [definition.oid]) and table not in self._slot.tables():
+        if not self._session.value(owns, [definition.oid]) and table not in publication.tables():
             raise TableError(
                 f"Only its owner can publish {table}.",
                 "Make the catalog's user a member of the owner's role.",
             )
         definition = followed(self._session, table, definition, whole_rows=self._presentation.appends)
         self._presentation.verify_retractable(table, definition)
-        return definition
+        return replace(definition, membership=publication.next_membership(table))
 
     def keep(self, table: TableName) -> None:
         self._kept.add(table)
+        self._predecessors.take_over(table)
 
     def before_read(self, session: SourceSession, table: TableName, definition: Definition) -> None:
         """A commit is in the log before a read can see it, so those who write now are waited for."""
-        Slot(session, self._origin.slot).publish(table)
+        Slot(session, self._origin.slot).publication.add(table)
         holders = [list(definition.storage)]
         writers = set(session.rows(_WRITERS, holders))
         while writers:
@@ -145,6 +149,8 @@ class LogicalLog:
             )
         if self._slot.confirmed() is None:
             self._slot.create()
+        self._slot.publication.maintain()
+        self._predecessors.begin()
         return self._position(max(self._ends()[0], self._slot.confirmed() or 0))
 
     def locate(self, position: WalPosition) -> WalPosition:
@@ -152,17 +158,21 @@ class LogicalLog:
             raise read_otherwise()
         if position.server != self._origin.server:
             raise HistoryLostError("the catalog leads to another server or database", same_server=False)
+        if position.slot != self._slot.name:
+            self._predecessors.note(position.slot)
+            raise HistoryLostError("its script now has another replication slot", same_server=True)
         confirmed = self._slot.confirmed()
-        if (
-            position.slot != self._slot.name
-            or confirmed is None
-            or not confirmed <= position.lsn <= self._ends()[0]
-        ):
+        if confirmed is None or not confirmed <= position.lsn <= self._ends()[0]:
             raise HistoryLostError(SLOT_LOST, same_server=True)
         return position
 
     def retain(self, positions: Collection[WalPosition]) -> None:
-        self._stored = min(position.lsn for position in positions)
+        self._slot.publication.maintain()
+        self._predecessors.release()
+        if not (positions or self._kept):  # another worker may have all the tables
+            return
+        # A table that is parked has no position, and needs no log.
+        self._stored = min(position.lsn for position in positions) if positions else self._ends()[1]
         confirmed = self._slot.confirmed()
         if confirmed is None:
             return
@@ -174,7 +184,8 @@ class LogicalLog:
                 self._slot.advance(self._stored)
         if not self._tidied:
             with suppress(SyncError):  # a lock, say: the next call tries again
-                self._slot.withdraw_all_but(self._kept)
+                publication = self._slot.publication
+                publication.withdraw(publication.tables() - self._kept)
                 self._tidied = True
 
     def stream(self, cursors: Sequence[Cursor]) -> WalStream:
@@ -202,7 +213,7 @@ class LogicalLog:
                 self._session.pause(0.01)
 
     def _position(self, lsn: int) -> WalPosition:
-        return replace(self._origin, lsn=lsn, definitions=self._slot.definitions())
+        return replace(self._origin, lsn=lsn, definitions=self._slot.publication.definitions())
 
     def _ends(self) -> tuple[int, int]:
         """Where the last record ends, and how much is on disk."""

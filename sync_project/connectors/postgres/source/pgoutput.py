@@ -38,16 +38,19 @@ def relation_id(message: bytes) -> int:
     return int.from_bytes(message[1:5])
 
 
-def relation_columns(message: bytes) -> list[tuple[str, int, int]]:
-    """Each column's name, type and type modifier."""
+def relation_columns(message: bytes) -> tuple[list[tuple[str, int, int]], set[str]]:
+    """Each column's name, type and type modifier, and the names of those in the replica identity."""
     at = message.index(0, message.index(0, 5) + 1) + 4
-    columns = []
+    columns, identity = [], set()
     while at < len(message):
         end = message.index(0, at + 1)
         type_oid, modifier = struct.unpack_from(">Ii", message, end + 1)
-        columns.append((message[at + 1 : end].decode(), type_oid, modifier))
+        name = message[at + 1 : end].decode()
+        columns.append((name, type_oid, modifier))
+        if message[at] & 1:
+            identity.add(name)
         at = end + 9
-    return columns
+    return columns, identity
 
 
 def truncated(message: bytes) -> tuple[int, ...]:

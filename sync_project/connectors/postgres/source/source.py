@@ -37,7 +37,7 @@ class PostgresSource:
 
     @cached_property
     def _log(self) -> Log:
-        return self.open_log() if self._streams else NoLog()
+        return self.open_log() if self._streams else NoLog(self._session)
 
     def verify(self) -> list[str]:
         address = self._session.address
@@ -99,8 +99,7 @@ class PostgresSource:
         return self._log.locate(position)
 
     def retain(self, positions: Collection[Position]) -> None:
-        if positions:
-            self._log.retain(positions)
+        self._log.retain(positions)
 
     def reader(self) -> PostgresReader:
         return PostgresReader(self._session.another(), self._log, self._presentation)

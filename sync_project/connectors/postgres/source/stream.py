@@ -23,6 +23,7 @@ from sync_project.model.source import Cursor
 
 MOST_IDLE_BYTES = 16 << 20  # of others' log that a slot may hold on to before it is moved on
 SLOT_LOST = "its replication slot is gone, or no longer has the log"
+_GAP = "the log may lack changes, since its publication, its key or a partition was altered"
 _POLL_SECONDS = 0.01
 _REVIEW_SECONDS = 2
 _DATA_HEADER = 25
@@ -50,7 +51,7 @@ class WalStream:
         )
         self._slot = Slot(session, origin.slot)
         self.replication = Replication(session)
-        self._units = [Gathering(cursor) for cursor in cursors]
+        self._units = [Gathering(cursor, presentation) for cursor in cursors]
         self._readers: dict[int, list[tuple[Gathering, list[int] | None]]] = defaultdict(list)
         self._lsn = self._told = min(unit.since for unit in self._units)
         self._transaction: Begin | None = None
@@ -64,8 +65,11 @@ class WalStream:
             if lost := [unit for unit in self._units if confirmed is None or unit.since < confirmed]:
                 yield Batch([CopyAgain(unit.cursor.unit, SLOT_LOST) for unit in lost], self._position())
                 return
+            self._review()
+            if any(unit.ending for unit in self._units):  # the log before a new publication cannot be read
+                yield self._batch()
             self.replication.start(self._slot.name, self._lsn)
-            in_step: int | None = max(unit.since for unit in self._units)
+            in_step: int | None = max((unit.since for unit in self._units), default=None)
             while True:
                 for message in self.replication.receive(_POLL_SECONDS if self._bytes else 5 * _POLL_SECONDS):
                     self._receive(message)
@@ -109,7 +113,7 @@ class WalStream:
             case b"R":
                 oid, columns = pgoutput.relation_id(message), pgoutput.relation_columns(message)
                 units = [unit for unit in self._units if str(oid) in unit.definition.storage]
-                self._readers[oid] = [(unit, unit.layout(columns)) for unit in units]
+                self._readers[oid] = [(unit, unit.layout(*columns)) for unit in units]
             case b"T":
                 self._truncate(set(map(str, pgoutput.truncated(message))))
             case b"Y" | b"O":  # the name of a type, or of the server that a transaction came from
@@ -124,11 +128,11 @@ class WalStream:
             if begin.commit_lsn < unit.since or unit.ending:
                 continue
             if layout is None:
-                unit.ending = CopyAgain(unit.cursor.unit, "its columns have changed", by_ddl=True)
-            elif not unit.add(
-                begin, _laid(old, layout), _laid(new, layout), updates=message[:1] == b"U", whole=whole
-            ):
-                unit.ending = CopyAgain(unit.cursor.unit, "its replica identity has changed", by_ddl=True)
+                unit.ending = CopyAgain(unit.cursor.unit, "its columns or its key have changed", by_ddl=True)
+            else:
+                unit.add(
+                    begin, _laid(old, layout), _laid(new, layout), updates=message[:1] == b"U", whole=whole
+                )
 
     def _truncate(self, oids: set[str]) -> None:
         begin = self._note(1)
@@ -153,7 +157,7 @@ class WalStream:
         steps: list[Step] = []
         for unit in self._units:
             try:
-                steps += filter(None, [unit.ending or unit.take(self._session, self._presentation)])
+                steps += [unit.ending] if unit.ending else unit.take(self._session, self._transaction)
             except TableError as error:
                 unit.ending = CopyAgain(unit.cursor.unit, error.cause, error.remedy)
                 steps.append(unit.ending)
@@ -171,13 +175,15 @@ class WalStream:
 
     def _review(self) -> None:
         """Looks in the catalogs for DDL, which the log does not have."""
-        self._reviewed_at, definitions = time.monotonic(), self._slot.definitions()
-        if definitions != self._definitions:
-            self._definitions, published = definitions, self._slot.tables()
+        publication = self._slot.publication
+        self._reviewed_at = time.monotonic()
+        if publication.definitions() != self._definitions:
+            publication.maintain()
+            self._definitions, memberships = publication.definitions(), publication.memberships()
             for unit in self._units:
-                unit.ending = self._ending(unit, unit.cursor.table in published) or unit.ending
+                unit.ending = self._ending(unit, memberships.get(unit.cursor.table)) or unit.ending
 
-    def _ending(self, unit: Gathering, published: bool) -> Step | None:
+    def _ending(self, unit: Gathering, membership: int | None) -> Step | None:
         table, id = unit.cursor.table, unit.cursor.unit
         now = read_definition(self._session, table)
         if now is None or now.oid != unit.definition.oid:
@@ -188,7 +194,10 @@ class WalStream:
             return CopyAgain(id, error.cause, error.remedy, by_ddl=True)
         if change := unit.definition.change_to(now):
             return CopyAgain(id, change, by_ddl=True)
-        return None if published else CopyAgain(id, "it was taken out of the publication")
+        if membership != unit.definition.membership:
+            return CopyAgain(id, _GAP)
+        unit.definition = unit.definition.extended_by(now)
+        return None
 
 
 def _laid(cells: list[Cell] | None, layout: list[int]) -> list[Cell] | None:
