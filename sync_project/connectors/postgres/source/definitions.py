@@ -72,7 +72,7 @@ class Definition:
                 return f"a label of column {name} was renamed"
         for name, version in self.dependencies.items():
             if now.dependencies.get(name) != version:
-                return f"the type or expression of column {name} has changed"
+                return f"the type of column {name} has changed"
         return ""
 
     def extended_by(self, now: "Definition") -> "Definition":

@@ -1,6 +1,6 @@
 """What decides a column's values from outside its rows, and so can change them with no trace in the log.
 
-That is an enum's labels, a composite type's fields, and a virtual column's expression.
+That is an enum's labels and a composite type's fields, also inside arrays, domains and ranges.
 """
 
 from collections import defaultdict
@@ -31,10 +31,6 @@ def dependencies_sql(tables: str) -> str:
         UNION ALL
         SELECT name, NULL, concat(type, ':', attnum, ':', atttypid)
         FROM used JOIN pg_type t ON t.oid = type JOIN pg_attribute ON attrelid = typrelid AND attnum > 0
-        UNION ALL
-        SELECT attname, NULL, d.oid::text
-        FROM pg_attribute JOIN pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum)
-        WHERE attrelid IN ({tables}) AND attgenerated = 'v'
     """
 
 
