@@ -5,9 +5,12 @@ import re
 from sync_project.model.errors import TableError
 from sync_project.model.types import Kind
 from sync_project.query.casts import cast
-from sync_project.query.values import BINARIES, BOOLEAN, NUMBERS, TEXT, Call, Function, Value, quoted
+from sync_project.query.values import BINARIES, BOOLEAN, INTEGERS, NUMBERS, TEXT, Call, Function, Value, quoted
 
 _JSON_STEP = r"""\.([^.\[\]*"'\s]+)|\[(\d+)\]|\.?\[['"]([^'"\\]*)['"]\]|\."([^"\\]*)\""""
+_JSON_TOKEN = r'("((?:[^"\\]|\\.)*)")|(-?\d[\d.eE+-]*)'  # a string, its content, or a number
+_FENCED = "\\1\x01\\3\x01"
+_NUMBER_MARK = r"\\u0001number:"
 
 
 def _texts(call: Call) -> list[str]:
@@ -65,16 +68,32 @@ def _json_at(call: Call) -> tuple[str, str]:
 
 
 def _json_value(call: Call) -> Value:
-    at = ", ".join(_json_at(call))
-    sql = f"CASE WHEN json_type({at}) NOT IN ('OBJECT', 'ARRAY') THEN json_extract_string({at}) END"
-    return cast(Value(sql, TEXT), call.node.type or TEXT, call.zone, trying=True)
+    """DuckDB would read a number as a double, so numbers are made strings first."""
+    document, path = _json_at(call)
+    wanted = call.node.type or TEXT
+
+    def scalar(of: str) -> Value:
+        is_scalar = f"json_type({document}, {path}) NOT IN ('OBJECT', 'ARRAY')"
+        text = Value(f"CASE WHEN {is_scalar} THEN json_extract_string({of}, {path}) END", TEXT)
+        return cast(text, wanted, call.zone, trying=True)
+
+    exact = scalar(_replaced(document, _JSON_TOKEN, r'"\2\3"'))
+    if wanted.kind in INTEGERS:  # 1e3 is one, but is not spelt like one
+        return Value(f"coalesce({exact}, {scalar(document)})", wanted)
+    return exact
 
 
 def _json_query(call: Call) -> Value:
-    at = ", ".join(_json_at(call))
-    return Value(
-        f"CASE WHEN json_type({at}) IN ('OBJECT', 'ARRAY') THEN CAST(json_extract({at}) AS VARCHAR) END", TEXT
-    )
+    """Numbers pass through DuckDB as marked strings. No valid document holds a bare control character."""
+    document, path = _json_at(call)
+    fenced = f"replace({_replaced(document, _JSON_TOKEN, _FENCED)}, chr(1) || chr(1), '')"
+    marked = _replaced(fenced, r"\x01([^\x01]+)\x01", rf'"{_NUMBER_MARK}\1"')
+    part = _replaced(f"CAST(json_extract({marked}, {path}) AS VARCHAR)", f'"{_NUMBER_MARK}([^"]+)"', r"\1")
+    return Value(f"CASE WHEN json_type({document}, {path}) IN ('OBJECT', 'ARRAY') THEN {part} END", TEXT)
+
+
+def _replaced(text: str, pattern: str, replacement: str) -> str:
+    return f"regexp_replace({text}, {quoted(pattern)}, {quoted(replacement)}, 'g')"
 
 
 def _json_exists(call: Call) -> Value:
