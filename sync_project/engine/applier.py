@@ -3,14 +3,25 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sync_project.engine.cowriters import Withdrawal
+from sync_project.engine.dimensions import SyncedDimensions
 from sync_project.engine.evolution import differences, evolve, touches
 from sync_project.engine.inserting import Inserting
 from sync_project.engine.ledger import Unit
-from sync_project.engine.reduction import net_changes, not_unique, rekeyed_changes, without_ignored
+from sync_project.engine.reduction import (
+    net_changes,
+    not_unique,
+    positions_in,
+    rekeyed_changes,
+    without_ignored,
+)
 from sync_project.engine.reporting import Reporter
 from sync_project.engine.setbacks import Setbacks, forbids_changes
 from sync_project.engine.shaping import (
@@ -22,6 +33,7 @@ from sync_project.engine.shaping import (
     shaped_schema,
     shaped_values,
     stage_destination,
+    stamped,
     table_destination,
 )
 from sync_project.model.changes import (
@@ -37,7 +49,7 @@ from sync_project.model.changes import (
 from sync_project.model.errors import BusyError, TableError, blaming_table
 from sync_project.model.plan import Mutation
 from sync_project.model.reports import Phase
-from sync_project.model.source import Source
+from sync_project.model.source import Rereader, Source
 from sync_project.model.target import MOST_SPELLINGS, Destination, Written
 
 
@@ -64,29 +76,57 @@ class Applier:
         self._units, self._source, self._setbacks, self._reporter = units, source, setbacks, reporter
         self._written: dict[str, Unit] = {}
         self._unfinished: dict[str, Inserting] = {}
+        self._withdrawals: dict[str, Withdrawal] = {}
+        self._upserted: dict[str, list[pa.Table]] = {}
+        self._waiting: list[Step] = []  # for the tables that they look rows up in
+        self._depth = 0
+
+    @cached_property
+    def _dimensions(self) -> SyncedDimensions:
+        return SyncedDimensions(self._units.values())
 
     @cached_property
     def _inserters(self) -> Counter[tuple[str, str, str]]:
         return Counter(unit.feed.label for unit in self._units.values() if unit.feed.settings.inserts)
 
     def apply(self, steps: list[Step]) -> None:
+        self._apply_all(steps)
+        while self._waiting:
+            self._finish_inserts()
+            self._check_dimensions()
+            waiting, self._waiting, self._depth = self._waiting, [], self._depth + 1
+            self._apply_all(waiting)
+        self._depth = 0
+
+    def _apply_all(self, steps: list[Step]) -> None:
         if spoilt := [
             s for s in steps if isinstance(s, CopyAgain) and not s.by_ddl and self._streaming(s.unit)
         ]:
             raise SpoiledBatchError(spoilt)
         for step in steps:
-            if unit := self._streaming(step.unit):
+            unit = self._streaming(step.unit)
+            if unit and unit.feed.query and self._dimensions.depth(unit) > self._depth:
+                self._waiting.append(step)
+            elif unit:
                 self._attempt(unit, step)
             elif isinstance(step, Edit) and step.onward:
-                self.apply(step.onward.unknown())
+                self._apply_all(step.onward.unknown())
 
     def finish(self, committed_at: float | None) -> None:
-        for handle in list(self._unfinished):
-            self._finish_insert(self._units[handle])
+        self._finish_inserts()
         lag = None if committed_at is None else max(0.0, round(time.time() - committed_at, 3))
         for unit in self._written.values():
             unit.ledger.count(unit.id, replace(unit.state.counters, lag_seconds=lag))
             self._reporter.applied(unit)
+
+    def _check_dimensions(self) -> None:
+        """If a dimension has left the stream within the batch, the lookups have to wait for its new copy."""
+        units = {self._units[step.unit] for step in self._waiting}
+        fillers = {filler for unit in units for filler in self._dimensions.fillers(unit)}
+        if left := [f for f in fillers if f.state.phase is Phase.COPYING and not f.state.checkpoint]:
+            raise SpoiledBatchError(
+                CopyAgain(f.handle, f.state.setback.reason or "a column had to be widened") for f in left
+            )
 
     def _streaming(self, id: str) -> Unit | None:
         unit = self._units.get(id)
@@ -98,7 +138,7 @@ class Applier:
                 self._apply(unit, step)
             except NotFlagsError as error:
                 self._widen(unit, error.names)
-                self.apply([step])
+                self._apply_all([step])
 
     def _apply(self, unit: Unit, step: Step) -> None:
         match step:
@@ -159,7 +199,15 @@ class Applier:
     def _insert(self, unit: Unit, step: RowChanges | Edit | SchemaChanged) -> None:
         self._finish_insert(unit)
         state, shares_keys = unit.state, self._inserters[unit.feed.label] > 1
-        inserting = self._unfinished[unit.handle] = Inserting(unit.feed, state, shares_keys=shares_keys)
+        if unit.handle not in self._withdrawals:
+            self._withdrawals[unit.handle] = Withdrawal(unit, Inserting(unit.feed, state).into)
+        inserting = self._unfinished[unit.handle] = Inserting(
+            unit.feed,
+            state,
+            shares_keys=shares_keys,
+            withdrawal=self._withdrawals[unit.handle],
+            readers=self._dimensions.readers(unit),
+        )
         assert state.source_schema is not None
         unit.ledger.doubt(unit.id)
         if isinstance(step, RowChanges):
@@ -169,7 +217,7 @@ class Applier:
             )
         elif isinstance(step, Edit):
             self._count(unit, inserting.edit(unit.shared_target, step), 0)
-            self.apply(step.onward.unknown() if step.onward else [])
+            self._apply_all(step.onward.unknown() if step.onward else [])
         elif (
             touches(old := state.source_schema.table, step, inserting.reads)
             or old.lookups != step.schema.table.lookups
@@ -181,8 +229,36 @@ class Applier:
         else:
             unit.update(source_schema=step.schema)
 
+    def _finish_inserts(self) -> None:
+        for handle in list(self._unfinished):
+            self._finish_insert(self._units[handle])
+        for withdrawal in self._withdrawals.values():
+            while withdrawal.displaced:
+                self._restore(*withdrawal.displaced.pop())
+
+    def _restore(self, unit: Unit, keys: pa.Table) -> None:
+        """Another INSERT has given up rows whose columns both fill, so they may hold its values."""
+        if unit.handle in self._upserted:
+            keys = keys.filter(pc.is_null(positions_in(keys, pa.concat_tables(self._upserted[unit.handle]))))
+        state, feed = unit.state, unit.feed
+        if not (
+            len(keys)
+            and unit.handle in self._units
+            and state.phase is Phase.FOLLOWING
+            and state.source_schema
+        ):
+            return
+        with _blaming(unit), closing(self._source.reader()) as reader:
+            if isinstance(reader, Rereader):
+                read, stamp = partial(reader.lookup, feed.table, state.source_schema), int(time.time())
+                Inserting(feed, state, readers=self._dimensions.readers(unit)).restore(
+                    unit.shared_target, keys, lambda keys: (stamped(feed, stamp, rows) for rows in read(keys))
+                )
+
     def _finish_insert(self, unit: Unit) -> None:
         if inserting := self._unfinished.pop(unit.handle, None):
+            if (keys := inserting.unfinished_keys) is not None:
+                self._upserted.setdefault(unit.handle, []).append(keys)
             with _blaming(unit):
                 self._count(unit, inserting.finish(unit.shared_target), 0)
 
@@ -193,7 +269,7 @@ class Applier:
             reason = "rows moved during the copy in a way that the binlog does not spell out"
             raise SpoiledBatchError([CopyAgain(unit.handle, reason)], needs_snapshot=True)
         if into.keeps_rows if edit.assign is None else into.mutation is Mutation.IGNORE:
-            self.apply(edit.onward.unknown() if edit.onward else [])
+            self._apply_all(edit.onward.unknown() if edit.onward else [])
             return
         if edit.assign is not None and not _computed_from(unit, into).isdisjoint(
             edit.assign.table.column_names
@@ -220,7 +296,7 @@ class Applier:
         written = target.edit(into, match, assign, onward.columns if onward else ())
         self._count(unit, written, match.num_rows)
         if onward:
-            self.apply([at_time(step, edit.time) for step in onward.steps(written.old, written.new)])
+            self._apply_all([at_time(step, edit.time) for step in onward.steps(written.old, written.new)])
         elif edit.onward:
             lost = [step for step in edit.onward.unknown() if isinstance(step, CopyAgain)]
             reason = "a chain of foreign key actions ran through it during the copy"

@@ -9,6 +9,7 @@ from functools import partial
 
 from sync_project.engine.aliases import choose_aliases
 from sync_project.engine.copier import Copier, CopyJob
+from sync_project.engine.dimensions import SyncedDimensions
 from sync_project.engine.evolution import differences
 from sync_project.engine.inserting import Inserting, planned_insert
 from sync_project.engine.layouts import shard_names, verify_mergeable
@@ -24,6 +25,7 @@ from sync_project.engine.shaping import (
     stamped,
     wanted_schema,
 )
+from sync_project.engine.unchanged import copied_results
 from sync_project.model.errors import BusyError, SyncError, TableError, blaming_table, unforeseen
 from sync_project.model.plan import Startup
 from sync_project.model.reports import Phase
@@ -50,12 +52,15 @@ class Copying:
     def stages(self) -> set[str]:
         return {job.stage.generation for job in self._jobs.values()}
 
-    def start(self, units: Collection[Unit]) -> bool:
+    def start(self, units: Collection[Unit], dimensions: SyncedDimensions) -> bool:
         """Begin or resume the copy of those that need it. True if some have to wait for the next call."""
         for job in self._jobs.values():
             copy = job.unit.state.copy
             job.cancelled = copy is None or copy.stage != job.stage.generation
         idle = [u for u in units if u.handle not in self._jobs and not (u.state.copy and u.state.copy.end)]
+        idle = [
+            u for u in idle if not (dimensions.are_among(u, units) or dimensions.lag_behind(u, self._source))
+        ]
         due, beginning = idle[:_STARTS_AT_ONCE], []
         for unit in due:
             copy = unit.state.copy
@@ -64,7 +69,7 @@ class Copying:
             else:
                 with self._parking(unit):
                     self._submit(unit, self._source.estimate_rows(unit.feed.table))
-        self._begin_all(beginning)
+        self._begin_all(beginning, dimensions)
         return len(idle) > len(due)
 
     def collect(self) -> bool:
@@ -90,7 +95,7 @@ class Copying:
     def close(self) -> None:
         self._copier.close()
 
-    def _begin_all(self, units: list[Unit]) -> None:
+    def _begin_all(self, units: list[Unit], dimensions: SyncedDimensions) -> None:
         """The position is taken before the definitions, so any DDL in between is met again in the log."""
         groups: dict[tuple[Ledger, Startup], list[Unit]] = defaultdict(list)
         for unit in units:
@@ -107,9 +112,11 @@ class Copying:
                 occupancy = ledger.target.occupancy({unit.feed.target_table for unit in group})
                 for unit in group:
                     with self._parking(unit):
-                        self._begin(unit, checkpoint, occupancy)
+                        self._begin(unit, checkpoint, occupancy, dimensions)
 
-    def _begin(self, unit: Unit, checkpoint: str, occupancy: Mapping[TableName, bool]) -> None:
+    def _begin(
+        self, unit: Unit, checkpoint: str, occupancy: Mapping[TableName, bool], dimensions: SyncedDimensions
+    ) -> None:
         schema = self._source.describe(unit.feed.table)
         self._verify_same_source(unit, schema)
         if schema is None:
@@ -145,7 +152,8 @@ class Copying:
             aliases=aliases,
         )
         unit.update(phase=Phase.COPYING, copy=copy, checkpoint=checkpoint)
-        unit.ledger.after_commit(lambda: self._submit(unit, estimate))
+        if whole or not dimensions.lag_behind(unit, self._source):
+            unit.ledger.after_commit(lambda: self._submit(unit, estimate))
 
     def _retire(self, unit: Unit) -> None:
         with self._parking(unit):
@@ -193,8 +201,7 @@ class Copying:
         assert state.source_schema is not None and state.copy is not None
         shape: Callable[[Rows], Rows]
         if unit.feed.settings.inserts:
-            inserting = Inserting(unit.feed, state)
-            stage, shape = inserting.stage, inserting.results
+            stage, shape = Inserting(unit.feed, state).stage, partial(copied_results, unit.feed, state)
         else:
             stage = stage_destination(unit.feed, state)
             shape = partial(shaped_rows, unit.feed, stage)

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from sync_project.engine.evolution import differences, evolve
 from sync_project.engine.ledger import Ledger, Unit
+from sync_project.engine.orphans import replaced_units
 from sync_project.engine.ownership import notice_loss, usurpations, was_emptied
 from sync_project.engine.roster import are_kin, home, route_feeds, unit_id
 from sync_project.engine.setbacks import Setbacks
 from sync_project.engine.shaping import shape_of, wanted_schema
 from sync_project.model.changes import SchemaChanged
-from sync_project.model.errors import TableError
+from sync_project.model.errors import Place, TableError
 from sync_project.model.plan import Feed, Listing, SourceEndpoint, StartupMode, SyncPlan, TargetEndpoint
 from sync_project.model.reports import Phase
 from sync_project.model.source import Source
@@ -70,12 +71,20 @@ class Enlisting:
         refused = self._refuse(ledger, {id: feed for id, feed, _ in new if id in ledger.known})
         new = [entry for entry in new if entry[0] not in refused]
         taken = ledger.claim({home(feed, id) for id, feed, _ in new})
+        edited = {feed.place for _, feed, _ in new if feed.settings.inserts}
+        replaced = replaced_units(self._plan, ledger, [feed for feed, _ in feeds if feed.place in edited])
+        holders = {
+            place: next(iter(ledger.claim({old.target_table for old in states}).values()), "")
+            for place, states in replaced.items()
+        }
         obstacles = {
             id: _obstacle(
                 ledger,
                 id,
                 feed,
-                taken.get(home(feed, id)) or self._predecessor_holder(ledger, id, feed, feeds),
+                taken.get(home(feed, id))
+                or holders.get(feed.place)
+                or self._predecessor_holder(ledger, id, feed, feeds),
             )
             for id, feed, _ in new
         }
@@ -91,11 +100,12 @@ class Enlisting:
                     # One that another unit has just inherited from is still stored.
                     if old := next((old for old in predecessors if old in ledger.states), None):
                         _inherit(ledger, id, ledger.states[old])
-                if ledger.states[id].sync != self._plan.name:
-                    ledger.put(replace(ledger.states[id], sync=self._plan.name))
+                if ledger.states[id].sync != self._plan.name or ledger.states[id].replaced:
+                    ledger.put(replace(ledger.states[id], sync=self._plan.name, replaced=False))
                 if ledger.states[id].published:
                     ledger.put_table(replace(ledger.tables[home(feed, id)], sync=self._plan.name))
-        units = [Unit(id, feed, ledger) for id, feed, _ in new]
+            units = [Unit(id, feed, ledger) for id, feed, _ in new]
+            self._mark_replaced(units, replaced)
         for unit in units:
             self.units[ledger, unit.id] = ledger.planned[unit.id] = unit
         self.check_rows(units)
@@ -149,8 +159,25 @@ class Enlisting:
         taken = ledger.claim({home(feed, old) for old in self._predecessors(ledger, id, feed, feeds)})
         return next(iter(taken.values()), "")
 
+    def _mark_replaced(self, units: Collection[Unit], replaced: Mapping[Place, list[UnitState]]) -> None:
+        """Their results go when a copy is next published in their table, so one has to be due."""
+        for place, states in replaced.items():
+            successors = [unit for unit in units if unit.feed.place == place]
+            if not (states and successors):
+                continue
+            ledger = successors[0].ledger
+            for old in filter(None, (ledger.states.get(state.id) for state in states)):
+                ledger.put(replace(old, replaced=True))
+            following = [unit for unit in successors if unit.state.phase is Phase.FOLLOWING]
+            if following and not any(unit.state.phase is Phase.COPYING for unit in successors):
+                smallest = min(following, key=lambda unit: unit.state.counters.rows)
+                self._setbacks.copy_again(smallest, "its statement no longer reads some tables")
+
     def _review_insert(self, unit: Unit) -> None:
-        state = unit.state
+        state, keeps_rows = unit.state, unit.feed.settings.ignore_deletes
+        if state.insert and state.insert.keeps_rows != keeps_rows:
+            with unit.ledger.transaction():
+                unit.update(insert=replace(state.insert, keeps_rows=keeps_rows))
         if state.phase is Phase.FOLLOWING and state.query != shape_of(unit.feed):
             self._setbacks.copy_again(unit, "the script's options for it have changed")
 

@@ -125,6 +125,9 @@ class Following:
                         publish(unit, occupancy, self._source, self._sync, self._setbacks, self._reporter)
         except TableError as error:
             self._setbacks.park(unit, error)
+        except RejectedWriteError as error:
+            for blamed in [each for each in group if each.id in error.units] or [unit]:
+                self._setbacks.park(blamed, TableError(error.cause, error.remedy))
         except BusyError as error:
             self._wait_for_lock(unit, error)
         return True

@@ -4,39 +4,32 @@ Beside its rows, each unit keeps a table of keys: for every source row that gave
 the result's. That is how it deletes only what it wrote, whatever a filter or a dimension table says by then.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sync_project.engine.reduction import net_changes, not_unique, replaced_by
+from sync_project.engine.cowriters import Withdrawal, keys_destination
+from sync_project.engine.reduction import net_changes, not_unique, positions_in, replaced_by
 from sync_project.engine.shaping import shaped_rows, shaped_values, table_destination
 from sync_project.model.changes import CHANGE_KIND, CHANGE_TIME, Edit, RowChanges
 from sync_project.model.errors import TableError
-from sync_project.model.plan import Feed, Mutation
+from sync_project.model.plan import Feed, Metadata, Mutation
+from sync_project.model.query import BoundQuery, DimensionReaders, Lineage
 from sync_project.model.rows import Rows, no_rows, padded
 from sync_project.model.schema import Column, TableSchema
 from sync_project.model.state import InsertState, UnitState
 from sync_project.model.target import (
     CARRIED,
+    DIGEST,
     MOST_SPELLINGS,
     Destination,
     NetChanges,
     SharedTarget,
     Written,
-    keys_of,
 )
-
-
-def keys_destination(state: UnitState) -> Destination | None:
-    """The keys that the unit has written so far."""
-    if state.published is None:
-        return None
-    schema, name = state.published, keys_of(state.generation)
-    return Destination(
-        state.id, state.target_table, schema, schema, name, staged=True, has_altered_values=False, exact=True
-    )
+from sync_project.model.types import DataType, Kind
 
 
 def planned_insert(feed: Feed, source: TableSchema, target: SharedTarget) -> InsertState:
@@ -72,21 +65,36 @@ def planned_insert(feed: Feed, source: TableSchema, target: SharedTarget) -> Ins
             "Give it a primary key, or do without lookups and the clock.",
             place,
         )
-    return InsertState(source, into)
+    has_digests = bool(source.key and not feed.settings.batch) and (
+        not query.repeatable or not query.inputs.isdisjoint(_stamps(feed, source))
+    )
+    return InsertState(source, into, has_digests, feed.settings.ignore_deletes)
 
 
 class Inserting:
-    """If it `shares_keys` with other units, `finish` does its upserts. A row that moves from one unit to another
-    is then deleted before it is written again, as long as each unit is finished after all have been written.
+    """If it `shares_keys` with other units, `finish` does its upserts, and its deletes of rows that they fill too.
+
+    Each unit should be finished after all have been written. A row that moves from one to another then gives
+    up its unique values before it takes them again.
     """
 
-    def __init__(self, feed: Feed, state: UnitState, *, shares_keys: bool = False) -> None:
-        self._shares_keys = shares_keys
-        self._upserts: NetChanges | None = None
+    def __init__(
+        self,
+        feed: Feed,
+        state: UnitState,
+        *,
+        shares_keys: bool = False,
+        withdrawal: Withdrawal | None = None,
+        readers: DimensionReaders | None = None,
+    ) -> None:
+        self._shares_keys, self._withdrawal, self._readers = shares_keys, withdrawal, readers
+        self._unfinished: NetChanges | None = None
         assert feed.query is not None and state.insert is not None
         self._feed, self._state = feed, state
         self._source, self._columns = source, into = state.insert.source, state.insert.into
-        self._query = feed.query.bind(source.columns, into.columns)
+        self._query: BoundQuery = feed.query.bind(source.columns, into.columns)
+        self._has_digests = state.insert.has_digests
+        self._digested = self._query.inputs - _stamps(feed, source)
         self._key = source.key[len(feed.shard) :]
         # Foreign keys come along so that a cascade can find the rows that it deletes.
         self._lookups = source.lookups if self._key else ()
@@ -95,13 +103,24 @@ class Inserting:
         )
         self._shape = Destination(state.id, feed.target_table, source, source, "", scope=feed.shard)
         passed = {self._query.passed.get(name) for name in into.key}
-        self._key_is_unique = bool(self._key) and passed >= set(self._key)
-        self._key_is_steady = self._key_is_unique and passed == set(self._key) and not self._lookups
+        # The table's type or collation may make different texts equal.
+        has_text = any(into.column(name).type.kind in (Kind.VARCHAR, Kind.TEXT) for name in into.key)
+        self._key_is_unique = bool(self._key) and passed >= set(self._key) and not has_text
+        self._key_is_steady = passed == set(self._key) and not (self._lookups or self._has_digests)
 
     @property
     def reads(self) -> set[str]:
         """The source columns that it depends on."""
         return {*self._query.inputs, *self._carried}
+
+    @property
+    def volatile(self) -> set[str]:
+        """The outputs that depend on a lookup, the clock or the log."""
+        stamps = {Lineage((), name) for name in _stamps(self._feed, self._source)}
+        return {
+            *self._query.volatile,
+            *(name for name, reads in self._query.lineage.items() if reads & stamps),
+        }
 
     @property
     def into(self) -> Destination:
@@ -126,6 +145,17 @@ class Inserting:
         """Source rows as the stage has them."""
         return self._evaluated(self._shaped(rows))[0]
 
+    def carried(self, rows: Rows) -> pa.Table:
+        """The columns that the stage would have beside the results of these source rows."""
+        return self._beside(self._shaped(rows).table)
+
+    def digests_of_results(self, results: pa.Table) -> pa.ChunkedArray:
+        """Null unless the results hold all that the query read."""
+        held = {name: results.column(output) for output, name in self._query.passed.items()}
+        if not (held and held.keys() >= self._digested):
+            return pa.chunked_array([pa.nulls(len(results), pa.int64())])
+        return self._query.digests(pa.table(held), self._digested)
+
     def write(self, target: SharedTarget, step: RowChanges) -> Written:
         rows = self._shaped(step.rows)
         if not self._key:
@@ -141,8 +171,26 @@ class Inserting:
         return self._replace(target, touched.filter(pc.invert(net.fresh)), news)
 
     def finish(self, target: SharedTarget) -> Written:
-        upserts, self._upserts = self._upserts, None
-        return Written(0, self._write_table(target, upserts) if upserts else 0)
+        changes, self._unfinished = self._unfinished, None
+        return Written(0, self._write_table(target, changes) if changes else 0)
+
+    def restore(
+        self, target: SharedTarget, keys: pa.Table, read: Callable[[pa.Table], Iterable[Rows]]
+    ) -> None:
+        """Writes the results with these keys again. `read` gives the source's rows by their key."""
+        if not self._key or self.into.mutation is Mutation.IGNORE:
+            return
+        sources = target.fetch(self._keys, keys, self._keys.schema.key).rename_columns(self._key)
+        for rows in read(sources):
+            results = self.results(rows)
+            results = results.take(pc.indices_nonzero(pc.is_valid(positions_in(results.table, keys))))
+            no = pa.repeat(False, len(results))
+            own = results.with_table(results.table.select(self._columns.names))
+            self._write_table(target, NetChanges(own, gone=no, fresh=no))
+
+    @property
+    def unfinished_keys(self) -> pa.Table | None:
+        return self._unfinished.rows.table.select(self._columns.key) if self._unfinished else None
 
     def edit(self, target: SharedTarget, edit: Edit) -> Written:
         """Raises TableError where it would take the rest of the row to know what becomes of it."""
@@ -171,6 +219,7 @@ class Inserting:
 
     def _with_carried(self, columns: Sequence[Column], lookups: tuple[tuple[str, ...], ...]) -> TableSchema:
         carried = [Column(CARRIED + name, self._source.column(name).type) for name in self._carried]
+        carried += [Column(DIGEST, DataType(Kind.BIGINT))] * self._has_digests
         return TableSchema(
             (*columns, *carried),
             tuple(CARRIED + name for name in self._key),
@@ -182,10 +231,19 @@ class Inserting:
         names = [name for name in rows.table.column_names if name in wanted]
         return shaped_rows(self._feed, self._shape, rows.with_table(rows.table.select(names)))
 
+    def _beside(self, rows: pa.Table) -> pa.Table:
+        table = _carrying(rows.select(self._carried))
+        return (
+            table.append_column(DIGEST, self._query.digests(rows, self._digested))
+            if self._has_digests
+            else table
+        )
+
     def _evaluated(self, rows: Rows) -> tuple[Rows, pa.Array]:
-        table, numbers = self._query.evaluate(rows.table)
-        for name in self._carried:
-            table = table.append_column(CARRIED + name, rows.table.column(name).take(numbers))
+        table, numbers = self._query.evaluate(rows.table, self._readers)
+        beside = self._beside(rows.table)
+        for name in beside.column_names:
+            table = table.append_column(name, beside.column(name).take(numbers))
         originals: Mapping[str, pa.Array] = {
             output: rows.originals[name].take(numbers)
             for output, name in self._query.passed.items()
@@ -205,9 +263,9 @@ class Inserting:
         written = target.write(
             keys, net_changes(Rows(results.table.select(keys.schema.names)), after, (), keys)
         )
-        self._write_table(
-            target, net_changes(results, after, into.schema.key, replace(into, keeps_rows=False))
-        )
+        changes = net_changes(results, after, into.schema.key, replace(into, keeps_rows=False))
+        self._check_unique(target, changes.rows.table.filter(pc.invert(changes.gone)))
+        self._write_table(target, changes)
         return written
 
     def _replace(self, target: SharedTarget, match: pa.Table, news: Rows) -> Written:
@@ -227,12 +285,6 @@ class Inserting:
             return Written()
         own = news.with_table(news.table.select(into.schema.names))
         changes = replaced_by(padded(olds, into.schema), own, key, into)
-        if key and not self._key_is_unique and changes.fresh.true_count:
-            claimed = target.fetch(keys, changes.rows.table.select(key).filter(changes.fresh), names)
-            # The table may spell a key in another way than the query does, as with a UUID.
-            claimed = claimed.join(olds.select(keys.schema.key), list(keys.schema.key), join_type="left anti")
-            if claimed.num_rows:
-                raise not_unique(into, claimed)
         noted = replaced_by(Rows(olds), Rows(news.table.select(names)), keys.schema.key, keys)
         if self._key_is_steady:
             noted = noted.only(pc.or_(noted.gone, noted.fresh))
@@ -240,20 +292,43 @@ class Inserting:
             self._write_table(target, changes.only(changes.gone))
             changes = changes.only(pc.invert(changes.gone))
         grown = target.write(keys, noted).rows if len(noted.rows) else 0
-        if self._shares_keys and key:
-            self._write_table(target, changes.only(changes.gone))
-            self._upserts = changes.only(pc.invert(changes.gone))
-            return Written(grown)
-        return Written(grown, self._write_table(target, changes))
+        self._check_unique(target, changes.rows.table.filter(changes.fresh))
+        if not (self._shares_keys and key and self._withdrawal):
+            return Written(grown, self._write_table(target, changes))
+        gone = changes.only(changes.gone)
+        held = self._withdrawal.held(gone.rows.table.select(key))
+        due = pc.replace_with_mask(changes.gone, changes.gone, pc.invert(held))
+        self._write_table(target, changes.only(due), withdrawn=True)
+        self._unfinished = changes.only(pc.invert(due))
+        return Written(grown)
 
-    def _write_table(self, target: SharedTarget, changes: NetChanges) -> int:
-        """Returns by how many the kept originals grew."""
+    def _check_unique(self, target: SharedTarget, results: pa.Table) -> None:
+        """Once their keys are noted. The table of keys compares them as the table does."""
+        key = self._columns.key
+        if not key or self._key_is_unique or not len(results):
+            return
+        found = target.fetch(self._keys, results.select(key), key)
+        if len(found) > len(results):
+            repeats = pc.not_equal(positions_in(found, found), pa.arange(0, len(found)))
+            respelt = pc.is_null(positions_in(found, results.select(key)))
+            raise not_unique(self.into, found.filter(repeats if repeats.true_count else respelt))
+
+    def _write_table(self, target: SharedTarget, changes: NetChanges, *, withdrawn: bool = False) -> int:
+        """Returns by how many the kept originals grew. No other INSERT fills the rows that are `withdrawn`."""
         into = self.into
         if into.mutation is Mutation.IGNORE:
             changes = changes.only(pc.or_(changes.gone, changes.fresh))
         if into.keeps_rows:
             changes = changes.only(pc.invert(changes.gone))
+        if self._withdrawal and into.schema.key and changes.gone.true_count and not withdrawn:
+            held = self._withdrawal.clear(changes.rows.table.select(into.schema.key).filter(changes.gone))
+            changes = changes.only(pc.invert(pc.replace_with_mask(changes.gone, changes.gone, held)))
         return target.write(into, changes).altered_values if len(changes.rows) else 0
+
+
+def _stamps(feed: Feed, source: TableSchema) -> set[str]:
+    """The source's columns that tell how a row got here."""
+    return {*source.volatile, *({Metadata.TIME, Metadata.OPERATION} & set(feed.settings.metadata))}
 
 
 def _carrying(table: pa.Table) -> pa.Table:

@@ -6,13 +6,13 @@ from dataclasses import replace
 import pyarrow as pa
 
 from sync_project.engine.aliases import choose_aliases
+from sync_project.engine.cowriters import keys_destination
 from sync_project.engine.evolution import differences, kept_columns, make_way, rename_ahead_of_copy
-from sync_project.engine.inserting import Inserting, keys_destination
+from sync_project.engine.inserting import Inserting
 from sync_project.engine.layouts import merged_layout, verify_mergeable
 from sync_project.engine.ledger import Unit
 from sync_project.engine.ownership import superseded, verify_writable
 from sync_project.engine.reporting import Reporter
-from sync_project.engine.roster import are_kin
 from sync_project.engine.setbacks import Setbacks
 from sync_project.engine.shaping import (
     query_shape,
@@ -20,6 +20,7 @@ from sync_project.engine.shaping import (
     table_destination,
     wanted_schema,
 )
+from sync_project.engine.withdrawing import leave_to_cowriters, withdraw_replaced
 from sync_project.model.plan import StartupMode
 from sync_project.model.reports import Phase
 from sync_project.model.schema import TableName, TableSchema
@@ -77,15 +78,13 @@ def _publish_insert(unit: Unit, sync: str, setbacks: Setbacks) -> None:
     keys = keys_destination(replace(state, published=inserting.keys_schema, generation=stage.generation))
     assert keys is not None
     unit.ledger.doubt(unit.id)
+    displaced = leave_to_cowriters(unit, stage, into) | withdraw_replaced(unit, stage, into)
     counters = unit.shared_target.publish_shared(stage, into, keys, keys_destination(state))
     unit.ledger.put_table(TableState(state.target_table, sync, into.layout))
     unit.update(published=keys.schema, counters=counters)
-    if (
-        state.published and not state.query
-    ):  # with an earlier query's keys, it may have deleted others' results
-        for other in unit.ledger.planned.values():
-            if are_kin(unit.id, other.id) and other.state.phase is Phase.FOLLOWING:
-                setbacks.copy_again(other, "another query between the same tables was edited")
+    for other in displaced:
+        if other.state.phase is Phase.FOLLOWING:
+            setbacks.copy_again(other, "another INSERT has given up rows that both wrote")
 
 
 def _publish_table(

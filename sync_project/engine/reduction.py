@@ -64,6 +64,17 @@ def not_unique(into: Destination, rows: pa.Table) -> TableError:
     )
 
 
+def positions_in(rows: pa.Table, others: pa.Table) -> pa.Array:
+    """For each row, the number of one of `others` that equals it in their columns, or null."""
+    count, key = len(others), others.column_names
+    names = [f"key{n}" for n in range(len(key))]
+    theirs = pa.table([*others.cast(rows.select(key).schema).columns, pa.arange(0, count)], [*names, "other"])
+    numbered = pa.table([*map(rows.column, key), pa.arange(0, len(rows))], [*names, "n"])
+    pairs = numbered.join(theirs, names, join_type="inner", use_threads=False)
+    found = pc.index_in(pa.arange(0, len(rows)), pairs.column("n").combine_chunks())
+    return pairs.column("other").combine_chunks().take(found)
+
+
 def _ends(rows: Rows, key: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     """The numbers of each key's first row, and of its last."""
     names = [f"key{n}" for n in range(len(key))]

@@ -29,7 +29,21 @@ def unit_id(feed: Feed) -> str:
 
 def are_kin(first: str, second: str) -> bool:
     """Whether two INSERT units have the same tables, and differ in their queries."""
-    return first != second and first[:_KIN_DIGITS] == second[:_KIN_DIGITS]
+    return first != second and tables_of(first) == tables_of(second)
+
+
+def tables_of(unit: str) -> str:
+    """The part of an INSERT unit's id that stands for its source and target tables."""
+    return unit[:_KIN_DIGITS]
+
+
+def query_of(unit: str) -> str:
+    """The part of an INSERT unit's id that stands for its query, whatever table that reads."""
+    return unit[_KIN_DIGITS:]
+
+
+def are_shards_of_one_statement(first: Feed, second: Feed) -> bool:
+    return bool(first.shard) and first.place == second.place
 
 
 def home(feed: Feed, unit: str) -> TableName:

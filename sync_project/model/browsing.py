@@ -11,6 +11,7 @@ from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.model.types import DataType, Kind
 
 PREVIEW_WIDTH = 200
+KEY_NUMBER = "_sync_key_number"
 _MOST_DIGITS = 76  # Arrow's limit
 
 
@@ -72,7 +73,8 @@ class RowStore(Browser, Protocol):
     def lookup(self, database: str, table: TableName, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
         """These columns of the rows that the server holds equal to one of `keys`, in their columns.
 
-        The types are the `joinable` ones of the last `describe`.
+        The types are the `joinable` ones of the last `describe`. Where a row may match a key that is spelt
+        differently, it comes once for each key, with that key's index in the extra column `KEY_NUMBER`.
         """
 
     def upsert(self, database: str, table: TableName, rows: pa.Table, mutation: Mutation) -> None:

@@ -1,12 +1,15 @@
 """What the engine needs of a SELECT, or of a CTAS's computed columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import pyarrow as pa
 
 from sync_project.model.schema import Column
+
+# By the label of a dimension table, what to call in place of its `RowStore.lookup`.
+DimensionReaders = Mapping[tuple[str, str, str], Callable[[pa.Table, Sequence[str]], pa.Table]]
 
 
 @dataclass(frozen=True, order=True)
@@ -46,7 +49,10 @@ class BoundQuery(Protocol):
     def filtered_by(self) -> frozenset[str] | None:
         """The source columns that decide which rows pass. None if a lookup or the clock has a say."""
 
-    def evaluate(self, rows: pa.Table) -> tuple[pa.Table, pa.Array]:
+    def digests(self, rows: pa.Table, columns: Collection[str]) -> pa.ChunkedArray:
+        """A number for each row, which changes with its values in these columns and with the dimensions' types."""
+
+    def evaluate(self, rows: pa.Table, readers: DimensionReaders | None = None) -> tuple[pa.Table, pa.Array]:
         """At most one row for each of `rows`, in their order, and the numbers of those that gave one.
 
         `rows` may lack columns that are not needed. Raises TableError, naming the row, for a value that
@@ -62,6 +68,10 @@ class Query(Protocol):
     @property
     def adds(self) -> tuple[str, ...]:
         """The names of a CTAS's computed columns. Its outputs are these and all the source's columns."""
+
+    @property
+    def dimensions(self) -> tuple[tuple[str, str, str], ...]:
+        """The labels of the tables that it looks rows up in."""
 
     def refresh(self) -> None:
         """Forget what is known of the columns of dimension tables."""

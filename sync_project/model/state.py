@@ -36,10 +36,15 @@ class CopyState:
 
 @dataclass(frozen=True)
 class InsertState:
-    """The source's columns as an INSERT's query was given them, and the target's columns that it fills."""
+    """The source's columns as an INSERT's query was given them, and the target's columns that it fills.
+
+    If it `has_digests`, its keys come with a digest of the source row. With `keeps_rows` it deletes nothing.
+    """
 
     source: TableSchema
     into: TableSchema
+    has_digests: bool = False
+    keeps_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,7 @@ class UnitState:
     `from_log` leaves out the rows that are older than its start. `left_at` is where it last stopped following.
     `query` is the shape of the query that made its rows. For an INSERT, `target_table` is a name of its
     own, as the table is shared, and `published` describes its table of keys. `sync` last worked on it.
+    A `replaced` INSERT is no longer in that script. Its results go once another is published in its table.
     """
 
     id: str
@@ -100,6 +106,7 @@ class UnitState:
     checkpoint: str | None = None
     counters: Counters = Counters()
     sync: str = ""
+    replaced: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,8 +127,12 @@ class TableState:
 
     @property
     def written(self) -> TableName:
-        """The table that has the rows. An INSERT's state goes by a name of its own."""
-        return TableName(self.name.namespace, self.name.name.partition(INSERTED_BY)[0])
+        return written_table(self.name)
+
+
+def written_table(home: TableName) -> TableName:
+    """The table that has the rows. An INSERT's state goes by a name of its own."""
+    return TableName(home.namespace, home.name.partition(INSERTED_BY)[0])
 
 
 @dataclass

@@ -19,6 +19,7 @@ from sync_project.model.state import Counters, Lease, Requests, StateStore
 
 MOST_SPELLINGS = 50_000
 CARRIED = "_sync_source_"  # in front of a source column that an INSERT keeps beside its results
+DIGEST = CARRIED  # no source column has an empty name
 
 
 def new_stage(unit: str) -> str:
@@ -244,6 +245,9 @@ class SharedTarget(BaseTarget, Protocol):
 
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         """These columns of the live rows that equal a row of `match`, in which no row is repeated."""
+
+    def lookup(self, table: TableName, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
+        """As `RowStore.lookup`, but it sees what the open transaction has written."""
 
     def publish_shared(
         self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None

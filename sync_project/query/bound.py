@@ -1,11 +1,12 @@
 """A query whose types are settled."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
+from sync_project.model.query import DimensionReaders
 from sync_project.model.rows import as_type, no_rows
-from sync_project.query.evaluation import Frame, Program
+from sync_project.query.evaluation import Frame, Program, row_digests
 from sync_project.query.fitting import Output
 from sync_project.query.lookups import Lookup
 from sync_project.query.scope import Expression
@@ -42,7 +43,11 @@ class Bound:
         self.repeatable = steady and not self.volatile
         self.filtered_by = frozenset(s.column.name for c in conditions for s in c.reads) if steady else None
 
-    def evaluate(self, rows: pa.Table) -> tuple[pa.Table, pa.Array]:
+    def digests(self, rows: pa.Table, columns: Collection[str]) -> pa.ChunkedArray:
+        types = [str(slot.column.type) for _, wanted in self._lookups for slot in wanted]
+        return row_digests(rows.select(sorted(columns)), " ".join(types))
+
+    def evaluate(self, rows: pa.Table, readers: DimensionReaders | None = None) -> tuple[pa.Table, pa.Array]:
         if not rows.num_rows:
             return no_rows(self.columns), pa.arange(0, 0)
         columns = {
@@ -52,7 +57,7 @@ class Bound:
         if self._lookups:
             frame = frame.kept(self._early.run(frame)[1])
         for lookup, wanted in self._lookups:
-            frame = lookup.run(frame, wanted)
+            frame = lookup.run(frame, wanted, readers or {})
         results, kept = self._last.run(frame)
         frame = Frame(rows, frame.numbers.take(kept) if self._lookups else kept, {})
         fitted = [output.fitted(values, frame) for output, values in zip(self._outputs, results, strict=True)]

@@ -1,13 +1,13 @@
 """The computed columns of a CTAS."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import pyarrow as pa
 
 from sync_project.model.errors import Place, TableError
-from sync_project.model.query import BoundQuery, Lineage, Query
+from sync_project.model.query import BoundQuery, DimensionReaders, Lineage, Query
 from sync_project.model.schema import Column
 from sync_project.query.bound import Bound
 from sync_project.query.fitting import Output
@@ -32,6 +32,8 @@ def computed_columns(columns: Sequence[Computed], time_zone: str) -> Query:
 
 
 class _ComputedQuery:
+    dimensions: tuple[tuple[str, str, str], ...] = ()
+
     def __init__(self, columns: Sequence[Computed], zone: str) -> None:
         from sync_project.query.grammar import Grammar
 
@@ -95,8 +97,11 @@ class _Extended:
         self.volatile, self.repeatable = added.volatile, added.repeatable
         self.filtered_by = added.filtered_by
 
-    def evaluate(self, rows: pa.Table) -> tuple[pa.Table, pa.Array]:
-        added, numbers = self._added.evaluate(rows)
+    def digests(self, rows: pa.Table, columns: Collection[str]) -> pa.ChunkedArray:
+        return self._added.digests(rows, columns)
+
+    def evaluate(self, rows: pa.Table, readers: DimensionReaders | None = None) -> tuple[pa.Table, pa.Array]:
+        added, numbers = self._added.evaluate(rows, readers)
         have = dict(
             zip([*rows.column_names, *added.column_names], [*rows.columns, *added.columns], strict=True)
         )

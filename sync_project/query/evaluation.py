@@ -14,7 +14,7 @@ from sync_project.model.rows import arrow_type, key_text
 from sync_project.model.types import Kind
 from sync_project.query.functions import connected
 from sync_project.query.scope import Expression, Slot
-from sync_project.query.values import is_wide
+from sync_project.query.values import is_wide, quoted
 
 _local = threading.local()
 _opening = threading.Lock()
@@ -144,6 +144,22 @@ class Program:
             if fault := _fault(sql, rows):
                 return fault, expression.node.place
         return _fault(self._sql, rows) or "DuckDB failed", None
+
+
+def row_digests(rows: pa.Table, salt: str) -> pa.ChunkedArray:
+    """They are stored, so they rest on MD5 and Arrow's text. A column that is widened keeps them."""
+
+    def spelt(values: pa.ChunkedArray) -> pa.ChunkedArray:
+        if pa.types.is_boolean(values.type) or values.type in (pa.duration("us"), pa.timestamp("us", "UTC")):
+            values = values.cast(pa.int64())
+        return values if pa.types.is_large_binary(values.type) else values.cast(pa.large_string())
+
+    names = [f"c{number}" for number in range(rows.num_columns)]
+    parts = "".join(f", coalesce(md5({name}), '-')" for name in names)
+    sql = f"SELECT CAST('0x' || left(md5(concat({quoted(salt)}{parts})), 15) AS BIGINT) FROM batch"
+    return _query(sql, pa.table([pa.arange(0, len(rows)), *map(spelt, rows.columns)], ["n", *names])).column(
+        0
+    )
 
 
 class _FailedError(Exception):

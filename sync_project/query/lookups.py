@@ -10,7 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.model.browsing import KEY_NUMBER
 from sync_project.model.errors import TableError
+from sync_project.model.query import DimensionReaders
 from sync_project.model.rows import arrow_type, as_type
 from sync_project.model.schema import TableSchema
 from sync_project.model.types import DataType, Kind
@@ -28,7 +30,8 @@ class Dimension:
     """A table that rows are looked up in.
 
     `lookup` takes distinct keys without NULLs, named and typed as the table's columns, and the names of the
-    columns that are wanted of the matching rows. Those include the keys. Several threads may call it at once.
+    columns that are wanted of the matching rows. Those include the keys. It answers as `RowStore.lookup` does.
+    Several threads may call it at once.
     """
 
     label: tuple[str, str, str]
@@ -116,11 +119,11 @@ class Lookup:
     def wanted(self, read: Collection[Slot]) -> list[Slot]:
         return list(dict.fromkeys([*self._keys, *(slot for slot in self._slots if slot in read)]))
 
-    def run(self, frame: Frame, wanted: Sequence[Slot]) -> Frame:
-        names = [slot.name for slot in self._keys]
+    def run(self, frame: Frame, wanted: Sequence[Slot], readers: DimensionReaders) -> Frame:
+        names = [f"key {slot.name}" for slot in self._keys]
         values, numbers = self._keying.run(frame)
         keys = pa.table([as_type(v, s.column.type) for v, s in zip(values, self._keys, strict=True)], names)
-        found = self._find(keys.drop_null().group_by(names, use_threads=False).aggregate([]), wanted)
+        found = self._find(keys.drop_null().group_by(names, use_threads=False).aggregate([]), wanted, readers)
         pairs = (
             keys.append_column("row", numbers)
             .join(
@@ -132,6 +135,7 @@ class Lookup:
             .select(["row", "match"])
             .sort_by("row")
         )
+        found = found.drop_columns(names)
         rows, matches = pairs.column("row").combine_chunks(), pairs.column("match").combine_chunks()
         if self._conditions:
             _, kept = self._filter.run(frame.take(rows).joined(_columns(found.take(matches))))
@@ -146,19 +150,22 @@ class Lookup:
             return frame.joined(_columns(found.take(matches.take(pc.index_in(numbers, rows)))))
         return frame.kept(rows).joined(_columns(found.take(matches)))
 
-    def _find(self, keys: pa.Table, wanted: Sequence[Slot]) -> pa.Table:
-        schema = pa.schema([(slot.name, arrow_type(slot.column.type)) for slot in wanted])
+    def _find(self, keys: pa.Table, wanted: Sequence[Slot], readers: DimensionReaders) -> pa.Table:
+        """Each row starts with the key that found it, which a collation may let differ from its own."""
+        schema = pa.schema([*keys.schema, *((slot.name, arrow_type(slot.column.type)) for slot in wanted)])
+        reader = readers.get(self._dimension.label)
 
         def fetch(keys: pa.Table) -> pa.Table:
             keys = keys.rename_columns([slot.column.name for slot in self._keys])
-            found = self._dimension.lookup(keys, [slot.column.name for slot in wanted])
-            return pa.table(
-                [as_type(found.column(s.column.name), s.column.type) for s in wanted], schema=schema
-            )
+            found = (reader or self._dimension.lookup)(keys, [slot.column.name for slot in wanted])
+            values = [as_type(found.column(slot.column.name), slot.column.type) for slot in wanted]
+            numbered = KEY_NUMBER in found.column_names
+            asked = keys.take(found.column(KEY_NUMBER)).columns if numbered else values[: keys.num_columns]
+            return pa.table([*asked, *values], schema=schema)
 
         if not keys.num_rows:
             return schema.empty_table()
-        return self._cache.rows(keys, schema, fetch) if self._cache else fetch(keys)
+        return self._cache.rows(keys, schema, fetch) if self._cache and not reader else fetch(keys)
 
 
 def _columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:

@@ -59,8 +59,9 @@ class _SelectQuery:
             (join, dimension, cache(dimension.describe))
             for join, dimension in zip(statement.joins, dimensions, strict=True)
         ]
+        self.dimensions = tuple(dimension.label for dimension in dimensions)
         self._bound = lru_cache(64)(self._bind)
-        self.fingerprint = fingerprint_of(statement, [dimension.label for dimension in dimensions], zone)
+        self.fingerprint = fingerprint_of(statement, list(self.dimensions), zone)
 
     def bind(self, source: Sequence[Column], into: Sequence[Column] | None = None) -> BoundQuery:
         try:

@@ -5,7 +5,17 @@ import re
 from sync_project.model.errors import TableError
 from sync_project.model.types import Kind
 from sync_project.query.casts import cast
-from sync_project.query.values import BINARIES, BOOLEAN, INTEGERS, NUMBERS, TEXT, Call, Function, Value, quoted
+from sync_project.query.values import (
+    BINARIES,
+    BOOLEAN,
+    INTEGERS,
+    NUMBERS,
+    TEXT,
+    Call,
+    Function,
+    Value,
+    quoted,
+)
 
 _JSON_STEP = r"""\.([^.\[\]*"'\s]+)|\[(\d+)\]|\.?\[['"]([^'"\\]*)['"]\]|\."([^"\\]*)\""""
 _JSON_TOKEN = r'("((?:[^"\\]|\\.)*)")|(-?\d[\d.eE+-]*)'  # a string, its content, or a number

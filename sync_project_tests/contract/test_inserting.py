@@ -111,3 +111,97 @@ def test_a_ctas_may_have_a_key_of_its_own(sync):
     sync.source.execute("INSERT INTO t VALUES (3, 20200102, 20200101, 1, 3)")
 
     assert "not unique" in sync.attempt()["t"]
+
+
+@needs("inserts")
+def test_a_row_stays_until_the_last_insert_that_fills_it_lets_go(sync):
+    sync.source.execute(f"{SOURCE}; CREATE TABLE u LIKE t; INSERT INTO u SELECT * FROM t")
+    sync.target.execute(RESULT)
+    both = "INSERT INTO r (id, v) SELECT id, v FROM src.t; INSERT INTO r (id, n) SELECT id, n FROM src.u"
+    sync.insert(both).once()
+    sync.source.execute("DELETE FROM t WHERE id < 3; DELETE FROM u WHERE id = 1")
+    assert sync.once() == []
+    assert sync.rows("r", "id v n") == [(2, None, 2), (3, "c", -3)]
+
+    sync.source.execute("SET sql_log_bin = 0; DELETE FROM u; SET sql_log_bin = 1")
+    sync.once(copy_again=True)
+    assert sync.rows("r", "id v n") == [(3, "c", None)]
+
+
+@needs("inserts")
+def test_editing_from_takes_back_the_old_results_and_removing_a_statement_does_not(sync):
+    sync.source.execute(
+        f"""{SOURCE}; CREATE TABLE u LIKE t; INSERT INTO u VALUES (3, 'u', 0), (4, 'u', 0);
+            CREATE TABLE w LIKE t; INSERT INTO w VALUES (5, 'w', 0)"""
+    )
+    sync.target.execute(RESULT)
+    stays = "INSERT INTO r SELECT * FROM src.w;"
+    sync.insert(f"{stays} INSERT INTO r SELECT * FROM src.t").once()
+    assert sync.insert(f"{stays} INSERT INTO r (id, v) SELECT id, v FROM src.u").once() == ["u"]
+    assert sync.rows("r", "id v n") == [(3, "u", None), (4, "u", None), (5, "w", 0)]
+
+    assert sync.insert(stays).once() == []
+    assert sync.rows("r", "id") == [(3,), (4,), (5,)]
+
+
+@needs("inserts")
+def test_a_new_copy_redoes_the_lookups_of_changed_rows_only(sync):
+    sync.source.execute(f"{SOURCE}; CREATE TABLE d LIKE t; INSERT INTO d SELECT id, 'old', n FROM t")
+    sync.target.execute(RESULT)
+    sync.insert(
+        """INSERT INTO r SELECT e.id, d.v, e.n FROM src.t e
+           JOIN src.d FOR SYSTEM_TIME AS OF e.proctime d ON e.id = d.id"""
+    ).once()
+    sync.source.execute("UPDATE t SET n = 10 WHERE id = 1")
+    assert sync.once() == []
+    sync.source.execute(
+        """UPDATE d SET v = 'new'; DELETE FROM d WHERE id = 2;
+           SET sql_log_bin = 0; UPDATE t SET n = 30 WHERE id = 3; SET sql_log_bin = 1"""
+    )
+
+    sync.once(copy_again=True)
+    assert sync.rows("r", "id v n") == [(1, "old", 10), (2, "old", 2), (3, "new", 30)]
+
+
+@needs("inserts")
+def test_a_lookup_sees_what_another_insert_writes_in_the_same_batch(sync):
+    sync.source.execute(f"{SOURCE}; CREATE TABLE u LIKE t; INSERT INTO u SELECT * FROM t")
+    sync.target.execute(RESULT)
+    sync.target.execute("CREATE TABLE d (id INT PRIMARY KEY, v VARCHAR(5))")
+    sync.insert(
+        """INSERT INTO r SELECT e.id, d.v, e.n FROM src.t e
+           JOIN d FOR SYSTEM_TIME AS OF e.proctime d ON e.id = d.id;
+           INSERT INTO d SELECT id, v FROM src.u"""
+    ).once()
+    sync.source.execute("BEGIN; INSERT INTO t VALUES (4, '', 4); INSERT INTO u VALUES (4, 'd', 0); COMMIT")
+
+    assert sync.once() == []
+    assert sync.rows("r", "id v") == [(1, "a"), (2, "b"), (3, "c"), (4, "d")]
+
+
+@needs("inserts")
+def test_keys_that_the_tables_type_makes_equal_are_not_merged(sync):
+    sync.source.execute("CREATE TABLE t (k VARCHAR(5) COLLATE utf8mb4_nopad_bin PRIMARY KEY, n INT)")
+    sync.source.execute("INSERT INTO t VALUES ('a', 1)")
+    sync.target.execute("CREATE TABLE r (k CHAR(5) PRIMARY KEY, n INT)")
+    sync.insert("INSERT INTO r SELECT k, n FROM src.t").once()
+    sync.source.execute("BEGIN; UPDATE t SET n = 1 + n; INSERT INTO t VALUES ('a ', 3); COMMIT")
+
+    assert "unique" in sync.attempt()["t"]
+    assert sync.rows("r", "n") == [(1,)]
+
+
+@needs("inserts", "foreign keys")
+def test_a_users_cascading_key_deletes_no_synced_row(sync):
+    sync.source.execute(f"{SOURCE}; CREATE TABLE c (id INT PRIMARY KEY, t INT); INSERT INTO c VALUES (7, 1)")
+    sync.target.execute(RESULT)
+    sync.target.execute("CREATE TABLE c (id INT PRIMARY KEY, t INT)")
+    sync.insert("INSERT INTO r SELECT * FROM src.t; INSERT INTO c SELECT * FROM src.c").once()
+    sync.target.execute("ALTER TABLE c ADD FOREIGN KEY (t) REFERENCES r (id) ON DELETE CASCADE")
+    sync.source.execute("BEGIN; DELETE FROM t WHERE id = 1; UPDATE c SET t = 2; COMMIT")
+    assert sync.once() == []
+    assert sync.rows("r", "id") == [(2,), (3,)]
+
+    sync.source.execute("DELETE FROM t WHERE id = 2")
+    assert "still refer to" in sync.attempt()["t"]
+    assert sync.rows("c", "id t") == [(7, 2)]

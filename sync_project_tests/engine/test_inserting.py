@@ -278,3 +278,104 @@ def test_in_a_large_batch_rows_hand_a_unique_value_on_in_the_order_of_the_log(sy
 
     assert sync.once() == []
     assert rows(sync) == sync.source.execute("SELECT * FROM ranks ORDER BY id")
+
+
+def test_a_delete_leaves_the_columns_that_another_sync_fills(tmp_path, sync):
+    sync.write("INSERT INTO t (id, name) SELECT id, name FROM src.o WHERE qty > 0").once()
+    other = Sync(tmp_path, sync.source, sync.target, "other")
+    other.write("INSERT INTO t (id, n) SELECT id, qty FROM src.o").once()
+    sync.source.execute("UPDATE o SET qty = 0 WHERE id = 1; DELETE FROM o WHERE id = 2")
+
+    assert sync.once() == other.once() == []
+    assert rows(sync) == [(1, None, 0), (3, "c", 30)]
+
+
+def test_of_two_results_with_one_key_the_remaining_one_comes_back(sync):
+    sync.source.execute("CREATE TABLE p LIKE o")
+    sync.write("".join(f"INSERT INTO t SELECT id, name, qty FROM src.{name};" for name in "op")).once()
+    sync.source.execute("INSERT INTO p VALUES (1, 'p', 0, 0)")
+    sync.once()
+    sync.source.execute("DELETE FROM p")
+
+    assert sync.once() == []
+    assert rows(sync)[0] == (1, "a", 10)
+
+
+@pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+def test_narrowing_a_pattern_takes_back_the_results_of_the_shards_left_out(sync, key):
+    sync.source.execute("CREATE TABLE o2 LIKE o; INSERT INTO o2 VALUES (8, 'h', 80, 0)")
+    sync.target.execute(f"DROP TABLE t; CREATE TABLE t (id INT {key}, n INT)")
+    sync.write("INSERT INTO t SELECT id, qty FROM src.`o2?`").once()
+    sync.write("INSERT INTO t SELECT id, qty FROM src.`o[2-9]`").once()
+
+    assert rows(sync) == [(8, 80)]
+    assert len(sync.state("SELECT FROM pg_tables WHERE tablename ~ '^stage'")) == 1
+
+
+@pytest.mark.parametrize("cache", ["NONE", "PARTIAL"])
+@pytest.mark.parametrize(
+    ("collation", "found"),
+    [("latin1_german1_ci", [1, 2, 3, 4]), ("utf8mb4_bin", [1, 3]), ("utf8mb4_unicode_nopad_ci", [1, 2, 4])],
+)
+def test_a_lookup_matches_as_the_dimensions_collation_does(sync, collation, found, cache):
+    sync.source.execute(
+        f"""CREATE TABLE d (k VARCHAR(9) COLLATE {collation} PRIMARY KEY); INSERT INTO d VALUES ('DE'), ('?');
+            REPLACE INTO o (id, name) VALUES (1, 'DE'), (2, 'de'), (3, 'DE '), (4, 'dé'), (5, '≒'), (6, NULL)"""
+    )
+    sync.write(
+        f"""INSERT INTO t (id, name) SELECT e.id, d.k FROM src.o e
+            JOIN src.d /*+ OPTIONS('lookup.cache' = '{cache}') */ FOR SYSTEM_TIME AS OF e.proctime d
+            ON e.name = d.k"""
+    ).once()
+
+    assert rows(sync, "id, name") == [(id, "DE") for id in found]
+
+
+def test_a_collation_of_postgres_counts_in_lookups_and_in_keys(sync):
+    sync.target.execute(
+        """CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+           CREATE TABLE d (k text COLLATE caseless PRIMARY KEY, n INT); INSERT INTO d VALUES ('A', 7)"""
+    )
+    sync.write(
+        """INSERT INTO t SELECT id, d.k, d.n FROM src.o e
+           JOIN d FOR SYSTEM_TIME AS OF e.proctime d ON e.name = d.k"""
+    ).once()
+    assert rows(sync) == [(1, "A", 7)]
+
+    sync.write("INSERT INTO d SELECT name, id FROM src.o").once()
+    sync.source.execute("INSERT INTO o VALUES (4, 'B', 0, 0)")
+    assert "not unique" in sync.attempt()["o"]
+
+
+def test_lookups_wait_for_a_table_that_the_script_copies(sync):
+    sync.source.execute("CREATE TABLE c (id INT PRIMARY KEY, n INT); INSERT INTO c VALUES (1, 1)")
+    mirror = "CREATE TABLE c AS TABLE src.c;"
+    join = "INSERT INTO t (id, n) SELECT e.id, n FROM src.o e JOIN c FOR SYSTEM_TIME AS OF e.proctime c ON e.id = c.id"
+    sync.write(mirror + join).once()
+    assert rows(sync, "id, n") == [(1, 1)]
+
+    sync.source.execute(
+        "ALTER TABLE c ADD u CHAR(36) DEFAULT UUID(); INSERT INTO c (id, n) VALUES (2, 2); UPDATE o SET qty = 0"
+    )
+    assert sync.once() == ["c"]
+    assert rows(sync, "id, n") == [(1, 1), (2, 2)]
+
+    sync.source.execute("INSERT INTO c (id, n) VALUES (3, 3)")
+    sync.write(mirror + join + " WHERE e.id > 1").once()
+    assert rows(sync, "id, n") == [(2, 2), (3, 3)]
+
+
+@pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+def test_a_new_copy_stamps_only_the_rows_that_changed(sync, key):
+    sync.target.execute(f"DROP TABLE t; CREATE TABLE t (id INT {key}, n INT, at timestamptz)")
+    sync.write(
+        "INSERT INTO t SELECT id, qty, op_ts FROM src.o /*+ OPTIONS('catalog.table.metadata-columns' = 'op_ts') */"
+    ).once()
+    sync.source.execute("SET timestamp = 1000000000; UPDATE o SET qty = 0 WHERE id = 2; SET timestamp = 0")
+    sync.once()
+    sync.source.execute("SET sql_log_bin = 0; UPDATE o SET qty = 0 WHERE id = 3")
+
+    sync.once(copy_again=True)
+    first, second, third = (at.timestamp() for _, at in rows(sync, "id, at"))
+    assert (first, second) == (0, 1000000000)
+    assert third == pytest.approx(datetime.datetime.now().timestamp(), abs=60)

@@ -18,9 +18,10 @@ from sync_project.connectors.postgres.names import (
     stage_sql,
     suffixed,
 )
-from sync_project.connectors.postgres.publishing import settle, verify_unique
+from sync_project.connectors.postgres.publishing import settle
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.connectors.postgres.writing import matches_sql
+from sync_project.model.errors import TableError
 from sync_project.model.plan import Mutation
 from sync_project.model.state import Counters
 from sync_project.model.target import Destination
@@ -42,7 +43,7 @@ class SharedPublication:
     def run(self, keys: Destination, old_keys: Destination | None) -> Counters:
         session, table, into, key = self._session, self._table, self._into, self._key
         if key in keys.schema.lookups:
-            verify_unique(session, self._stage, into)
+            self._verify_unique()
         self._gather_claims(old_keys)
         values = self._values(self._stage, into.schema.names)
         same = matches_sql({name: values[name] for name in key})
@@ -58,6 +59,18 @@ class SharedPublication:
         table.fill(values, self._staged, "true", overwritten[into.mutation])
         self._note_keys(stored_destination(keys))
         return settle(session, self._stage, into, counted=keys)
+
+    def _verify_unique(self) -> None:
+        """In the table's own types, which may make different texts equal."""
+        values = self._values(self._stage, self._key).values()
+        query = f"""SELECT {", ".join(f"({value})::text" for value in values)} FROM {self._staged}
+                    GROUP BY {", ".join(values)} HAVING count(*) > 1 LIMIT 1"""
+        for row in self._session.rows(query):
+            shown = ", ".join(f"{name} = {value}" for name, value in zip(self._key, row, strict=True))
+            raise TableError(
+                f"The key of {self._into.table} is not unique: several source rows give {shown}.",
+                "Use a key that tells the source's rows apart.",
+            )
 
     def _gather_claims(self, old_keys: Destination | None) -> None:
         session = self._session
@@ -93,6 +106,12 @@ class SharedPublication:
 
     def _note_keys(self, keys: Destination) -> None:
         noted, columns = destination_sql(keys), columns_sql(keys.schema.names)
-        creation = tables.create_sql(noted, replace(keys.layout, partitioned_by=()), keyed=True)
+        native = {name: self._table.types[name] for name in self._key}
+        creation = tables.create_sql(
+            noted, replace(keys.layout, partitioned_by=()), keyed=True, native=native
+        )
+        values = {name: column_sql(name) for name in keys.schema.names} | self._values(self._stage, self._key)
         self._session.define([f"DROP TABLE IF EXISTS {noted}", creation])
-        self._session.execute(f"INSERT INTO {noted} ({columns}) SELECT {columns} FROM {self._staged}")
+        self._session.execute(
+            f"INSERT INTO {noted} ({columns}) SELECT {', '.join(values.values())} FROM {self._staged}"
+        )

@@ -11,12 +11,15 @@ from sync_project.connectors.mysql.decoding import DecodeError, read_rows
 from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
 from sync_project.connectors.mysql.session import RefusedError, Session, about, quoted, table_sql
 from sync_project.connectors.spelling import clock_text
+from sync_project.model.browsing import KEY_NUMBER
 from sync_project.model.errors import TableError
 from sync_project.model.plan import Mutation
 from sync_project.model.rows import Rows, arrow_type
 from sync_project.model.schema import TableName, TableSchema
+from sync_project.model.types import Kind
 
 _KEYS_AT_A_TIME = 10_000  # with many more, the optimizer gives up on the index
+_TEXTS_AT_A_TIME = 1000
 # These have several codes for some characters, and an index would find only one of them.
 _WITH_TWIN_CODES = ("big5", "cp932", "eucjpms", "sjis", "ujis")
 _MAY_HAVE_TWINS = r"[^\x00-\x5b\x5d-\x7d]"
@@ -45,7 +48,52 @@ def lookup(
     session: Session, table: TableName, columns: Sequence[ColumnDefinition], keys: pa.Table
 ) -> pa.Table:
     empty = pa.schema([(column.name, arrow_type(column.data_type)) for column in columns]).empty_table()
-    return pa.concat_tables([empty, *(rows.table for rows in rows_with(session, table, columns, keys))])
+    found = pa.concat_tables([empty, *(rows.table for rows in rows_with(session, table, columns, keys))])
+    texts = [
+        c for c in columns if c.name in keys.column_names and c.data_type.kind in (Kind.VARCHAR, Kind.TEXT)
+    ]
+    if not texts or not found.num_rows:
+        return found
+    names = keys.column_names
+    both = pa.concat_tables([keys.cast(found.select(names).schema), found.select(names)])
+    with about(table):
+        for column in texts:
+            weights = _weights(session, table, column, both.column(column.name))
+            both = both.set_column(names.index(column.name), column.name, weights)
+    asked = both[: len(keys)].append_column(KEY_NUMBER, pa.arange(0, len(keys)))
+    rows = both[len(keys) :].append_column("", pa.arange(0, len(found)))
+    pairs = asked.join(rows, names, join_type="inner", use_threads=False)
+    return found.take(pairs.column("")).append_column(KEY_NUMBER, pairs.column(KEY_NUMBER))
+
+
+def _weights(
+    session: Session, table: TableName, column: ColumnDefinition, texts: pa.ChunkedArray
+) -> pa.ChunkedArray:
+    """They are equal for texts that the column's collation finds equal, and null for one that it cannot hold."""
+    if not column.charset:  # MariaDB's UUID and INET6
+        return pc.ascii_lower(texts)
+    value = f"MAX({quoted(column.name)})"
+    charset, collation = session.rows(
+        f"SELECT CHARSET({value}), COLLATION({value}) FROM {table_sql(table)} WHERE FALSE"
+    )[0]
+
+    def collated(text: str) -> str:
+        return f"CONVERT({_literal(session, text)} USING {quoted(charset)}) COLLATE {quoted(collation)}"
+
+    def weight(text: str) -> str:
+        own = collated(text.rstrip(" ") if pads else text)
+        if text.isascii() or charset == "utf8mb4":
+            return f"WEIGHT_STRING({own})"
+        # A character that the set lacks would become a question mark.
+        marks = f"CHAR_LENGTH({own}) - CHAR_LENGTH(REPLACE({own}, '?', ''))"
+        return f"IF({marks} = {text.count('?')}, WEIGHT_STRING({own}), NULL)"
+
+    pads = session.value(f"SELECT {collated('a')} = {collated('a ')}")
+    distinct, weights = pc.unique(texts).drop_null(), list[bytes | None]()
+    for start in range(0, len(distinct), _TEXTS_AT_A_TIME):
+        listed = map(weight, distinct[start : start + _TEXTS_AT_A_TIME].to_pylist())
+        weights += session.rows(f"SELECT {', '.join(f'{each} w' for each in listed)}")[0]
+    return pa.array(weights, pa.large_binary()).take(pc.index_in(texts, distinct))
 
 
 def rows_with(

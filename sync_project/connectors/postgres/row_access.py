@@ -12,16 +12,16 @@ from sync_project.connectors.postgres.encoding import texts
 from sync_project.connectors.postgres.names import column_sql, columns_sql, table_sql
 from sync_project.connectors.postgres.session import Session
 from sync_project.connectors.postgres.types import type_sql
-from sync_project.model.browsing import TableDescription
+from sync_project.model.browsing import KEY_NUMBER, TableDescription
 from sync_project.model.errors import TableError
 from sync_project.model.plan import Mutation
 from sync_project.model.rows import arrow_type
 from sync_project.model.schema import Column, TableName, TableSchema
-from sync_project.model.types import Kind
+from sync_project.model.types import DataType, Kind
 
 _BATCH_ROWS = 10_000
 _MOST_PARAMETERS = 30_000
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _TEXTS = (Kind.VARCHAR, Kind.TEXT, Kind.JSON, Kind.BITS)
 
 
@@ -36,22 +36,22 @@ def scan(session: Session, table: TableName, columns: Sequence[Column]) -> Itera
 def lookup(
     session: Session, table: TableName, found: TableDescription, columns: Sequence[Column], keys: pa.Table
 ) -> pa.Table:
-    keys, schema = keys.drop_null(), found.joinable
-    by = [(schema.column(name), found.native_types[name]) for name in keys.column_names]
+    by = [(found.joinable.column(name), found.native_types[name]) for name in keys.column_names]
+    spelt = zip(*(texts(keys.column(column.name), column.type) for column, _ in by), strict=True)
     wanted = [
-        row
-        for row in zip(*(texts(keys.column(column.name), column.type) for column, _ in by), strict=True)
-        if all(_can_hold(native, str(value)) for (_, native), value in zip(by, row, strict=True))
+        (*row, str(number))
+        for number, row in enumerate(spelt)
+        if all(_can_hold(native, value) for (_, native), value in zip(by, row, strict=True))
     ]
     if not wanted:
         return _typed(table, columns, [])
     sides = [_comparable(*each) for each in by]
     arrays = [f"${number}::text[]::{kind}[]" for number, (_, kind) in enumerate(sides, 1)]
-    tests = [f"{side} = ANY({array})" for (side, _), array in zip(sides, arrays, strict=True)]
-    if len(sides) > 1:
-        pairs = ", ".join(f"unnest({array})" for array in arrays)
-        tests.append(f"({', '.join(side for side, _ in sides)}) IN (SELECT {pairs})")
-    statement = f"{_select_sql(table, columns)} WHERE {' AND '.join(tests)}"
+    asked = [f"unnest({array}) AS {KEY_NUMBER}{n}" for n, array in enumerate(arrays)]
+    asked.append(f"unnest(${len(arrays) + 1}::text[]::bigint[]) AS {KEY_NUMBER}")
+    tests = [f"{side} = ANY({arrays[n]}) AND {side} = {KEY_NUMBER}{n}" for n, (side, _) in enumerate(sides)]
+    columns = [*columns, Column(KEY_NUMBER, DataType(Kind.BIGINT))]
+    statement = f"{_select_sql(table, columns)} t JOIN (SELECT {', '.join(asked)}) s ON {' AND '.join(tests)}"
     with session.errors():
         rows = session.rows(statement, [list(values) for values in zip(*wanted, strict=True)])
     return _typed(table, columns, rows)
@@ -91,15 +91,19 @@ def upsert(
             )
 
 
-def _can_hold(native: str, value: str) -> bool:
+def _can_hold(native: str, value: str | None) -> bool:
+    if value is None:
+        return False
     return bool(_UUID.fullmatch(value)) if native == "uuid" else "\0" not in value
 
 
 def _comparable(column: Column, native: str) -> tuple[str, str]:
     """An expression that an index can serve, and a type for the keys that cuts and rounds nothing."""
     name, kind = column_sql(column.name), column.type.kind
-    if native == "uuid" or native.startswith("character("):
-        return name, "uuid" if native == "uuid" else "bpchar"
+    if native in ("uuid", "citext"):
+        return name, native
+    if native.startswith("character("):
+        return name, "bpchar"
     if kind in _TEXTS:
         return f"{name}::text", "text"
     if kind is Kind.DURATION:

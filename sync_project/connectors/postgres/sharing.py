@@ -4,8 +4,15 @@ from contextlib import suppress
 
 from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.filling import fill
+from sync_project.connectors.postgres.foreign_keys import ForeignKeys
 from sync_project.connectors.postgres.lease import PostgresLease
-from sync_project.connectors.postgres.names import column_sql, columns_sql, destination_sql, equal_sql
+from sync_project.connectors.postgres.names import (
+    column_sql,
+    columns_sql,
+    destination_sql,
+    equal_sql,
+    fitted_column,
+)
 from sync_project.connectors.postgres.publishing import make_partitions, settle, verify_unique
 from sync_project.connectors.postgres.session import RefusedError, Session
 from sync_project.connectors.postgres.types import type_sql
@@ -14,6 +21,12 @@ from sync_project.connectors.postgres.written_keys import noting_keys
 from sync_project.model.plan import Mutation
 from sync_project.model.state import Counters
 from sync_project.model.target import CARRIED, Destination, DriftError
+
+_COLLATIONS = """
+    SELECT attname, format(' COLLATE %s.%I', collnamespace::regnamespace, collname)
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid JOIN pg_collation ON pg_collation.oid = attcollation
+    WHERE attrelid = $1::regclass AND attcollation <> typcollation
+"""
 
 
 def publish_shared(
@@ -36,8 +49,13 @@ def publish_shared(
                 f"DELETE FROM {staged} s USING {table} t WHERE {equal_sql(key, 's', 't')} AND NOT {ours}"
             )
         with noting_keys(session, lease, stage, keys):
-            if old_keys and not into.keeps_rows:
-                _withdraw(session, stage, into, old_keys)
+            leaving = None if into.keeps_rows else old_keys
+            if leaving and key and ForeignKeys(session).on_delete(into):
+                # The upsert may point the table's own rows away from those that go.
+                with suppress(RefusedError), session.transaction():
+                    _upsert(session, stage, into)
+            if leaving:
+                _withdraw(session, stage, into, leaving)
             _upsert(session, stage, into)
     for used in filter(None, [stage, old_keys]):
         session.execute(f"DROP TABLE IF EXISTS {destination_sql(used)}")
@@ -45,19 +63,16 @@ def publish_shared(
 
 
 def _take_native_types(session: Session, stage: Destination, into: Destination) -> None:
-    """A table's owner may have chosen types, such as uuid, that the stage holds as text."""
+    """A table's owner may have chosen types, such as uuid, or collations that make different texts equal."""
     existing = tables.inspect(session, destination_sql(into))
     if existing is None:
         raise DriftError(f"{into.table} is gone from the target.")
-    natives = {
-        c.name: native
-        for c in into.schema.columns
-        if (native := existing.types.get(c.name, "text")) != type_sql(c.type)
-    }
-    changes = [
-        f"ALTER {column_sql(name)} TYPE {native} USING {column_sql(name)}::text::{native}"
-        for name, native in natives.items()
-    ]
+    collations, changes = dict(session.rows(_COLLATIONS, [destination_sql(into)])), []
+    for column in into.schema.columns:
+        name, native = column_sql(column.name), existing.types.get(column.name, "text")
+        collation = collations.get(fitted_column(column.name), "") * (column.name in into.schema.key)
+        if native != type_sql(column.type) or collation:
+            changes.append(f"ALTER {name} TYPE {native}{collation} USING {name}::text::{native}")
     if changes:
         session.execute(f"ALTER TABLE {destination_sql(stage)} {', '.join(changes)}")
 
@@ -74,12 +89,11 @@ def _withdraw(session: Session, stage: Destination, into: Destination, old_keys:
     key, known_by = into.schema.key, _identity(old_keys)
     if key and set(known_by) == set(key):
         stays = f"EXISTS (SELECT FROM {destination_sql(stage)} s WHERE {equal_sql(key, 's', 't')})"
-        session.execute(
-            f"DELETE FROM {destination_sql(into)} t WHERE {_wrote(old_keys, 't')} AND NOT {stays}"
-        )
+        removal = f"DELETE FROM {destination_sql(into)} t WHERE {_wrote(old_keys, 't')} AND NOT {stays}"
     else:
         written = f"(SELECT {columns_sql(known_by)} FROM {destination_sql(old_keys)})"
-        session.execute(twins_removal_sql(into, known_by, written, columns_sql(known_by)))
+        removal = twins_removal_sql(into, known_by, written, columns_sql(known_by))
+    ForeignKeys(session).delete(into, removal)
 
 
 def _upsert(session: Session, stage: Destination, into: Destination) -> None:
@@ -100,6 +114,8 @@ def _upsert(session: Session, stage: Destination, into: Destination) -> None:
             return
     same = equal_sql(key, "t", "s")
     if into.mutation is not Mutation.IGNORE:
+        assigned = {name: f"s.{column_sql(name)}" for name in names}
+        ForeignKeys(session).check_update(into, assigned, f"{staged} s", same)
         others = tables.other_columns(session, into) if into.mutation is Mutation.REPLACE else []
         differs = "true" if others else f"ROW({columns_sql(names, 't')})::text <> ROW({values})::text"
         session.execute(

@@ -1,6 +1,6 @@
 """Makes the table in which an INSERT notes the keys that it has written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -8,7 +8,7 @@ from dataclasses import replace
 from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.filling import is_large
 from sync_project.connectors.postgres.lease import PostgresLease
-from sync_project.connectors.postgres.names import columns_sql, destination_sql
+from sync_project.connectors.postgres.names import columns_sql, destination_sql, fitted_column
 from sync_project.connectors.postgres.session import Session
 from sync_project.model.errors import SyncError
 from sync_project.model.target import CARRIED, Destination
@@ -17,6 +17,20 @@ _HAS_WRITTEN = """
     SELECT EXISTS (SELECT FROM pg_locks
                    WHERE pid = pg_backend_pid() AND relation = $1::regclass AND mode <> 'AccessShareLock')
 """
+_HAS_INDEX = """
+    SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = $1::regclass AND $2::text[] <@ ARRAY(
+        SELECT attname::text FROM pg_attribute
+        WHERE attrelid = indrelid AND attnum = ANY((indkey::smallint[])[0:cardinality($2::text[]) - 1])))
+"""
+
+
+def index_results(session: Session, place: Destination, names: Sequence[str]) -> None:
+    """Few stages and tables of keys are ever searched by the target's key, so that index is made on demand."""
+    table = destination_sql(place)
+    if not names[0].startswith(CARRIED) and not session.value(
+        _HAS_INDEX, [table, [*map(fitted_column, names)]]
+    ):
+        session.execute(f"CREATE INDEX ON {table} ({columns_sql(names)})")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from sync_project.connectors.mysql.sink import altered_values
+from sync_project.connectors.mysql.sink.foreign_keys import GuardedDeletes
 from sync_project.connectors.mysql.sink.result_table import ResultTable
 from sync_project.connectors.mysql.sink.session import TargetSession
 from sync_project.connectors.mysql.sink.stage import Stage
@@ -16,6 +17,7 @@ from sync_project.model.target import Destination
 
 def publish(
     session: TargetSession,
+    deletes: GuardedDeletes,
     stage: Destination,
     into: Destination,
     keys: Destination,
@@ -31,8 +33,11 @@ def publish(
     columns = noted.columns_sql(keys.schema.names)
     count = session.execute(f"INSERT INTO {noted.sql} ({columns}) SELECT {columns} FROM {staged.sql}")
     if old and not into.keeps_rows:
-        _withdraw(old, noted, table)
+        _withdraw(old, noted, table, deletes, into)
     _upsert(staged, table)
+    if key and deletes.waiting:
+        for page in staged.pages(key):
+            deletes.call_off(into, page)
 
     altered_values.forget_generation(session, into.generation)
     chunks, generation = "FROM _sync_chunks WHERE stage = %s", [stage.generation]
@@ -64,16 +69,18 @@ def _leave_others_rows(staged: Stage, table: ResultTable, old: Stage | None) -> 
         staged.delete(taken.select(found_by))
 
 
-def _withdraw(old: Stage, noted: Stage, table: ResultTable) -> None:
+def _withdraw(
+    old: Stage, noted: Stage, table: ResultTable, deletes: GuardedDeletes, into: Destination
+) -> None:
     key = table.schema.key
     if key and set(old.results) == set(key):
         same = " AND ".join(f"n.{column} = s.{column}" for column in map(old.column_sql, key))
         # As a scalar subquery, the test goes by index although the new table has no statistics yet.
         for page in old.pages(key, f"(SELECT 1 FROM {noted.sql} n WHERE {same} LIMIT 1) IS NULL"):
-            table.delete(page)
+            deletes.delete(into, table, page)
     else:
         for page in old.pages(old.results):
-            table.delete_twins(page)
+            deletes.delete_twins(into, table, page)
 
 
 def _upsert(staged: Stage, table: ResultTable) -> None:

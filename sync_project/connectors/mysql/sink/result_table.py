@@ -109,7 +109,7 @@ class ResultTable(Table):
     def has(self, rows: pa.Table) -> pa.BooleanArray:
         """Whether each row's key is there, exactly. Those that are stay so until the commit."""
         keys = rows.select(self.schema.key)
-        found = set(tuples(self.fetch(keys, self.schema.key, "FOR UPDATE")))
+        found = set(tuples(self.fetch(keys, self.schema.key, ending="FOR UPDATE")))
         return pa.array([key in found for key in tuples(keys)], pa.bool_())
 
     def upsert(self, rows: pa.Table) -> None:

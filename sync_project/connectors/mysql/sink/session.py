@@ -53,6 +53,10 @@ class TargetSession:
         self._open()
         return self._has_database
 
+    @property
+    def opened(self) -> Session:
+        return self._open()
+
     def rows(self, statement: str, parameters: Sequence[object] | None = None) -> Sequence[Any]:
         return self._open().rows(self._checked(statement), parameters)
 

@@ -36,10 +36,12 @@ class Table(ABC):
     def is_empty(self) -> bool:
         return not self.session.rows(f"SELECT 1 FROM {self.sql} LIMIT 1")
 
-    def fetch(self, match: pa.Table, names: Sequence[str], ending: str = "") -> pa.Table:
-        query = f"SELECT {', '.join(map(self.readable_sql, names))} FROM {self.sql} WHERE"
+    def fetch(
+        self, match: pa.Table, names: Sequence[str], condition: str = "TRUE", ending: str = ""
+    ) -> pa.Table:
+        query = f"SELECT {', '.join(map(self.readable_sql, names))} FROM {self.sql} WHERE {condition} AND"
         found = [
-            row for where in self._matches(match) for row in self.session.rows(f"{query} {where} {ending}")
+            row for where in self._matches(match) for row in self.session.rows(f"{query} ({where}) {ending}")
         ]
         return as_table([self.schema.column(name) for name in names], found)
 

@@ -7,10 +7,13 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.connectors.mysql import describing, row_access
 from sync_project.connectors.mysql.browser import MySqlBrowser
 from sync_project.connectors.mysql.options import MySqlOptions
+from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.session import Address, RefusedError, about, quoted
 from sync_project.connectors.mysql.sink import altered_values, publishing, staging, state_tables
+from sync_project.connectors.mysql.sink.foreign_keys import GuardedDeletes
 from sync_project.connectors.mysql.sink.lease import MySqlLease
 from sync_project.connectors.mysql.sink.result_table import ResultTable, native_columns
 from sync_project.connectors.mysql.sink.session import TargetSession, grant_remedy, writing_to
@@ -41,6 +44,7 @@ class MySqlTarget:
         self._session = TargetSession(self._address, database)
         self._tables: dict[tuple[str, str], ResultTable] = {}
         self._used_up: list[str] = []
+        self._deletes = GuardedDeletes(self._session)
         self.lease = MySqlLease(self._session)
         self.state = MySqlState(self._session)
         self.requests = MySqlRequests(self._session)
@@ -76,10 +80,11 @@ class MySqlTarget:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self._used_up = []
+        self._used_up, self._deletes = [], GuardedDeletes(self._session)
         try:
             with self.lease.guarding(self._session):
                 yield
+                self._deletes.finish()
         except BaseException:
             self._tables.clear()
             raise
@@ -113,6 +118,15 @@ class MySqlTarget:
             table = Stage(self._session, into) if into.staged else self._table(into)
             return table.fetch(match, columns)
 
+    def lookup(self, table: TableName, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
+        table = TableName(self._session.database, table.name)
+        with closing(Server(self._address)) as server:
+            native = describing.describe(server, table)
+        known = {column.name: column for column in native.definition.columns} if native else {}
+        if not known.keys() >= set(columns):
+            raise TableError(f"{table} is gone, or has lost a column.")
+        return row_access.lookup(self._session.opened, table, [known[name] for name in columns], keys)
+
     def publish_shared(
         self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
     ) -> Counters:
@@ -121,7 +135,7 @@ class MySqlTarget:
                 noted = Stage(aside, keys)
                 aside.execute(noted.creation_sql(noted.results))
             self._tables.clear()
-            counters = publishing.publish(self._session, stage, into, keys, old_keys)
+            counters = publishing.publish(self._session, self._deletes, stage, into, keys, old_keys)
         self._used_up += [used.generation for used in (stage, old_keys) if used]
         return counters
 
@@ -176,7 +190,8 @@ class MySqlTarget:
         table, rows, key = self._table(into), changes.rows.table, into.schema.key
         gone, staying = rows.filter(changes.gone), rows.filter(pc.invert(changes.gone))
         if key:
-            table.delete(gone.select(key))
+            self._deletes.call_off(into, rows)
+            self._deletes.delete(into, table, gone.select(key))
         table.upsert(staying)
-        if not key and table.delete_twins(gone) != gone.num_rows:
+        if not key and self._deletes.delete_twins(into, table, gone) != gone.num_rows:
             raise DriftError(f"{into.table} lacks a row that the source has deleted or changed.")
