@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from sync_project.engine.copying import Copying
+from sync_project.engine.cowriters import keys_destination
 from sync_project.engine.demands import Demand
+from sync_project.engine.dimensions import SyncedDimensions
 from sync_project.engine.enlisting import Enlisting
 from sync_project.engine.following import Following
 from sync_project.engine.history import relocate
-from sync_project.engine.inserting import keys_destination
 from sync_project.engine.ledger import Ledger, Unit
 from sync_project.engine.reporting import Reporter
 from sync_project.engine.setbacks import Setbacks
@@ -62,17 +63,21 @@ class Pipeline:
             self._setbacks.resolve_doubt(unit)
         goals = [*filter(None, [standing]), *(demand.goal for demand in demands)]
         worked = self._copying.collect()
-        worked |= self._copying.start([unit for unit in self.units if _needs_copy(unit, goals, standing)])
+        to_copy = [unit for unit in self.units if _needs_copy(unit, goals, standing)]
+        dimensions = SyncedDimensions(self.units if to_copy else ())
+        worked |= self._copying.start(to_copy, dimensions)
+        awaited = any(dimensions.lag_behind(unit, self._source) for unit in to_copy)
         self._sweep()
 
         following = self._following
-        following.arrange(self.units, self._copying.busy_since)
+        ready = [unit for unit in self.units if not dimensions.are_among(unit, to_copy)]
+        following.arrange(ready, self._copying.busy_since)
         if following.publish():
             worked = True
         elif due := [each for each in demands if self._has_repair(each) and self._has_reached(each)]:
             self._repair(due[0])
             worked = True
-        elif standing or following.has_staged or not all(map(self._has_reached, demands)):
+        elif standing or awaited or following.has_staged or not all(map(self._has_reached, demands)):
             following.hurry = bool(demands) or following.has_staged
             if batch := following.read():
                 worked = True

@@ -24,7 +24,17 @@ from sync_project_tests.connectors.mysql.sink.adapter import MySqlSink
 from sync_project_tests.connectors.starrocks.sink import StarRocksSink
 
 ABILITIES = frozenset(
-    {"inserts", "keyless", "long keys", "no NUL", "partitions", "soft-delete", "views", "write policies"}
+    {
+        "foreign keys",
+        "inserts",
+        "keyless",
+        "long keys",
+        "no NUL",
+        "partitions",
+        "soft-delete",
+        "views",
+        "write policies",
+    }
 )
 
 
@@ -85,7 +95,7 @@ class PostgresSink:
 class StandInSink(PostgresSink):
     """A hologres catalog that points at plain PostgreSQL."""
 
-    type, live, can = "hologres", None, ABILITIES - {"keyless"}
+    type, live, can = "hologres", None, ABILITIES - {"foreign keys", "keyless"}
 
 
 class HologresSink(StandInSink):

@@ -112,7 +112,7 @@ def test_a_mysql_lookup_keeps_flags_and_takes_keys_that_its_column_cannot_hold(s
     source.execute("INSERT INTO d VALUES ('é', 5), ('?', 1)")
     shell.run(mysql_catalog(source, "c"))
     found = dimension(shell, source, None).lookup(pa.table({"k": ["é", "😀"]}), ["k", "flag"])
-    assert found.to_pylist() == [{"k": "é", "flag": 5}]
+    assert found.select(["k", "flag"]).to_pylist() == [{"k": "é", "flag": 5}]
 
 
 def test_postgres_types_of_its_own_are_read_and_looked_up(shell, target):

@@ -178,6 +178,10 @@ class PostgresBrowser:
         while self._sessions:
             self._sessions.popitem()[1].close()
 
+    def borrow(self, database: str, session: Session) -> None:
+        """Use this connection for the database. `close` would close it."""
+        self._sessions[database] = session
+
     def session(self, database: str) -> Session:
         if database not in self._sessions:
             address = Address(self.catalog, self.options, fitted(database), self._secrets)

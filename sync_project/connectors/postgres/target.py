@@ -164,6 +164,13 @@ class PostgresTarget:
         with self._session.about(into.table):
             return self._writer.fetch(into, match, columns)
 
+    def lookup(self, table: TableName, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
+        address = self._address
+        browser = self.browser_type(address.catalog, address.options, address.secrets)
+        browser.borrow(address.database, self._session)
+        with self._session.about(table):
+            return browser.lookup(address.database, table, keys, columns)
+
     def publish_shared(
         self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
     ) -> Counters:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sync_project.connectors.postgres import altered_values, partitions, scanning, staging
+from sync_project.connectors.postgres import altered_values, partitions, scanning, staging, written_keys
 from sync_project.connectors.postgres.encoding import texts, without_nul
 from sync_project.connectors.postgres.foreign_keys import ForeignKeys, StillReferencedError
 from sync_project.connectors.postgres.loading import Scratch, copy_rows, scratch_columns
@@ -142,7 +142,9 @@ class RowWriter:
         return self.write(into, changes)
 
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
-        if not into.staged:
+        if into.staged:
+            written_keys.index_results(self._session, into, match.column_names)
+        else:
             self.settle(into.table)
         return self._fetch(into, match, columns)
 
@@ -327,12 +329,13 @@ class RowWriter:
 
     def _call_off_deletes(self, into: Destination, rows: pa.Table) -> int:
         """Returns how many of these rows were still waiting to be deleted."""
-        if into.staged or into.unit not in self._put_off:
-            return 0
-        _, keys = self._put_off[into.unit]
-        rest = keys.join(rows.select(keys.column_names), keys.column_names, join_type="left anti")
-        self._put_off[into.unit] = into, rest
-        return int(keys.num_rows - rest.num_rows)
+        count = 0
+        for unit, (other, keys) in self._put_off.items():
+            if not into.staged and (unit == into.unit or (into.shared and other.table == into.table)):
+                rest = keys.join(rows.select(keys.column_names), keys.column_names, join_type="left anti")
+                self._put_off[unit] = into if unit == into.unit else other, rest
+                count += keys.num_rows - rest.num_rows
+        return count
 
     def _delete_by_key(self, into: Destination, match: pa.Table, returning: tuple[str, ...]) -> Written:
         old = self._fetch(into, match, list(dict.fromkeys([*into.schema.key, *returning])))

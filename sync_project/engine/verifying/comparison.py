@@ -7,7 +7,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from sync_project.engine.inserting import Inserting, keys_destination
+from sync_project.engine.cowriters import keys_destination
+from sync_project.engine.inserting import Inserting
 from sync_project.engine.shaping import computing, shaped_rows, table_destination
 from sync_project.model.plan import Feed, Metadata, Mutation
 from sync_project.model.query import BoundQuery
