@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -49,6 +50,11 @@ def _old_results(target: BaseTarget, inserting: Inserting, keys: Destination, wa
         return noted
     written = noted.select(into.schema.key).cast(no_rows(map(into.schema.column, into.schema.key)).schema)
     rows = _scanned(target, into, written)
+    # A row with none of our values may have been deleted, and made again by another INSERT.
+    if filled := [
+        pc.is_valid(rows.column(name)) for name in into.schema.names if name not in into.schema.key
+    ]:
+        rows = rows.filter(reduce(pc.or_, filled))
     noted = noted.take(positions_in(rows, written))
     for name in set(noted.column_names) - set(rows.column_names):
         rows = rows.append_column(name, noted.column(name))

@@ -379,3 +379,14 @@ def test_a_new_copy_stamps_only_the_rows_that_changed(sync, key):
     first, second, third = (at.timestamp() for _, at in rows(sync, "id, at"))
     assert (first, second) == (0, 1000000000)
     assert third == pytest.approx(datetime.datetime.now().timestamp(), abs=60)
+
+
+def test_a_new_copy_looks_up_again_what_the_table_has_lost(sync):
+    sync.write(
+        """INSERT INTO t (id, n) SELECT e.id, d.qty FROM src.o e
+           JOIN src.o FOR SYSTEM_TIME AS OF e.proctime d ON e.id = d.id"""
+    ).once()
+    sync.target.execute("TRUNCATE t; INSERT INTO t VALUES (1, 'theirs', NULL)")
+
+    sync.once(copy_again=True)
+    assert rows(sync) == [(1, "theirs", 10), (2, None, 1), (3, None, 30)]

@@ -6,7 +6,7 @@ from sync_project_tests.support.databases import MySqlDatabase
 
 
 class MySqlSink:
-    can = frozenset({"inserts"})
+    can = frozenset({"foreign keys", "inserts"})
 
     def __init__(self, request, server="mariadb_server"):
         self._database = MySqlDatabase(request.getfixturevalue(server))
