@@ -176,7 +176,8 @@ def shaped_values(feed: Feed, into: Destination, table: pa.Table) -> pa.Table:
     for name, values in zip(table.column_names, table.columns, strict=True):
         if into.schema.column(name).type == _BOOLEAN and pa.types.is_integer(values.type):
             flags = values.cast(pa.bool_())
-            may_fold = feed.settings.flags is Flags.BOOLEAN and name not in into.schema.key
+            finds_rows = any(name in names for names in (into.schema.key, *into.schema.lookups))
+            may_fold = feed.settings.flags is Flags.BOOLEAN and not finds_rows
             if not may_fold and pc.any(pc.not_equal(values, flags.cast(values.type))).as_py():
                 not_flags.append(name)
             values = flags
