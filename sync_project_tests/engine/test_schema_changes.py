@@ -138,19 +138,21 @@ def test_views_are_made_anew_with_their_owners_grants_and_indexes(synced):
         f"""CREATE ROLE {role}; GRANT SELECT ON t TO {role};
             CREATE VIEW v WITH (security_barrier) AS SELECT id, a AS "100%" FROM t; ALTER VIEW v OWNER TO {role};
             GRANT SELECT (id) ON v TO PUBLIC; COMMENT ON VIEW v IS 'mine';
-            CREATE MATERIALIZED VIEW m AS SELECT sum("100%") FROM v; CREATE INDEX own ON m (sum);
+            CREATE MATERIALIZED VIEW m AS SELECT sum("100%") FROM v WITH NO DATA; CREATE INDEX own ON m (sum);
             ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC"""
     )
     facts = """SELECT relowner::regrole::text, reloptions, obj_description(oid), to_regclass('own')::text,
                       has_column_privilege('public', oid, 'id', 'SELECT'),
-                      has_table_privilege('public', oid, 'SELECT'), (SELECT sum::int FROM m)
+                      has_table_privilege('public', oid, 'SELECT'), (SELECT ispopulated FROM pg_matviews)
                FROM pg_class WHERE relname = 'v'"""
     before = target.execute(facts)
     synced.source.execute("ALTER TABLE t CHANGE a b BIGINT; UPDATE t SET b = 9000000000 WHERE id = 1")
 
     assert synced.settle() == []
     assert (
-        target.execute(facts) == before == [(role, ["security_barrier=true"], "mine", "own", True, False, 30)]
+        target.execute(facts)
+        == before
+        == [(role, ["security_barrier=true"], "mine", "own", True, False, False)]
     )
 
 

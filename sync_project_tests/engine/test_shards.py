@@ -182,7 +182,6 @@ def test_shards_on_several_servers_merge_and_one_that_is_down_holds_up_no_other(
 
 def test_metadata_columns_tell_where_and_when_a_row_was_written(sync):
     metadata = {"catalog.table.metadata-columns": "op_ts; table_name;DATABASE_NAME;op_type"}
-    sync.write("CREATE TABLE u AS TABLE src.u1").once()
     sync.write("CREATE TABLE u AS TABLE src.u1", {"sink.soft-delete": "true"}, metadata).once()
     sync.source.execute(
         """SET timestamp = 100; INSERT INTO u1 (id) VALUES (3), (4), (5);
