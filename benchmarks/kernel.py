@@ -7,11 +7,11 @@ from benchmarks.backlog import Backlog
 from benchmarks.rig import BenchmarkError, rig
 from benchmarks.shapes import ORDERS
 from sync_project.connectors.mysql import describing
-from sync_project.connectors.mysql.binlog import events
-from sync_project.connectors.mysql.binlog.dump import Dump
-from sync_project.connectors.mysql.binlog.tracker import decoder_for
 from sync_project.connectors.mysql.decoding import ROWS_EVENT_TYPES
-from sync_project.connectors.mysql.position import LogPoint
+from sync_project.connectors.mysql.source.binlog import events
+from sync_project.connectors.mysql.source.binlog.dump import Dump
+from sync_project.connectors.mysql.source.binlog.tracker import decoder_for
+from sync_project.connectors.mysql.source.position import LogPoint
 from sync_project.model.schema import TableName
 from sync_project_tests.support.binlogs import log_end
 

@@ -7,7 +7,7 @@ from statistics import quantiles
 from benchmarks.rig import rig
 from benchmarks.shapes import ORDERS
 from examples.demo.dagster_service import DagsterService
-from sync_project.engine.status import read_status
+from sync_project.operations.status import read_status
 from sync_project_tests.support.servers import free_port
 from sync_project_tests.support.waiting import wait_until
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from psycopg import sql
 
-from sync_project.immediate import Console
+from sync_project.console import Console
 from sync_project.planning import Project
 from sync_project.planning.files import read_statements
 from sync_project_tests.support.servers import CDC_PASSWORD, mysql_rows

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from sync_project.cli.output import counted, target_name
 from sync_project.cli.progress import Reporter, pace
-from sync_project.model.plan import Feed
+from sync_project.interfaces.plan import TableMapping
 
 TABLE_BARS = 4
 COPIED_LINES = 20
@@ -55,7 +55,7 @@ class BarReporter(Reporter):
     def __init__(self, sync: str, bars: Bars) -> None:
         super().__init__(sync)
         self._bars = bars
-        self._tasks: dict[Feed | None, _Bar] = {}  # None stands for the whole sync
+        self._tasks: dict[TableMapping | None, _Bar] = {}  # None stands for the whole sync
         self._drawn_at = 0.0
         bars.captions[sync] = f"{sync}: Reading the source..."
 
@@ -63,8 +63,8 @@ class BarReporter(Reporter):
         if self.copied_tables <= COPIED_LINES:
             self.notice(message)
 
-    def copying(self, feed: Feed, rows: int, estimate: int) -> None:
-        super().copying(feed, rows, estimate)
+    def copying(self, mapping: TableMapping, rows: int, estimate: int) -> None:
+        super().copying(mapping, rows, estimate)
         self.tick()
 
     def tick(self) -> None:
@@ -72,14 +72,16 @@ class BarReporter(Reporter):
             self.draw()
 
     def draw(self) -> None:
-        wanted: dict[Feed | None, tuple[str, int, int]] = {}
+        wanted: dict[TableMapping | None, tuple[str, int, int]] = {}
         if copies := self.copies:
             self._bars.captions.pop(self.sync, None)
             tables = counted(self.copied_tables + len(copies), "table")
             wanted[None] = (f"{self.sync}: {self.copied_tables:,} of {tables}", *self.copy_totals())
-            started = (feed for feed, (rows, _) in copies.items() if rows)
-            for feed in heapq.nlargest(TABLE_BARS, started, key=lambda feed: _interest(*copies[feed])):
-                wanted[feed] = (f"  {target_name(feed)}", *copies[feed])
+            started = (mapping for mapping, (rows, _) in copies.items() if rows)
+            for mapping in heapq.nlargest(
+                TABLE_BARS, started, key=lambda mapping: _interest(*copies[mapping])
+            ):
+                wanted[mapping] = (f"  {target_name(mapping)}", *copies[mapping])
         for key in self._tasks.keys() - wanted.keys():
             self._bars.remove_task(self._tasks.pop(key).task)
         now = time.monotonic()

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from sync_project.cli.once import readable_plans
 from sync_project.cli.output import complain, counted, say, source_name, target_name
-from sync_project.engine.check import check
+from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import SyncPlan
+from sync_project.operations.check import check
 from sync_project.planning import Project
 
 
@@ -27,10 +27,10 @@ def _check_plan(plan: SyncPlan) -> bool:
         return False
     for line in report.passed:
         say(f"ok: {line}")
-    if report.feeds:
-        say(f"\n-- Plan: {counted(len(report.feeds), 'source table')}")
-    for surveyed in report.feeds:
-        say(f"{source_name(surveyed.feed)} -> {target_name(surveyed.feed)}")
+    if report.mappings:
+        say(f"\n-- Plan: {counted(len(report.mappings), 'source table')}")
+    for discovered in report.mappings:
+        say(f"{source_name(discovered.mapping)} -> {target_name(discovered.mapping)}")
     if report.statements:
         say("\n-- A run would send this to the target")
     for statement in report.statements:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from sync_project.immediate import Console
+from sync_project.console import Console
+from sync_project.frontends.sql.tokens import TokenKind, tokenize
 from sync_project.model.errors import SyncError
-from sync_project.sql.tokens import TokenKind, tokenize
 
 _KEYWORDS = (
     *("ADD", "ALTER", "CATALOG", "CATALOGS", "COMMENT", "CREATE", "CURRENT", "DATABASE", "DATABASES"),

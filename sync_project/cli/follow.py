@@ -8,9 +8,9 @@ from sync_project.cli.output import complain, say
 from sync_project.cli.progress import Reporter, reporters
 from sync_project.cli.signals import catching_signals
 from sync_project.cli.worker import Worker
+from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.reports import Goal
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import SyncPlan
-from sync_project.model.reports import Goal
 from sync_project.planning import Project
 
 LOOK_SECONDS = 1.0

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sync_project.cli.output import complain, counted, say
 
 if TYPE_CHECKING:
-    from sync_project.immediate.results import Cell, Result, Table
+    from sync_project.console.results import Cell, Result, Table
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -23,7 +23,7 @@ class Format(StrEnum):
 
 def print_result(result: "Result", output: Format) -> None:
     """In CSV and JSON, standard output holds only rows."""
-    from sync_project.immediate.results import Done
+    from sync_project.console.results import Done
 
     if isinstance(result, Done):
         (say if output is Format.TABLE else complain)(result.message)

@@ -7,9 +7,9 @@ from sync_project.cli.output import complain
 from sync_project.cli.progress import reporters
 from sync_project.cli.signals import catching_signals
 from sync_project.cli.worker import Worker
+from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.reports import Goal
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import SyncPlan
-from sync_project.model.reports import Goal
 from sync_project.planning import Project
 
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from sync_project.model.plan import Feed
+from sync_project.interfaces.plan import TableMapping
 
 
 def say(message: str) -> None:
@@ -20,10 +20,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def target_name(feed: Feed) -> str:
-    name = ".".join(feed.label)
-    return f"{name} (shard {feed.partition})" if feed.partition else name
+def target_name(mapping: TableMapping) -> str:
+    name = ".".join(mapping.label)
+    return f"{name} (shard {mapping.partition})" if mapping.partition else name
 
 
-def source_name(feed: Feed) -> str:
-    return ".".join(feed.source_label)
+def source_name(mapping: TableMapping) -> str:
+    return ".".join(mapping.source_label)

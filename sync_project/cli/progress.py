@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from sync_project.cli.output import counted, say, target_name
-from sync_project.model.plan import Feed
-from sync_project.model.reports import FeedStatus, Observer
+from sync_project.interfaces.plan import TableMapping
+from sync_project.interfaces.reports import Observer, TableStatus
 
 LINE_SECONDS = 10.0
 
@@ -25,30 +25,30 @@ class Reporter(Observer):
 
     def __init__(self, sync: str) -> None:
         self.sync = sync
-        self.copies: dict[Feed, tuple[int, int]] = {}
+        self.copies: dict[TableMapping, tuple[int, int]] = {}
         self.copied_tables = 0
         self.copied_rows = 0
         self.repeats = True
         self._last_notice = ""
-        self._changed: dict[Feed, FeedStatus] = {}
+        self._changed: dict[TableMapping, TableStatus] = {}
         self._summed_at = time.monotonic()
         self._summed_rows = 0
 
-    def copying(self, feed: Feed, rows: int, estimate: int) -> None:
-        self.copies[feed] = (rows, max(rows, estimate))
+    def copying(self, mapping: TableMapping, rows: int, estimate: int) -> None:
+        self.copies[mapping] = (rows, max(rows, estimate))
 
-    def published(self, status: FeedStatus) -> None:
-        self.copies.pop(status.feed, None)
+    def published(self, status: TableStatus) -> None:
+        self.copies.pop(status.mapping, None)
         self.copied_tables += 1
         self.copied_rows += status.rows
-        self.show_copied(f"Copied {target_name(status.feed)}: {counted(status.rows, 'row')}.")
+        self.show_copied(f"Copied {target_name(status.mapping)}: {counted(status.rows, 'row')}.")
 
-    def applied(self, status: FeedStatus) -> None:
-        self._changed[status.feed] = status
+    def applied(self, status: TableStatus) -> None:
+        self._changed[status.mapping] = status
 
-    def happened(self, status: FeedStatus, event: str) -> None:
-        self.copies.pop(status.feed, None)  # a copy that goes on is reported again
-        self.notice(f"{target_name(status.feed)}: {event}")
+    def happened(self, status: TableStatus, event: str) -> None:
+        self.copies.pop(status.mapping, None)  # a copy that goes on is reported again
+        self.notice(f"{target_name(status.mapping)}: {event}")
 
     def notice(self, message: str) -> None:
         if self.repeats or message != self._last_notice:
@@ -83,7 +83,7 @@ class Reporter(Observer):
         changed, self._changed = list(self._changed.values()), {}
         if not changed:
             return ""
-        tables = target_name(changed[0].feed) if len(changed) == 1 else counted(len(changed), "table")
+        tables = target_name(changed[0].mapping) if len(changed) == 1 else counted(len(changed), "table")
         lags = [status.lag_seconds for status in changed if status.lag_seconds is not None]
         return f"Applied changes to {tables}" + (f", {max(lags):,.1f} s behind the source." if lags else ".")
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import typer
 
 from sync_project.cli.output import counted, say
-from sync_project.engine.removal import remove_sync
+from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import SyncPlan
+from sync_project.operations.remove import remove_sync
 from sync_project.planning import Project
 
 
@@ -19,10 +19,10 @@ def remove(project: Project, script: Path, *, confirmed: bool) -> None:
         _confirm(plan)
     removal = remove_sync(plan, others)
     say(
-        f"{plan.name}: Removed the state of {counted(removal.units, 'source table')}. The target tables stay."
+        f"{plan.name}: Removed the state of {counted(removal.tasks, 'source table')}. The target tables stay."
     )
-    for sync, units in sorted(removal.left.items()):
-        say(f"{plan.name}: Left the state of {counted(units, 'source table')} to the sync {sync}.")
+    for sync, tasks in sorted(removal.left.items()):
+        say(f"{plan.name}: Left the state of {counted(tasks, 'source table')} to the sync {sync}.")
     if removal.problems:
         raise SyncError(
             f"A replication slot may be left. {' '.join(problem.cause for problem in removal.problems)}",

@@ -5,7 +5,7 @@ from typing import cast
 from sync_project.cli.formats import Format, print_result
 from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.source.cleanup import drop_slot, list_slots
-from sync_project.immediate import Console, Done, Table
+from sync_project.console import Console, Done, Table
 from sync_project.model.errors import SyncError
 from sync_project.planning import Project
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sync_project.cli.formats import Format, print_result
-from sync_project.immediate.console import Console, check_immediate
+from sync_project.console.console import Console, check_immediate
+from sync_project.frontends.sql.parser import MAX_SCRIPT_SIZE, parse_script
+from sync_project.frontends.sql.statements import Statement
 from sync_project.planning import Project
 from sync_project.planning.files import as_text, read_statements
-from sync_project.sql.parser import MAX_SCRIPT_SIZE, parse_script
-from sync_project.sql.statements import Statement
 
 
 def run_sql(project: Project, texts: Sequence[str], file: Path | None, output: Format) -> None:

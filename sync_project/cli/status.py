@@ -8,10 +8,10 @@ from typing import Any
 
 from sync_project.cli.once import readable_plans
 from sync_project.cli.output import complain, say, source_name, target_name
-from sync_project.engine.findings import spoken
-from sync_project.engine.health import read_health
-from sync_project.model.health import FeedHealth, SyncHealth
-from sync_project.model.plan import SyncPlan
+from sync_project.interfaces.plan import SyncPlan
+from sync_project.operations.findings import spoken
+from sync_project.operations.health import read_health
+from sync_project.operations.health_report import SyncHealth, TableHealth
 from sync_project.planning import Project
 
 _RUN_ID = re.compile(r"[0-9a-f-]{36}")
@@ -24,7 +24,7 @@ def show_status(project: Project, scripts: Sequence[Path], *, as_json: bool) -> 
         say(json.dumps({"syncs": [_sync_record(plan, health) for plan, health in syncs]}, indent=2))
     for plan, health in syncs:
         if not as_json:
-            say("\n".join([_headline(plan, health), *_table_lines(health.feeds)]))
+            say("\n".join([_headline(plan, health), *_table_lines(health.mappings)]))
         for problem in _problems(health):
             complain(f"{plan.name}: {problem}")
     return int(len(syncs) < len(scripts) or any(health.problems for _, health in syncs))
@@ -45,14 +45,14 @@ def _headline(plan: SyncPlan, health: SyncHealth) -> str:
     return f"{plan.name}: Nothing is running. Start it with `sync-project up` or `sync-project run`."
 
 
-def _table_lines(feeds: Sequence[FeedHealth]) -> list[str]:
-    if not feeds:
+def _table_lines(mappings: Sequence[TableHealth]) -> list[str]:
+    if not mappings:
         return []
-    rows = [("TABLE", "PHASE", "ROWS", "LAG", "POSITION"), *map(_cells, feeds)]
+    rows = [("TABLE", "PHASE", "ROWS", "LAG", "POSITION"), *map(_cells, mappings)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     header, *bodies = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     lines = [header]
-    for body, each in zip(bodies, feeds, strict=True):
+    for body, each in zip(bodies, mappings, strict=True):
         notes = [f"{found.check}: {found.message}" for found in each.findings if not found.passed]
         if each.last_error and not any(each.last_error in note for note in notes):
             notes.append(f"last error: {each.last_error}")
@@ -60,9 +60,15 @@ def _table_lines(feeds: Sequence[FeedHealth]) -> list[str]:
     return lines
 
 
-def _cells(each: FeedHealth) -> tuple[str, str, str, str, str]:
+def _cells(each: TableHealth) -> tuple[str, str, str, str, str]:
     status, lag = each.status, "-" if each.lag_seconds is None else spoken(each.lag_seconds)
-    return _printable(target_name(status.feed)), status.phase, f"{status.rows:,}", lag, status.position or "-"
+    return (
+        _printable(target_name(status.mapping)),
+        status.phase,
+        f"{status.rows:,}",
+        lag,
+        status.position or "-",
+    )
 
 
 def _printable(text: str) -> str:
@@ -76,16 +82,16 @@ def _sync_record(plan: SyncPlan, health: SyncHealth) -> dict[str, Any]:
         "worker": health.holder.name if health.holder else None,
         "schedule": plan.schedules.materialize or None,
         "problems": _problems(health),
-        "tables": [_table_record(each) for each in health.feeds],
+        "tables": [_table_record(each) for each in health.mappings],
     }
 
 
-def _table_record(each: FeedHealth) -> dict[str, Any]:
+def _table_record(each: TableHealth) -> dict[str, Any]:
     status = each.status
     return {
-        "table": ".".join(status.feed.label),
-        "shard": status.feed.partition or None,
-        "source": source_name(status.feed),
+        "table": ".".join(status.mapping.label),
+        "shard": status.mapping.partition or None,
+        "source": source_name(status.mapping),
         "phase": status.phase,
         "position": status.position or None,
         "rows": status.rows,

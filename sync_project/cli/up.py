@@ -48,19 +48,19 @@ def _run_dagster(root: Path, home: Path, port: int, lock: int) -> None:
     with (
         catching_signals(second_ends_at_once=False) as interruption,
         subprocess.Popen(
-            [sys.executable, "-m", "sync_project.cli.keeper", str(log), *command],
+            [sys.executable, "-m", "sync_project.cli.reaper", str(log), *command],
             # Not the project's folder: Dagster would read .env there, once and by rules of its own.
             cwd=home,
             env={**os.environ, "DAGSTER_HOME": str(home), "SYNC_PROJECT_DIR": str(root)},
             stdin=subprocess.PIPE,
             pass_fds=[lock],
             start_new_session=True,
-        ) as keeper,  # leaving this block closes its input, and waits for it
+        ) as reaper,  # leaving this block closes its input, and waits for it
     ):
         say(f"Starting Dagster. Its log is {log}.")
         announced = False
         while not interruption.signal:
-            if keeper.poll() is not None:
+            if reaper.poll() is not None:
                 raise SyncError("Dagster has stopped.", f"The end of {log} says why.")
             if not announced and (announced := _is_listening(port)):
                 say(f"Dagster is at http://{HOST}:{port} until you press Ctrl-C.")

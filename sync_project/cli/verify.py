@@ -6,11 +6,11 @@ from pathlib import Path
 from sync_project.cli.once import readable_plans
 from sync_project.cli.output import complain, counted, say, source_name, target_name
 from sync_project.cli.progress import reporters
-from sync_project.engine.verifying.repairing import repair_sync
-from sync_project.engine.verifying.run import verify_sync
+from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import SyncPlan
-from sync_project.model.verdicts import Verdict
+from sync_project.operations.verify.repair import repair_sync
+from sync_project.operations.verify.verdicts import Verdict
+from sync_project.operations.verify.verifier import verify_sync
 from sync_project.planning import Project
 
 KEYS_SHOWN = 100
@@ -43,7 +43,7 @@ def _verify(plan: SyncPlan, *, repair: bool) -> bool:
 
 
 def _show(verdict: Verdict) -> None:
-    feed, named = verdict.feed, verdict.named
-    origin = f" from {source_name(feed)}" if feed.settings.inserts else ""
+    mapping, named = verdict.mapping, verdict.named
+    origin = f" from {source_name(mapping)}" if mapping.settings.shares_table else ""
     more = [f"and {len(named) - KEYS_SHOWN:,} more"] if len(named) > KEYS_SHOWN else []
-    say("\n  ".join([f"{target_name(feed)}{origin}: {verdict}", *map(str, named[:KEYS_SHOWN]), *more]))
+    say("\n  ".join([f"{target_name(mapping)}{origin}: {verdict}", *map(str, named[:KEYS_SHOWN]), *more]))

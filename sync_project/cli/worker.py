@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from sync_project.cli.output import complain, counted, target_name
 from sync_project.cli.progress import Reporter
-from sync_project.engine.run import run_sync
+from sync_project.engine.runtime.runner import run_sync
+from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.reports import Goal, TableStatus
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import SyncPlan
-from sync_project.model.reports import FeedStatus, Goal, Phase
+from sync_project.model.status import Phase
 
 
 class Worker(threading.Thread):
@@ -35,7 +36,7 @@ class Worker(threading.Thread):
         finally:
             self._reporter.close()
 
-    def _conclude(self, statuses: list[FeedStatus]) -> None:
+    def _conclude(self, statuses: list[TableStatus]) -> None:
         if self._goal.follow:
             return
         name = self.plan.name
@@ -45,9 +46,9 @@ class Worker(threading.Thread):
         failed = [status for status in statuses if status.phase in (Phase.PARKED, Phase.COPYING)]
         current = [status for status in statuses if status.phase is Phase.FOLLOWING]
         if current or not failed:
-            tables = counted(len({status.feed.label for status in current}), "table")
+            tables = counted(len({status.mapping.label for status in current}), "table")
             rows = counted(sum(status.rows for status in current), "row")
             self._reporter.notice(f"Up to date: {tables}, {rows}.")
         for status in failed:
-            complain(f"{name}: {target_name(status.feed)} is not up to date. {status.note}".rstrip())
+            complain(f"{name}: {target_name(status.mapping)} is not up to date. {status.note}".rstrip())
         self.succeeded = not failed

@@ -3,18 +3,28 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from sync_project.connectors.hologres.options import HOLOGRES_SCHEMAS, HologresOptions
-from sync_project.connectors.mysql.options import SYSTEM_DATABASES, MySqlOptions
-from sync_project.connectors.options import METADATA_COLUMNS, CatalogOptions
-from sync_project.connectors.postgres.options import DEFAULT_SCHEMA, RESERVED_SCHEMAS, PostgresOptions
-from sync_project.connectors.starrocks.options import STARROCKS_DATABASES, StarRocksOptions
+from sync_project.connectors.common.options import METADATA_COLUMNS, CatalogOptions
+from sync_project.connectors.hologres.options import HOLOGRES_CAPABILITIES, HOLOGRES_SCHEMAS, HologresOptions
+from sync_project.connectors.mysql.options import MYSQL_CAPABILITIES, SYSTEM_DATABASES, MySqlOptions
+from sync_project.connectors.postgres.options import (
+    DEFAULT_SCHEMA,
+    POSTGRES_CAPABILITIES,
+    RESERVED_SCHEMAS,
+    PostgresOptions,
+)
+from sync_project.connectors.starrocks.options import (
+    STARROCKS_CAPABILITIES,
+    STARROCKS_DATABASES,
+    StarRocksOptions,
+)
+from sync_project.model.settings import SinkCapabilities
 
 if TYPE_CHECKING:
-    from sync_project.model.browsing import Browser, TableEditor
-    from sync_project.model.source import Source
-    from sync_project.model.target import Target
+    from sync_project.interfaces.catalog import Catalog, TableEditor
+    from sync_project.interfaces.sink import Sink
+    from sync_project.interfaces.source import Source
 
 
 @dataclass(frozen=True)
@@ -40,16 +50,14 @@ class TargetRole:
 
     A server with no schemas has no `namespace_key`, and its tables' namespace is their database.
     `table_key` is an option that names the table of a CTAS in the statement's place.
-    A CTAS or CDAS needs `makes_tables`. An INSERT INTO, and a key that is not the source's, need `shares_tables`.
     """
 
-    connect: Callable[[str, Any, str, Collection[str]], "Target"]
+    connect: Callable[[str, Any, str, Collection[str]], "Sink"]
+    capabilities: SinkCapabilities
     default_namespace: str
     namespace_key: str
     reserved_namespaces: re.Pattern[str]
     table_key: str = ""
-    makes_tables: bool = True
-    shares_tables: bool = True
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ class Connector:
     """
 
     options: type[CatalogOptions]
-    browse: Callable[[str, Any, Collection[str]], "Browser"]
+    browse: Callable[[str, Any, Collection[str]], "Catalog"]
     edits_tables: bool = False
     looks_up: bool = True
     source: SourceRole | None = None
@@ -70,7 +78,7 @@ class Connector:
 def _read_mysql(
     catalog: str, options: MySqlOptions, _database: str, _consumer: str, secrets: Collection[str]
 ) -> "Source":
-    from sync_project.connectors.mysql.source import MySqlSource
+    from sync_project.connectors.mysql.source.source import MySqlSource
 
     return MySqlSource(catalog, options, secrets)
 
@@ -91,58 +99,58 @@ def _read_hologres(
     return HologresSource(catalog, options, database, consumer, secrets)
 
 
-def _connect_mysql(catalog: str, options: MySqlOptions, database: str, secrets: Collection[str]) -> "Target":
-    from sync_project.connectors.mysql.sink.target import MySqlTarget
+def _connect_mysql(catalog: str, options: MySqlOptions, database: str, secrets: Collection[str]) -> "Sink":
+    from sync_project.connectors.mysql.sink.sink import MySqlSink
 
-    return cast("Target", MySqlTarget(catalog, options, database, secrets))  # only INSERTs reach it
+    return MySqlSink(catalog, options, database, secrets)
 
 
 def _connect_postgres(
     catalog: str, options: PostgresOptions, database: str, secrets: Collection[str]
-) -> "Target":
-    from sync_project.connectors.postgres.target import PostgresTarget
+) -> "Sink":
+    from sync_project.connectors.postgres.sink.sink import PostgresSink
 
-    return PostgresTarget(catalog, options, database, secrets)
+    return PostgresSink(catalog, options, database, secrets)
 
 
 def _connect_hologres(
     catalog: str, options: HologresOptions, database: str, secrets: Collection[str]
-) -> "Target":
-    from sync_project.connectors.hologres.target import HologresTarget
+) -> "Sink":
+    from sync_project.connectors.hologres.sink.sink import HologresSink
 
-    return HologresTarget(catalog, options, database, secrets)
+    return HologresSink(catalog, options, database, secrets)
 
 
 def _connect_starrocks(
     catalog: str, options: StarRocksOptions, database: str, secrets: Collection[str]
-) -> "Target":
-    from sync_project.connectors.starrocks.target import StarRocksTarget
+) -> "Sink":
+    from sync_project.connectors.starrocks.sink.sink import StarRocksSink
 
-    return StarRocksTarget(catalog, options, database, secrets)
+    return StarRocksSink(catalog, options, database, secrets)
 
 
-def _browse_mysql(catalog: str, options: MySqlOptions, secrets: Collection[str]) -> "Browser":
-    from sync_project.connectors.mysql.browser import MySqlBrowser
+def _browse_mysql(catalog: str, options: MySqlOptions, secrets: Collection[str]) -> "Catalog":
+    from sync_project.connectors.mysql.catalog import MySqlCatalog
 
-    return MySqlBrowser(catalog, options, secrets)
+    return MySqlCatalog(catalog, options, secrets)
 
 
 def _browse_postgres(catalog: str, options: PostgresOptions, secrets: Collection[str]) -> "TableEditor":
-    from sync_project.connectors.postgres.browser import PostgresBrowser
+    from sync_project.connectors.postgres.catalog import PostgresCatalog
 
-    return PostgresBrowser(catalog, options, secrets)
+    return PostgresCatalog(catalog, options, secrets)
 
 
 def _browse_hologres(catalog: str, options: HologresOptions, secrets: Collection[str]) -> "TableEditor":
-    from sync_project.connectors.hologres.browser import HologresBrowser
+    from sync_project.connectors.hologres.catalog import HologresCatalog
 
-    return HologresBrowser(catalog, options, secrets)
+    return HologresCatalog(catalog, options, secrets)
 
 
-def _browse_starrocks(catalog: str, options: StarRocksOptions, secrets: Collection[str]) -> "Browser":
-    from sync_project.connectors.starrocks.browser import StarRocksBrowser
+def _browse_starrocks(catalog: str, options: StarRocksOptions, secrets: Collection[str]) -> "Catalog":
+    from sync_project.connectors.starrocks.catalog import StarRocksCatalog
 
-    return StarRocksBrowser(catalog, options, secrets)
+    return StarRocksCatalog(catalog, options, secrets)
 
 
 CONNECTORS: Mapping[str, Connector] = {
@@ -152,10 +160,10 @@ CONNECTORS: Mapping[str, Connector] = {
         source=SourceRole(_read_mysql, SYSTEM_DATABASES, mirrors=True),
         target=TargetRole(
             _connect_mysql,
+            MYSQL_CAPABILITIES,
             "",
             "",
             re.compile("|".join(sorted(SYSTEM_DATABASES)), re.IGNORECASE),
-            makes_tables=False,
         ),
     ),
     "postgres": Connector(
@@ -168,7 +176,9 @@ CONNECTORS: Mapping[str, Connector] = {
             namespace_key="schemaname",
             reading_keys=("binlog",),
         ),
-        target=TargetRole(_connect_postgres, DEFAULT_SCHEMA, "schemaname", RESERVED_SCHEMAS),
+        target=TargetRole(
+            _connect_postgres, POSTGRES_CAPABILITIES, DEFAULT_SCHEMA, "schemaname", RESERVED_SCHEMAS
+        ),
     ),
     "hologres": Connector(
         HologresOptions,
@@ -180,14 +190,16 @@ CONNECTORS: Mapping[str, Connector] = {
             namespace_key="schemaname",
             reading_keys=("binlog", "cdcmode", "binlogstartupmode", "starttime", METADATA_COLUMNS),
         ),
-        target=TargetRole(_connect_hologres, DEFAULT_SCHEMA, "schemaname", HOLOGRES_SCHEMAS),
+        target=TargetRole(
+            _connect_hologres, HOLOGRES_CAPABILITIES, DEFAULT_SCHEMA, "schemaname", HOLOGRES_SCHEMAS
+        ),
     ),
     "starrocks": Connector(
         StarRocksOptions,
         _browse_starrocks,
         looks_up=False,
         target=TargetRole(
-            _connect_starrocks, "", "", STARROCKS_DATABASES, table_key="table-name", shares_tables=False
+            _connect_starrocks, STARROCKS_CAPABILITIES, "", "", STARROCKS_DATABASES, table_key="table-name"
         ),
     ),
 }

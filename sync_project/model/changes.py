@@ -1,11 +1,12 @@
-"""What a source's log says happened, as one ordered stream. Every step names its unit by id."""
+"""What a source's log says happened, as one ordered stream. Every event names its task by id."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 import pyarrow as pa
 
+from sync_project.model.foreign_keys import Cascade
 from sync_project.model.rows import Rows
 from sync_project.model.schema import SourceSchema
 
@@ -34,39 +35,25 @@ class RowChanges:
     For a cursor that is `stamped`, rows have the extra columns `CHANGE_TIME` and `CHANGE_KIND`.
     """
 
-    unit: str
+    task: str
     rows: Rows
     after: pa.BooleanArray
 
 
-class Onward(Protocol):
-    """What an edit sets off in other tables."""
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The columns of the edited rows that `steps` needs."""
-
-    def steps(self, old: pa.Table, new: pa.Table | None) -> list["Step"]:
-        """The consequences, given the rows before and, unless they were deleted, after."""
-
-    def unknown(self) -> list["Step"]:
-        """The consequences if the edited rows cannot be found out."""
-
-
 @dataclass(frozen=True)
-class Edit:
+class UpdateWhere:
     """Rows that equal a row of `match` take the values in the same row of `assign`, or go if there is none.
 
-    No row is matched twice. An edit that is not `repeatable` does harm to rows that already have it.
-    Where the source finds different spellings equal, `respell` gives the exact edit, given those in use.
+    No row is matched twice. An update that is not `repeatable` does harm to rows that already have it.
+    A column with one of the source's `collations` also matches the other spellings that this finds equal.
     """
 
-    unit: str
+    task: str
     match: pa.Table
     assign: Rows | None
     repeatable: bool = True
-    onward: Onward | None = None
-    respell: Callable[[pa.Table], "Edit"] | None = None
+    cascade: Cascade | None = None
+    collations: Mapping[str, str] = field(default_factory=dict)
     time: int = 0
 
 
@@ -74,7 +61,7 @@ class Edit:
 class SchemaChanged:
     """A change that left every stored value as it was. `added` is one row: what old rows hold in new columns."""
 
-    unit: str
+    task: str
     schema: SourceSchema
     renames: Mapping[str, str] = field(default_factory=dict)
     dropped: tuple[str, ...] = ()
@@ -82,42 +69,42 @@ class SchemaChanged:
 
 
 @dataclass(frozen=True)
-class Emptied:
-    unit: str
+class Truncate:
+    task: str
 
 
 @dataclass(frozen=True)
-class Dropped:
+class TableDropped:
     """The table was dropped, or renamed away. The stream says no more of it."""
 
-    unit: str
+    task: str
 
 
 @dataclass(frozen=True)
-class CopyAgain:
+class SnapshotNeeded:
     """Something that cannot be replayed exactly. The stream says no more of this table.
 
     `remedy` tells how to keep it from recurring. `by_ddl` marks changes that `SchemaChangeBehavior` governs.
     """
 
-    unit: str
+    task: str
     reason: str
     remedy: str = ""
     by_ddl: bool = False
 
 
-Step = RowChanges | Edit | SchemaChanged | Emptied | Dropped | CopyAgain
-
-
-def at_time(step: Step, time: int) -> Step:
-    return replace(step, time=time) if isinstance(step, Edit) else step
+ChangeEvent = RowChanges | UpdateWhere | SchemaChanged | Truncate | TableDropped | SnapshotNeeded
 
 
 @dataclass(frozen=True)
 class Batch:
     """Whole transactions up to `position`. If that is None, a huge transaction goes on in the next batch."""
 
-    steps: list[Step]
+    events: list[ChangeEvent]
     position: Position | None
     committed_at: float | None = None
     tables_changed: bool = False
+
+
+class SelfWrites(Batch):
+    """A stretch of log that holds only what syncs wrote about themselves."""

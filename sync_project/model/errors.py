@@ -1,7 +1,7 @@
 """Errors that are told to the user, sorted by what the engine does about them."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -93,3 +93,29 @@ class HistoryLostError(SyncError):
     def __init__(self, cause: str, *, same_server: bool) -> None:
         super().__init__(cause)
         self.same_server = same_server
+
+
+class DriftError(TableError):
+    """The target table is not as we left it: someone else has changed it."""
+
+
+class RejectedWriteError(SyncError):
+    """A write that was put off has failed. The fault is with these tasks, not with the call that raises it."""
+
+    def __init__(self, tasks: Collection[str], error: TableError) -> None:
+        super().__init__(error.cause, error.remedy)
+        self.tasks = tasks
+
+
+def not_unique(table: object, key: str) -> TableError:
+    return TableError(
+        f"The key of {table} is not unique: several source rows give {key}.",
+        "Use a key that tells the source's rows apart.",
+    )
+
+
+def not_adoptable(table: object, faults: Collection[str]) -> TableError:
+    return TableError(
+        f"{table} exists and cannot take the source's rows: {'; '.join(faults)}.",
+        "Alter it or drop it, or sync into another name.",
+    )

@@ -1,9 +1,11 @@
 """Rows in Arrow, the one form in which data moves."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sync_project.model.schema import Column, TableSchema
 from sync_project.model.types import DataType, Kind
@@ -110,3 +112,25 @@ def padded(table: pa.Table, schema: TableSchema) -> Rows:
         for c in schema.columns
     }
     return Rows(pa.table(columns))
+
+
+def positions_in(rows: pa.Table, others: pa.Table) -> pa.Array:
+    """For each row, the number of one of `others` that equals it in their columns, or null."""
+    count, key = len(others), others.column_names
+    names = [f"key{n}" for n in range(len(key))]
+    theirs = pa.table([*others.cast(rows.select(key).schema).columns, pa.arange(0, count)], [*names, "other"])
+    numbered = pa.table([*map(rows.column, key), pa.arange(0, len(rows))], [*names, "n"])
+    pairs = numbered.join(theirs, names, join_type="inner", use_threads=False)
+    found = pc.index_in(pa.arange(0, len(rows)), pairs.column("n").combine_chunks())
+    return pairs.column("other").combine_chunks().take(found)
+
+
+def spooled(blocks: Iterable[pa.Table], columns: Iterable[Column]) -> Iterator[pa.Table]:
+    """Reads all blocks into a file first, which frees the connection that they come from."""
+    schema = no_rows(columns).schema
+    with tempfile.TemporaryFile() as file:
+        with pa.ipc.new_stream(file, schema) as writer:
+            for rows in blocks:
+                writer.write_table(rows.cast(schema))
+        file.seek(0)
+        yield from (pa.Table.from_batches([batch]) for batch in pa.ipc.open_stream(file) if len(batch))

@@ -93,3 +93,12 @@ class SourceSchema:
 
     table: TableSchema
     native: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a source holds. Views are listed only so that errors can call them views."""
+
+    tables: frozenset[TableName]
+    databases: frozenset[str] = frozenset()
+    views: frozenset[TableName] = frozenset()

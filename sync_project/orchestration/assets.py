@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import dagster as dg
 
-from sync_project.model.reports import Phase, Selection
+from sync_project.interfaces.reports import Selection
+from sync_project.model.status import Phase
 from sync_project.orchestration.catching_up import catch_up, is_current
 from sync_project.orchestration.discovery import KnownTable, Upstream
 from sync_project.orchestration.graph import Graph
@@ -107,18 +108,19 @@ def _plain_assets(sync: LoadedSync, tables: Sequence[KnownTable], graph: Graph) 
             current = list(filter(is_current, statuses))
             inserted = defaultdict(list)
             for status in current:
-                if status.feed.label in selected and status.feed.settings.inserts:
-                    inserted[status.feed.label].append(status)
+                if status.mapping.label in selected and status.mapping.settings.shares_table:
+                    inserted[status.mapping.label].append(status)
                 elif (
-                    status.feed.label not in selected or status.feed.shard
+                    status.mapping.label not in selected or status.mapping.shard
                 ):  # it is newer than these definitions
                     log.recorder.materialized(status)
             results = {
-                each.feed.label: log.recorder.metadata(each)
+                each.mapping.label: log.recorder.metadata(each)
                 for each in current
-                if each.feed.label in selected and not (each.feed.shard or each.feed.settings.inserts)
+                if each.mapping.label in selected
+                and not (each.mapping.shard or each.mapping.settings.shares_table)
             }
-            parked = {each.feed.label for each in statuses if each.phase is Phase.PARKED}
+            parked = {each.mapping.label for each in statuses if each.phase is Phase.PARKED}
             results |= {
                 label: log.recorder.metadata(own[0]) if len(own) == 1 else inserted_metadata(own)
                 for label, own in inserted.items()
@@ -127,7 +129,7 @@ def _plain_assets(sync: LoadedSync, tables: Sequence[KnownTable], graph: Graph) 
             for label in graph.in_order(results):
                 yield dg.MaterializeResult(asset_key=asset_key(label), metadata=results[label])
         fail_for_parked(op_context, statuses)
-        if gone := sorted(".".join(label) for label in selected - {each.feed.label for each in current}):
+        if gone := sorted(".".join(label) for label in selected - {each.mapping.label for each in current}):
             # Someone who asks for everything has not asked for these in particular.
             _tell_gone(context, gone, fails=len(selected) < len(tables) or not current)
 
@@ -155,7 +157,7 @@ def _logical_asset(sync: LoadedSync, table: KnownTable, graph: Graph) -> dg.Asse
             config.carry_out(plan, frozenset(only), context.run.run_id, log, stop)
             statuses = catch_up(plan, frozenset(only), context.run.run_id, log, stop)
             # `a.b`.`c` and `a`.`b.c` are one name to the engine.
-            shards = {partition_key(status.feed): status for status in statuses}
+            shards = {partition_key(status.mapping): status for status in statuses}
             shards = {each: status for each, status in shards.items() if each in selected or not chosen}
             current = {each: status for each, status in shards.items() if is_current(status)}
             # A result stands for every partition of the run, and for none in a run that names none.

@@ -5,15 +5,15 @@ from typing import Any
 
 import dagster as dg
 
-from sync_project.immediate import Console, Table
-from sync_project.immediate.catalogs import stored_catalogs_by_script
-from sync_project.immediate.results import Cell
+from sync_project.console import Console, Table
+from sync_project.console.catalogs import stored_catalogs_by_script
+from sync_project.console.results import Cell
+from sync_project.frontends.sql.statements import Describe, Name
 from sync_project.model.errors import SyncError
 from sync_project.orchestration.catalog_jobs import CATALOG_FIELD, FORM, as_job, editing_jobs, failing_plainly
 from sync_project.orchestration.discovery import DiscoveryCache
 from sync_project.orchestration.names import as_markdown, asset_key, digest
 from sync_project.planning import CatalogDeclaration, Project
-from sync_project.sql.statements import Describe, Name
 
 GROUP = "catalogs"
 MOST_LISTED = 2000

@@ -7,14 +7,14 @@ from typing import Any
 
 import dagster as dg
 
-from sync_project.connectors.options import SECRET_KEYS
+from sync_project.connectors.common.options import SECRET_KEYS
 from sync_project.connectors.registry import CONNECTORS
-from sync_project.immediate import Console, Done
+from sync_project.console import Console, Done
+from sync_project.frontends.sql import statements as sql
+from sync_project.frontends.sql.parser import parse_script
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning import Project
 from sync_project.planning.secrets import reference_to
-from sync_project.sql import statements as sql
-from sync_project.sql.parser import parse_script
 
 FORM = Place("launchpad", 1, 1)
 CATALOG_FIELD = dg.Field(str, description="The name of a stored catalog.")

@@ -4,16 +4,18 @@ import threading
 
 import dagster as dg
 
-from sync_project.engine.run import run_sync
+from sync_project.engine.runtime.runner import run_sync
+from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.reports import Goal, Selection, TableStatus
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import StartupMode, SyncPlan
-from sync_project.model.reports import FeedStatus, Goal, Phase, Selection
+from sync_project.model.settings import StartupMode
+from sync_project.model.status import Phase
 from sync_project.orchestration.history import RunLog
 
 
 def catch_up(
     plan: SyncPlan, only: frozenset[Selection] | None, run_id: str, log: RunLog, stop: threading.Event
-) -> list[FeedStatus]:
+) -> list[TableStatus]:
     """The caller reports the statuses. If a server fails the run, what was copied from others is reported here."""
     try:
         with log.recording():
@@ -28,8 +30,8 @@ def catch_up(
     return statuses
 
 
-def is_current(status: FeedStatus) -> bool:
+def is_current(status: TableStatus) -> bool:
     """A table that is to be copied only once, or that is read as a batch, retires with its copy."""
-    once = status.feed.settings.startup.mode is StartupMode.SNAPSHOT and status.schema is not None
-    once = once or (status.feed.settings.batch and not status.note)
+    once = status.mapping.settings.startup.mode is StartupMode.SNAPSHOT and status.schema is not None
+    once = once or (status.mapping.settings.batch and not status.note)
     return status.phase is Phase.FOLLOWING or (status.phase is Phase.RETIRED and once)

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from sync_project.engine.layouts import union_of
-from sync_project.engine.survey import survey
+from sync_project.engine.schema.merge import union_of
+from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.reports import Discovered, DiscoveredMapping
 from sync_project.model.errors import SyncError, UnavailableError
-from sync_project.model.plan import SyncPlan
-from sync_project.model.reports import Survey, SurveyedFeed
 from sync_project.model.schema import TableName, TableSchema
+from sync_project.operations.discovery import discover
 from sync_project.planning.routes import TableRoute
 
 Label = tuple[str, str, str]
@@ -25,8 +25,8 @@ SHARDS = "shards"
 
 
 @dataclass(frozen=True)
-class KnownFeed:
-    """A feed's names and columns. `label` and `source` are catalog, database and table.
+class KnownMapping:
+    """A mapping's names and columns. `label` and `source` are catalog, database and table.
 
     `shard_columns` counts the columns that tell the shards of a logical table apart. `lineage` has, for
     a query, each output with a column that it is made from and that column's dimension table, if it has one.
@@ -71,14 +71,14 @@ class KnownTable:
 @dataclass(frozen=True)
 class Discovery:
     fingerprint: str = ""
-    feeds: tuple[KnownFeed, ...] = ()
+    mappings: tuple[KnownMapping, ...] = ()
 
     @cached_property
     def tables(self) -> list[KnownTable]:
-        feeds: dict[Label, list[KnownFeed]] = {}
-        for feed in self.feeds:
-            feeds.setdefault(feed.label, []).append(feed)
-        return [known_table(own) for own in feeds.values()]
+        mappings: dict[Label, list[KnownMapping]] = {}
+        for mapping in self.mappings:
+            mappings.setdefault(mapping.label, []).append(mapping)
+        return [known_table(own) for own in mappings.values()]
 
 
 _JSON = TypeAdapter(Discovery)
@@ -103,7 +103,7 @@ class DiscoveryCache:
         self._loaded_text = text
         return False
 
-    def load(self, plan: SyncPlan, found: Survey) -> None:
+    def load(self, plan: SyncPlan, found: Discovered) -> None:
         """Store a survey, and make it the one that this process goes by."""
         self.loaded = self._merge(plan, found)
         text = _JSON.dump_json(self.loaded)
@@ -112,26 +112,28 @@ class DiscoveryCache:
 
     def refresh(self, plan: SyncPlan) -> bool:
         """Store what the sources hold now, and say whether all of them answered."""
-        found = try_survey(plan)
+        found = try_discover(plan)
         if (text := _JSON.dump_json(self._merge(plan, found))) != self._read():
             self._write(text)
         return not _has_outage(found)
 
-    def _merge(self, plan: SyncPlan, found: Survey) -> Discovery:
+    def _merge(self, plan: SyncPlan, found: Discovered) -> Discovery:
         """A source that did not answer keeps the tables that it had."""
         joins = {route.place: route.dimensions for route in plan.routes if isinstance(route, TableRoute)}
-        feeds = [_known(surveyed, joins.get(surveyed.feed.place, ())) for surveyed in found.feeds]
+        mappings = [
+            _known(discovered, joins.get(discovered.mapping.place, ())) for discovered in found.mappings
+        ]
         if found.problems:
             # An outage can cut a source's answer short.
-            answered = set() if _has_outage(found) else {feed.source[0] for feed in feeds}
-            seen = {(feed.label, feed.source) for feed in feeds}
-            unseen = [old for old in _parse(self._read()).feeds if (old.label, old.source) not in seen]
-            feeds += _still_wanted(plan, [old for old in unseen if old.source[0] not in answered])
+            answered = set() if _has_outage(found) else {mapping.source[0] for mapping in mappings}
+            seen = {(mapping.label, mapping.source) for mapping in mappings}
+            unseen = [old for old in _parse(self._read()).mappings if (old.label, old.source) not in seen]
+            mappings += _still_wanted(plan, [old for old in unseen if old.source[0] not in answered])
         # One shard stands for all of its catalog that have the same columns.
-        distinct: dict[KnownFeed, KnownFeed] = {}
-        for feed in sorted(feeds, key=lambda feed: (feed.label, feed.source)):
-            nameless = replace(feed, source=(feed.source[0], "", ""), table=TableName("", ""))
-            distinct.setdefault(nameless if feed.shard_columns else feed, feed)
+        distinct: dict[KnownMapping, KnownMapping] = {}
+        for mapping in sorted(mappings, key=lambda mapping: (mapping.label, mapping.source)):
+            nameless = replace(mapping, source=(mapping.source[0], "", ""), table=TableName("", ""))
+            distinct.setdefault(nameless if mapping.shard_columns else mapping, mapping)
         return Discovery(plan.fingerprint, tuple(distinct.values()))
 
     def _read(self) -> bytes:
@@ -150,14 +152,14 @@ class DiscoveryCache:
         return False
 
 
-def try_survey(plan: SyncPlan) -> Survey:
+def try_discover(plan: SyncPlan) -> Discovered:
     try:
-        return survey(plan)
+        return discover(plan)
     except SyncError as error:
-        return Survey((), (error,))
+        return Discovered((), (error,))
 
 
-def _has_outage(found: Survey) -> bool:
+def _has_outage(found: Discovered) -> bool:
     return any(isinstance(problem, UnavailableError) for problem in found.problems)
 
 
@@ -168,72 +170,76 @@ def _parse(text: bytes) -> Discovery:
         return Discovery()
 
 
-def _known(surveyed: SurveyedFeed, dimensions: tuple[Label, ...]) -> KnownFeed:
-    feed, lineage = surveyed.feed, None
-    if surveyed.lineage is not None:
-        made_from = surveyed.lineage.items()
+def _known(discovered: DiscoveredMapping, dimensions: tuple[Label, ...]) -> KnownMapping:
+    mapping, lineage = discovered.mapping, None
+    if discovered.lineage is not None:
+        made_from = discovered.lineage.items()
         lineage = tuple(sorted((name, each.table, each.column) for name, own in made_from for each in own))
-    return KnownFeed(
-        feed.label,
-        feed.source_label,
-        surveyed.source_schema,
-        surveyed.target_schema,
-        len(feed.shard),
-        feed.table,
-        feed.settings.inserts,
+    return KnownMapping(
+        mapping.label,
+        mapping.source_label,
+        discovered.source_schema,
+        discovered.target_schema,
+        len(mapping.shard),
+        mapping.table,
+        mapping.settings.shares_table,
         dimensions,
         lineage,
     )
 
 
-def known_table(feeds: list[KnownFeed]) -> KnownTable:
-    """From all the feeds of one target table."""
-    first = feeds[0]
-    by_source: dict[Key, list[KnownFeed]] = defaultdict(list)
-    for feed in feeds:
+def known_table(mappings: list[KnownMapping]) -> KnownTable:
+    """From all the mappings of one target table."""
+    first = mappings[0]
+    by_source: dict[Key, list[KnownMapping]] = defaultdict(list)
+    for mapping in mappings:
         # No table's name has four parts.
-        by_source[(SHARDS, *feed.label) if feed.shard_columns else feed.source].append(feed)
+        by_source[(SHARDS, *mapping.label) if mapping.shard_columns else mapping.source].append(mapping)
     sources = [
         Upstream(
             key,
             SHARDS if own[0].shard_columns > 2 else own[0].source[0],
-            union_of([feed.source_schema for feed in own]),
+            union_of([mapping.source_schema for mapping in own]),
             own[0].shard_columns > 0,
         )
         for key, own in by_source.items()
     ]
-    dimensions = sorted({label for feed in feeds for label in feed.dimensions} - by_source.keys())
+    dimensions = sorted({label for mapping in mappings for label in mapping.dimensions} - by_source.keys())
     return KnownTable(
         first.label,
         first.shard_columns > 0 and not first.inserts,
         first.inserts,
         (*sources, *(Upstream(label, label[0]) for label in dimensions)),
-        union_of([feed.target_schema for feed in feeds]),
+        union_of([mapping.target_schema for mapping in mappings]),
         tuple(
-            sorted({each for key, own in by_source.items() for feed in own for each in _lineage(feed, key)})
+            sorted(
+                {each for key, own in by_source.items() for mapping in own for each in _lineage(mapping, key)}
+            )
         ),
     )
 
 
-def _lineage(feed: KnownFeed, source: Key) -> list[tuple[str, Key, str]]:
-    if feed.lineage is None:
-        return [(name, source, name) for name in feed.source_schema.names if feed.target_schema.find(name)]
+def _lineage(mapping: KnownMapping, source: Key) -> list[tuple[str, Key, str]]:
+    if mapping.lineage is None:
+        return [
+            (name, source, name) for name in mapping.source_schema.names if mapping.target_schema.find(name)
+        ]
     return [
         (name, table or source, column)
-        for name, table, column in feed.lineage
-        if table or feed.source_schema.find(column)
+        for name, table, column in mapping.lineage
+        if table or mapping.source_schema.find(column)
     ]
 
 
-def _still_wanted(plan: SyncPlan, earlier: list[KnownFeed]) -> list[KnownFeed]:
-    """Those of the earlier feeds that the script, which may have changed since, still asks for."""
+def _still_wanted(plan: SyncPlan, earlier: list[KnownMapping]) -> list[KnownMapping]:
+    """Those of the earlier mappings that the script, which may have changed since, still asks for."""
     tables: defaultdict[str, set[TableName]] = defaultdict(set)
     for known in earlier:
         tables[known.source[0]].add(known.table)
     wanted = {
-        (feed.label, feed.source_label)
+        (mapping.label, mapping.source_label)
         for route in plan.routes
         for source in route.sources
-        for feed in route.feeds(source, tables[source.catalog])
+        for mapping in route.mappings(source, tables[source.catalog])
     }
-    return [feed for feed in earlier if (feed.label, feed.source) in wanted]
+    return [mapping for mapping in earlier if (mapping.label, mapping.source) in wanted]

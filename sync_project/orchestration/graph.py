@@ -20,8 +20,10 @@ class Graph:
                 self.tables[table.label] = table
         self.shared = {label: own for label, own in writers.items() if len(own) > 1}
         for label, own in self.shared.items():
-            feeds = [feed for sync in own for feed in sync.cache.loaded.feeds if feed.label == label]
-            self.tables[label] = known_table(feeds)
+            mappings = [
+                mapping for sync in own for mapping in sync.cache.loaded.mappings if mapping.label == label
+            ]
+            self.tables[label] = known_table(mappings)
         self._parents: dict[Key, list[Key]] = {}
         for label, table in sorted(self.tables.items()):
             self._parents[label] = [

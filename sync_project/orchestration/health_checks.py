@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import dagster as dg
 
-from sync_project.engine.health import read_health
-from sync_project.engine.stalls import Stalls
+from sync_project.interfaces.plan import TableMapping
 from sync_project.model.errors import SyncError
-from sync_project.model.health import Check, Finding, SyncHealth
-from sync_project.model.plan import Feed
+from sync_project.operations.health import read_health
+from sync_project.operations.health_report import Check, Finding, SyncHealth
+from sync_project.operations.stalls import Stalls
 from sync_project.orchestration.background import Inquiry
 from sync_project.orchestration.check_results import CheckResults
 from sync_project.orchestration.check_steps import check_step
@@ -86,11 +86,11 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
 
 
 def _evaluations(keys: Keys, healths: Sequence[SyncHealth]) -> Iterator[dg.AssetCheckEvaluation]:
-    findings: dict[tuple[Label, Check], list[tuple[Feed, Finding]]] = defaultdict(list)
-    for each in (each for health in healths for each in health.feeds):
+    findings: dict[tuple[Label, Check], list[tuple[TableMapping, Finding]]] = defaultdict(list)
+    for each in (each for health in healths for each in health.mappings):
         for finding in each.findings:
-            findings[each.status.feed.label, finding.check].append((each.status.feed, finding))
-    seen = {each.status.feed.label for health in healths for each in health.feeds}
+            findings[each.status.mapping.label, finding.check].append((each.status.mapping, finding))
+    seen = {each.status.mapping.label for health in healths for each in health.mappings}
     problem = next((problem for health in healths for problem in health.problems), None)
     for key, (label, check) in keys.items():
         if own := findings.get((label, check)):
@@ -100,16 +100,18 @@ def _evaluations(keys: Keys, healths: Sequence[SyncHealth]) -> Iterator[dg.Asset
 
 
 def _evaluation(
-    key: dg.AssetCheckKey, check: Check, own: Sequence[tuple[Feed, Finding]]
+    key: dg.AssetCheckKey, check: Check, own: Sequence[tuple[TableMapping, Finding]]
 ) -> dg.AssetCheckEvaluation:
     """The worst of a table's sources speaks for it."""
     sign = 1 if check is Check.RETENTION else -1
-    feed, worst = min(own, key=lambda each: (each[1].passed, sign * next(iter(each[1].figures.values()), 0)))
+    mapping, worst = min(
+        own, key=lambda each: (each[1].passed, sign * next(iter(each[1].figures.values()), 0))
+    )
     if len(own) == 1 or worst.passed:
         return _evaluation_of(key, worst)
     failing = sum(not finding.passed for _, finding in own)
     message = (
-        f"{failing:,} of {len(own):,} source tables fail. {'.'.join(feed.source_label)}: {worst.message}"
+        f"{failing:,} of {len(own):,} source tables fail. {'.'.join(mapping.source_label)}: {worst.message}"
     )
     return _evaluation_of(key, Finding(check, False, message, worst.figures))
 

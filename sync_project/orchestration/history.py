@@ -11,8 +11,9 @@ from typing import Any
 
 import dagster as dg
 
-from sync_project.model.plan import Feed, SyncPlan
-from sync_project.model.reports import FeedStatus, Observer, Phase
+from sync_project.interfaces.plan import SyncPlan, TableMapping
+from sync_project.interfaces.reports import Observer, TableStatus
+from sync_project.model.status import Phase
 from sync_project.orchestration.background import in_background
 from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.names import asset_key, is_partition, partition_key
@@ -27,22 +28,22 @@ LOOK_SECONDS = 0.2
 
 
 class _RateRecorder(Recorder):
-    """Adds the changes per second since a feed's last materialization, which may be another run's."""
+    """Adds the changes per second since a mapping's last materialization, which may be another run's."""
 
     def __init__(self, context: dg.OpExecutionContext, plan: SyncPlan) -> None:
         super().__init__(context, plan)
-        self._last: dict[Feed, tuple[float, int]] = {}
+        self._last: dict[TableMapping, tuple[float, int]] = {}
 
-    def metadata(self, status: FeedStatus) -> dict[str, Any]:
-        metadata, feed = super().metadata(status), status.feed
-        last = self._last.get(feed) or (self._stored(feed, metadata) if status.changes else None)
-        self._last[feed] = (now := time.time(), status.changes)
+    def metadata(self, status: TableStatus) -> dict[str, Any]:
+        metadata, mapping = super().metadata(status), status.mapping
+        last = self._last.get(mapping) or (self._stored(mapping, metadata) if status.changes else None)
+        self._last[mapping] = (now := time.time(), status.changes)
         rate = max(status.changes - last[1], 0) / max(now - last[0], 1) if last else 0.0
         return metadata | {"changes_per_second": round(rate, 3)}
 
-    def _stored(self, feed: Feed, metadata: dict[str, Any]) -> tuple[float, int] | None:
-        partitions = [partition_key(feed)] if is_partition(feed) else None
-        wanted = dg.AssetRecordsFilter(asset_key(feed.label), asset_partitions=partitions)
+    def _stored(self, mapping: TableMapping, metadata: dict[str, Any]) -> tuple[float, int] | None:
+        partitions = [partition_key(mapping)] if is_partition(mapping) else None
+        wanted = dg.AssetRecordsFilter(asset_key(mapping.label), asset_partitions=partitions)
         for record in self._context.instance.fetch_materializations(wanted, limit=1).records:
             assert record.asset_materialization
             stored = {name: each.value for name, each in record.asset_materialization.metadata.items()}
@@ -61,12 +62,12 @@ class RunLog(Observer):
 
     def __init__(self, context: dg.OpExecutionContext, plan: SyncPlan) -> None:
         self.recorder = _RateRecorder(context, plan)
-        self.copied: dict[Feed, FeedStatus] = {}
+        self.copied: dict[TableMapping, TableStatus] = {}
         self._context = context
-        self._copies: dict[Feed, tuple[int, int]] = {}
+        self._copies: dict[TableMapping, tuple[int, int]] = {}
         self._logged_at = time.monotonic()
         self._lock = threading.Lock()
-        self._heard: dict[Feed, FeedStatus] = {}
+        self._heard: dict[TableMapping, TableStatus] = {}
         self._events: deque[Callable[[], None]] = deque()
         self._ending = threading.Event()
         self._writer: Future[None] = Future()
@@ -81,16 +82,16 @@ class RunLog(Observer):
             self._ending.set()
             self._writer.result()
 
-    def copying(self, feed: Feed, rows: int, estimate: int) -> None:
-        self._copies[feed] = (rows, max(rows, estimate))
+    def copying(self, mapping: TableMapping, rows: int, estimate: int) -> None:
+        self._copies[mapping] = (rows, max(rows, estimate))
 
-    def published(self, status: FeedStatus) -> None:
-        self._copies.pop(status.feed, None)
-        self.copied[status.feed] = status
+    def published(self, status: TableStatus) -> None:
+        self._copies.pop(status.mapping, None)
+        self.copied[status.mapping] = status
         self._hear(status)
 
-    def happened(self, status: FeedStatus, event: str) -> None:
-        self._copies.pop(status.feed, None)  # a copy that goes on is reported again
+    def happened(self, status: TableStatus, event: str) -> None:
+        self._copies.pop(status.mapping, None)  # a copy that goes on is reported again
         self._hear(status)
         self._events.append(partial(self.recorder.observed, status, event))
 
@@ -105,9 +106,9 @@ class RunLog(Observer):
             self.notice(f"Copying: {rows:,} of about {estimate:,} rows.")
             self._logged_at = time.monotonic()
 
-    def _hear(self, status: FeedStatus) -> None:
+    def _hear(self, status: TableStatus) -> None:
         with self._lock:
-            self._heard[status.feed] = status
+            self._heard[status.mapping] = status
 
     def _write(self) -> None:
         while True:
@@ -134,25 +135,25 @@ class MaterializationLog(RunLog):
 
     def __init__(self, context: dg.OpExecutionContext, plan: SyncPlan) -> None:
         super().__init__(context, plan)
-        self._changed: dict[Label, dict[Feed, FeedStatus]] = {}
-        self._recent: defaultdict[Label, dict[Feed, float]] = defaultdict(dict)
+        self._changed: dict[Label, dict[TableMapping, TableStatus]] = {}
+        self._recent: defaultdict[Label, dict[TableMapping, float]] = defaultdict(dict)
 
-    def published(self, status: FeedStatus) -> None:
+    def published(self, status: TableStatus) -> None:
         super().published(status)
         with self._lock:
-            self._changed.get(status.feed.label, {}).pop(status.feed, None)
+            self._changed.get(status.mapping.label, {}).pop(status.mapping, None)
         self._events.append(partial(self.recorder.materialized, status))
 
-    def applied(self, status: FeedStatus) -> None:
+    def applied(self, status: TableStatus) -> None:
         self._hear(status)
         if status.phase is not Phase.COPYING:
             with self._lock:
-                self._changed.setdefault(status.feed.label, {})[status.feed] = status
+                self._changed.setdefault(status.mapping.label, {})[status.mapping] = status
 
-    def happened(self, status: FeedStatus, event: str) -> None:
+    def happened(self, status: TableStatus, event: str) -> None:
         if status.phase is not Phase.FOLLOWING:  # its last changes belong before its stop
             with self._lock:
-                if last := self._changed.get(status.feed.label, {}).pop(status.feed, None):
+                if last := self._changed.get(status.mapping.label, {}).pop(status.mapping, None):
                     self._events.append(partial(self.recorder.materialized, last))
         super().happened(status, event)
 
@@ -163,15 +164,15 @@ class MaterializationLog(RunLog):
             busy = sum(map(bool, self._changed.values()))
             since = time.monotonic() - MATERIALIZATION_SECONDS * max(1, busy / TABLES_AT_A_TIME)
             for label, changed in self._changed.items():
-                if changed and (feed := next(iter(changed)) if ending else self._take_turn(label, since)):
-                    return partial(self.recorder.materialized, changed.pop(feed))
+                if changed and (mapping := next(iter(changed)) if ending else self._take_turn(label, since)):
+                    return partial(self.recorder.materialized, changed.pop(mapping))
         return None
 
-    def _take_turn(self, label: Label, since: float) -> Feed | None:
-        """The feed that has waited longest among those not reported lately, if the table has a turn left."""
-        recent = {feed: at for feed, at in self._recent[label].items() if at > since}
+    def _take_turn(self, label: Label, since: float) -> TableMapping | None:
+        """The mapping that has waited longest among those not reported lately, if the table has a turn left."""
+        recent = {mapping: at for mapping, at in self._recent[label].items() if at > since}
         self._recent[label] = recent
-        due = next((feed for feed in self._changed[label] if feed not in recent), None)
+        due = next((mapping for mapping in self._changed[label] if mapping not in recent), None)
         if due is None or len(recent) >= SHARDS_AT_A_TIME:
             return None
         recent[due] = time.monotonic()

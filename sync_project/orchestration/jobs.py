@@ -7,9 +7,9 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from sync_project.engine.run import run_sync
-from sync_project.model.plan import SyncPlan
-from sync_project.model.reports import Goal
+from sync_project.engine.runtime.runner import run_sync
+from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.reports import Goal
 from sync_project.orchestration.catching_up import catch_up, is_current
 from sync_project.orchestration.graph import Graph
 from sync_project.orchestration.history import MaterializationLog, RunLog

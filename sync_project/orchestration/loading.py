@@ -11,20 +11,20 @@ from pathlib import Path
 
 import dagster as dg
 
+from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.reports import Discovered
 from sync_project.model.errors import SyncError, UnavailableError
-from sync_project.model.plan import SyncPlan
-from sync_project.model.reports import Survey
 from sync_project.orchestration.assets import shared_asset, source_specs
 from sync_project.orchestration.background import in_background
 from sync_project.orchestration.broken import broken_definitions
 from sync_project.orchestration.catalog_browsing import catalog_definitions
-from sync_project.orchestration.discovery import DiscoveryCache, Label, try_survey
+from sync_project.orchestration.discovery import DiscoveryCache, Label, try_discover
 from sync_project.orchestration.graph import Graph
 from sync_project.orchestration.names import identifiers
 from sync_project.orchestration.pruning import pruning_sensor
 from sync_project.orchestration.reloading import file_stamps, reload_sensor
 from sync_project.orchestration.resources import CatalogResources
-from sync_project.orchestration.sensors import Surveyor
+from sync_project.orchestration.sensors import Discoverer
 from sync_project.orchestration.sync import LoadedSync
 from sync_project.orchestration.sync_definitions import sync_definitions
 from sync_project.orchestration.translator import SyncTranslator, Translation
@@ -94,7 +94,7 @@ def _definitions(
     for script in scripts:
         if rivalry := rivalries.get(name := script.plan.name):
             # Dropping a table at the source can end the rivalry, so go on looking.
-            look = partial(Surveyor(script.cache).keep_current, script.plan)
+            look = partial(Discoverer(script.cache).keep_current, script.plan)
             parts.append(broken_definitions(name, names[name], rivalry, look))
 
     sound = {names[script.plan.name]: script for script in scripts if script.plan.name not in rivalries}
@@ -155,16 +155,16 @@ def _discover(scripts: Sequence[_Script]) -> None:
     stale = [
         script for script in scripts if always or script.cache.loaded.fingerprint != script.plan.fingerprint
     ]
-    surveys = [in_background(partial(try_survey, script.plan)) for script in stale]
+    surveys = [in_background(partial(try_discover, script.plan)) for script in stale]
     wait(surveys, DISCOVERY_SECONDS)
-    for script, survey in zip(stale, surveys, strict=True):
-        if not survey.done():
-            found = Survey((), (UnavailableError("The sources are slow to list their tables."),))
-        elif fault := survey.exception():
+    for script, discover in zip(stale, surveys, strict=True):
+        if not discover.done():
+            found = Discovered((), (UnavailableError("The sources are slow to list their tables."),))
+        elif fault := discover.exception():
             _log.error("%s: The tables could not be listed.", script.plan.name, exc_info=fault)
-            found = Survey((), (SyncError("The tables could not be listed."),))
+            found = Discovered((), (SyncError("The tables could not be listed."),))
         else:
-            found = survey.result()
+            found = discover.result()
         script.cache.load(script.plan, found)
 
 
@@ -172,9 +172,11 @@ def _rivalries(scripts: Sequence[_Script]) -> dict[str, SyncError]:
     """An error for each sync that writes a table which another writes too. INSERTs alone may share one."""
     writers: dict[Label, dict[str, Path]] = {}
     for script in scripts:
-        for feed in script.cache.loaded.feeds:
-            writers.setdefault(feed.label, {})[script.plan.name] = script.path
-    owned = {feed.label for script in scripts for feed in script.cache.loaded.feeds if not feed.inserts}
+        for mapping in script.cache.loaded.mappings:
+            writers.setdefault(mapping.label, {})[script.plan.name] = script.path
+    owned = {
+        mapping.label for script in scripts for mapping in script.cache.loaded.mappings if not mapping.inserts
+    }
     return {
         name: SyncError(
             f"The scripts {' and '.join(path.name for path in paths.values())} each write {'.'.join(label)}.",

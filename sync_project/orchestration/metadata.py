@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from sync_project.model.reports import FeedStatus
+from sync_project.interfaces.reports import TableStatus
 from sync_project.model.schema import Column, TableSchema
 from sync_project.orchestration.names import as_markdown, asset_key
 
@@ -28,21 +28,21 @@ def lineage_metadata(lineage: Iterable[tuple[str, Sequence[str], str]]) -> dict[
     return {"dagster/column_lineage": dg.TableColumnLineage(dependencies)}
 
 
-def table_metadata(status: FeedStatus) -> dict[str, Any]:
+def table_metadata(status: TableStatus) -> dict[str, Any]:
     """A query's lineage is left to the asset's definition."""
-    feed = status.feed
+    mapping = status.mapping
     metadata = {"dagster/row_count": status.rows} | _progress(status)
     if status.schema:
-        metadata |= shape_metadata(feed.label, status.schema)
-    if status.schema and not feed.query:
-        metadata |= lineage_metadata((name, feed.source_label, name) for name in status.schema.names)
+        metadata |= shape_metadata(mapping.label, status.schema)
+    if status.schema and not mapping.query:
+        metadata |= lineage_metadata((name, mapping.source_label, name) for name in status.schema.names)
     return metadata
 
 
-def inserted_metadata(statuses: Sequence[FeedStatus]) -> dict[str, Any]:
+def inserted_metadata(statuses: Sequence[TableStatus]) -> dict[str, Any]:
     """With no row count, since others may write the table too. `rows` are those of the sources named."""
     parts = [{"rows": status.rows} | _progress(status) for status in statuses]
-    names = sorted({".".join(status.feed.source_label) for status in statuses})
+    names = sorted({".".join(status.mapping.source_label) for status in statuses})
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     sources = {"sources": ", ".join(names[:_NAMES_SHOWN]) + more}
     if len(parts) == 1:
@@ -54,14 +54,14 @@ def inserted_metadata(statuses: Sequence[FeedStatus]) -> dict[str, Any]:
     return sources | sums | {"lag_seconds": max(part["lag_seconds"] for part in parts)}
 
 
-def shard_metadata(status: FeedStatus, table_rows: int | None) -> dict[str, Any]:
+def shard_metadata(status: TableStatus, table_rows: int | None) -> dict[str, Any]:
     """The columns are left to the asset's definition, so that a thousand shards do not each store them."""
     total = {} if table_rows is None else {"dagster/row_count": table_rows}
-    shard = {"dagster/partition_row_count": status.rows, "shard": status.feed.partition}
+    shard = {"dagster/partition_row_count": status.rows, "shard": status.mapping.partition}
     return shard | total | _progress(status)
 
 
-def _progress(status: FeedStatus) -> dict[str, Any]:
+def _progress(status: TableStatus) -> dict[str, Any]:
     texts = {"position": status.position, "note": status.note}
     return {
         "lag_seconds": round(float(status.lag_seconds or 0), 3),

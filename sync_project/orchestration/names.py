@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable
 
 import dagster as dg
 
+from sync_project.interfaces.plan import TableMapping
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import Feed
 
 # A hyphen that could be read as the start of an escape is escaped too, so no two names meet.
 _UNFIT_FOR_KEYS = re.compile(r"[^A-Za-z0-9_.-]|-(?=x[0-9a-f]{2})")
@@ -56,16 +56,16 @@ def _agreed_key(table: tuple[str, ...], namings: Iterable[Naming]) -> dg.AssetKe
     return key
 
 
-def is_partition(feed: Feed) -> bool:
-    return bool(feed.shard) and not feed.settings.inserts
+def is_partition(mapping: TableMapping) -> bool:
+    return bool(mapping.shard) and not mapping.settings.shares_table
 
 
-def partition_key(feed: Feed) -> str:
-    return ".".join(_UNFIT_FOR_PARTITIONS.sub(_escaped, value) for _, value in feed.shard)
+def partition_key(mapping: TableMapping) -> str:
+    return ".".join(_UNFIT_FOR_PARTITIONS.sub(_escaped, value) for _, value in mapping.shard)
 
 
 def shard_name(key: str) -> str:
-    """The `Feed.partition` that a partition key stands for."""
+    """The `TableMapping.partition` that a partition key stands for."""
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), key)
 
 

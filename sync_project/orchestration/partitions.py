@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import dagster as dg
 from sqlalchemy.exc import IntegrityError
 
-from sync_project.model.plan import Feed
+from sync_project.interfaces.plan import TableMapping
 from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.names import asset_key, is_partition, partition_key, slot
 
@@ -15,12 +15,14 @@ def partitions_name(label: Label) -> str:
     return f"shards_of_{slot(asset_key(label))}"
 
 
-def missing_partitions(instance: dg.DagsterInstance, feeds: Iterable[Feed]) -> dict[str, list[str]]:
+def missing_partitions(
+    instance: dg.DagsterInstance, mappings: Iterable[TableMapping]
+) -> dict[str, list[str]]:
     """The keys that Dagster lacks, by definition. A range goes by the order of adding, so 2 precedes 10."""
     wanted: dict[Label, set[str]] = {}
-    for feed in feeds:
-        if is_partition(feed):
-            wanted.setdefault(feed.label, set()).add(partition_key(feed))
+    for mapping in mappings:
+        if is_partition(mapping):
+            wanted.setdefault(mapping.label, set()).add(partition_key(mapping))
     missing = {}
     for label, keys in wanted.items():
         name = partitions_name(label)
@@ -29,8 +31,8 @@ def missing_partitions(instance: dg.DagsterInstance, feeds: Iterable[Feed]) -> d
     return missing
 
 
-def add_partitions(instance: dg.DagsterInstance, feeds: Iterable[Feed]) -> None:
-    for name, keys in missing_partitions(instance, feeds).items():
+def add_partitions(instance: dg.DagsterInstance, mappings: Iterable[TableMapping]) -> None:
+    for name, keys in missing_partitions(instance, mappings).items():
         try:
             instance.add_dynamic_partitions(name, keys)
         except IntegrityError:  # the sensor added some of them at the same moment

@@ -8,10 +8,10 @@ from typing import Any
 
 import dagster as dg
 
-from sync_project.engine.status import read_status
+from sync_project.interfaces.plan import SyncPlan, TableMapping
+from sync_project.interfaces.reports import TableStatus
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import Feed, SyncPlan
-from sync_project.model.reports import FeedStatus
+from sync_project.operations.status import read_status
 from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.metadata import inserted_metadata, shard_metadata, table_metadata
 from sync_project.orchestration.names import as_markdown, asset_key, is_partition, partition_key
@@ -25,43 +25,46 @@ class Recorder:
 
     def __init__(self, context: dg.OpExecutionContext, plan: SyncPlan) -> None:
         self._context, self._plan = context, plan
-        self._rows: dict[Label, dict[Feed, int]] = {}
-        self._has_partition: set[Feed] = set()
+        self._rows: dict[Label, dict[TableMapping, int]] = {}
+        self._has_partition: set[TableMapping] = set()
         self._knows_every_shard = False
         self._counted_at = -math.inf
 
-    def remember(self, statuses: Iterable[FeedStatus]) -> None:
+    def remember(self, statuses: Iterable[TableStatus]) -> None:
         for status in statuses:
-            if is_partition(status.feed):
-                self._rows.setdefault(status.feed.label, {})[status.feed] = status.rows
+            if is_partition(status.mapping):
+                self._rows.setdefault(status.mapping.label, {})[status.mapping] = status.rows
 
-    def metadata(self, status: FeedStatus) -> dict[str, Any]:
-        if status.feed.settings.inserts:
+    def metadata(self, status: TableStatus) -> dict[str, Any]:
+        if status.mapping.settings.shares_table:
             return inserted_metadata([status])
-        if not status.feed.shard:
+        if not status.mapping.shard:
             return table_metadata(status)
         self._count_other_shards()
-        total = sum(self._rows[status.feed.label].values()) if self._knows_every_shard else None
+        total = sum(self._rows[status.mapping.label].values()) if self._knows_every_shard else None
         return shard_metadata(status, total)
 
-    def materialized(self, status: FeedStatus) -> None:
-        key, partition = asset_key(status.feed.label), self._partition(status.feed)
+    def materialized(self, status: TableStatus) -> None:
+        key, partition = asset_key(status.mapping.label), self._partition(status.mapping)
         self._store(dg.AssetMaterialization(key, metadata=self.metadata(status), partition=partition))
 
-    def observed(self, status: FeedStatus, event: str) -> None:
-        key, partition = asset_key(status.feed.label), self._partition(status.feed)
+    def observed(self, status: TableStatus, event: str) -> None:
+        key, partition = asset_key(status.mapping.label), self._partition(status.mapping)
         metadata = {"event": event, "phase": status.phase.value}
         self._store(dg.AssetObservation(key, as_markdown(event), metadata, partition))
 
-    def _partition(self, feed: Feed) -> str | None:
-        if not is_partition(feed):
+    def _partition(self, mapping: TableMapping) -> str | None:
+        if not is_partition(mapping):
             return None
-        if feed not in self._has_partition:
+        if mapping not in self._has_partition:
             self._count_other_shards()
-            shards = {feed, *self._rows.get(feed.label, ())}  # together, so that they are added in order
+            shards = {
+                mapping,
+                *self._rows.get(mapping.label, ()),
+            }  # together, so that they are added in order
             add_partitions(self._context.instance, shards - self._has_partition)
             self._has_partition |= shards
-        return partition_key(feed)
+        return partition_key(mapping)
 
     def _count_other_shards(self) -> None:
         """A run hears only of the shards that it changes. Those of a server that is down stay unknown."""
@@ -70,7 +73,11 @@ class Recorder:
         with suppress(SyncError):
             found = read_status(self._plan)
             self.remember(
-                [each for each in found.feeds if each.feed not in self._rows.get(each.feed.label, ())]
+                [
+                    each
+                    for each in found.mappings
+                    if each.mapping not in self._rows.get(each.mapping.label, ())
+                ]
             )
             self._knows_every_shard = not found.problems
         self._counted_at = time.monotonic()

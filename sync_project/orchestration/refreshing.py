@@ -5,9 +5,9 @@ import threading
 import dagster as dg
 from pydantic import Field
 
-from sync_project.engine.run import run_sync
-from sync_project.model.plan import SyncPlan
-from sync_project.model.reports import Goal, Selection
+from sync_project.engine.runtime.runner import run_sync
+from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.reports import Goal, Selection
 from sync_project.orchestration.history import RunLog
 
 

@@ -10,7 +10,7 @@ import dagster as dg
 import pyarrow as pa
 from pydantic import Field
 
-from sync_project.immediate.connection import Connection
+from sync_project.console.connection import Connection
 from sync_project.model.errors import SyncError
 from sync_project.model.rows import no_rows
 from sync_project.orchestration.names import digest, identifiers

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 
 import dagster as dg
 
+from sync_project.interfaces.plan import TableMapping
+from sync_project.interfaces.reports import TableStatus
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import Feed
-from sync_project.model.reports import FeedStatus, Phase
+from sync_project.model.status import Phase
 from sync_project.orchestration.sync import LoadedSync
 
 WORKING_TAG = "sync_project/working_on"
@@ -60,17 +61,19 @@ def working(context: dg.OpExecutionContext, sync: LoadedSync) -> Iterator[thread
         instance.add_run_tags(run_id, {WORKING_TAG: ""})
 
 
-def fail_for_parked(context: dg.OpExecutionContext, statuses: Iterable[FeedStatus]) -> None:
+def fail_for_parked(context: dg.OpExecutionContext, statuses: Iterable[TableStatus]) -> None:
     if parked := [status for status in statuses if status.phase is Phase.PARKED]:
         context.instance.add_run_tags(context.run_id, {PARKED_TAG: str(len(parked))})
-        lines = [f"{_name(status.feed)} is not up to date. {status.note}" for status in parked[:PARKED_SHOWN]]
+        lines = [
+            f"{_name(status.mapping)} is not up to date. {status.note}" for status in parked[:PARKED_SHOWN]
+        ]
         more = [f"Nor are {len(parked) - PARKED_SHOWN:,} more."] if len(parked) > PARKED_SHOWN else []
         raise dg.Failure("\n".join(lines + more))
 
 
-def _name(feed: Feed) -> str:
-    table = ".".join(feed.label)
-    return f"Shard {feed.partition} of {table}" if feed.shard else table
+def _name(mapping: TableMapping) -> str:
+    table = ".".join(mapping.label)
+    return f"Shard {mapping.partition} of {table}" if mapping.shard else table
 
 
 def is_under_way(instance: dg.DagsterInstance, job: str) -> bool:

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from sync_project.model.plan import Schedules
+from sync_project.interfaces.plan import Schedules
 from sync_project.orchestration.runs import is_under_way
 from sync_project.orchestration.sync import LoadedSync
 

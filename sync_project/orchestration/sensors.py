@@ -6,10 +6,11 @@ from concurrent.futures import Future
 
 import dagster as dg
 
-from sync_project.engine.status import read_status
+from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.reports import SyncStatus
 from sync_project.model.errors import SyncError, UnavailableError
-from sync_project.model.plan import SyncPlan
-from sync_project.model.reports import Phase, SyncStatus
+from sync_project.model.status import Phase
+from sync_project.operations.status import read_status
 from sync_project.orchestration.background import Inquiry, in_background
 from sync_project.orchestration.catching_up import is_current
 from sync_project.orchestration.discovery import DiscoveryCache
@@ -19,46 +20,47 @@ from sync_project.orchestration.sync import LoadedSync
 
 # Dagster's daemon looks every five seconds, and a minimum of five mostly makes that ten.
 EVERY_ROUND = 1
-SURVEY_SECONDS = 300.0
-SURVEY_RETRY_SECONDS = 15.0
+DISCOVERY_SECONDS = 300.0
+DISCOVERY_RETRY_SECONDS = 15.0
 
 
-class Surveyor:
+class Discoverer:
     """Refreshes the cache in the background: at first, when the synced tables change, and now and then."""
 
     def __init__(self, cache: DiscoveryCache) -> None:
         self._cache = cache
-        self._survey: Future[None] | None = None
+        self._discover: Future[None] | None = None
         self._shape: object = None
         self._earliest = self._latest = -math.inf
 
     def keep_current(self, plan: SyncPlan, status: SyncStatus | None = None) -> None:
         shape = _shape(status) if status else self._shape
         due = self._latest if shape == self._shape else self._earliest
-        if time.monotonic() >= due and (self._survey is None or self._survey.done()):
+        if time.monotonic() >= due and (self._discover is None or self._discover.done()):
             self._shape = shape
-            self._survey = in_background(lambda: self._refresh(plan))
+            self._discover = in_background(lambda: self._refresh(plan))
 
     def _refresh(self, plan: SyncPlan) -> None:
         began = time.monotonic()
-        self._earliest = self._latest = began + SURVEY_RETRY_SECONDS
+        self._earliest = self._latest = began + DISCOVERY_RETRY_SECONDS
         if self._cache.refresh(plan):
             ended = time.monotonic()
             # A large first copy changes the status at every tick, and must not keep the source busy.
             self._earliest = ended + 10 * (ended - began)
-            self._latest = ended + SURVEY_SECONDS
+            self._latest = ended + DISCOVERY_SECONDS
 
 
 def _shape(status: SyncStatus) -> object:
     """A shard like the others is no reason to describe them all again."""
     return {
-        (each.feed.label if each.feed.shard else each.feed, each.phase, each.schema) for each in status.feeds
+        (each.mapping.label if each.mapping.shard else each.mapping, each.phase, each.schema)
+        for each in status.mappings
     }
 
 
 def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinition:
     inquiry = Inquiry[SyncStatus]()
-    surveyor = Surveyor(sync.cache)
+    discoverer = Discoverer(sync.cache)
 
     @dg.sensor(
         name=f"watch_{sync.identifier}",
@@ -76,14 +78,16 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
         except SyncError as error:
             return dg.SkipReason(str(error))
         status = inquiry.ask(lambda: _status(plan))
-        surveyor.keep_current(plan, status)
+        discoverer.keep_current(plan, status)
         if status is None:
             return dg.SkipReason("Waiting for the databases to answer.")
         # The partition of a dropped shard stays, unless a user deletes it.
-        feeds = (each.feed for each in status.feeds if each.phase is not Phase.RETIRED or is_current(each))
+        mappings = (
+            each.mapping for each in status.mappings if each.phase is not Phase.RETIRED or is_current(each)
+        )
         additions = [
             dg.AddDynamicPartitionsRequest(name, keys)
-            for name, keys in missing_partitions(context.instance, feeds).items()
+            for name, keys in missing_partitions(context.instance, mappings).items()
         ]
         decision = _decide(plan, status, RunHistory(context, sync))
         if isinstance(decision, dg.SkipReason):

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import SyncPlan
 from sync_project.orchestration.discovery import DiscoveryCache, KnownTable
 from sync_project.planning import Project
 

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from sync_project.model.plan import Schedules
+from sync_project.interfaces.plan import Schedules
 from sync_project.orchestration.assets import synced_assets
 from sync_project.orchestration.graph import Graph
 from sync_project.orchestration.health_checks import health_definitions

@@ -6,11 +6,11 @@ from typing import Any
 
 import dagster as dg
 
-from sync_project.engine.verifying.repairing import repair_sync
-from sync_project.engine.verifying.run import verify_sync
+from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.model.errors import SyncError
-from sync_project.model.plan import Feed, SyncPlan
-from sync_project.model.verdicts import Mismatch, Verdict
+from sync_project.operations.verify.repair import repair_sync
+from sync_project.operations.verify.verdicts import Mismatch, Verdict
+from sync_project.operations.verify.verifier import verify_sync
 from sync_project.orchestration.check_steps import check_step
 from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.graph import Graph
@@ -41,9 +41,9 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
         verdicts: dict[Label, list[Verdict]] = defaultdict(list)
         outage = ""
 
-        def wanted(feed: Feed) -> bool:
-            return feed.label in chosen and (
-                not (shards and is_partition(feed)) or partition_key(feed) in shards
+        def wanted(mapping: TableMapping) -> bool:
+            return mapping.label in chosen and (
+                not (shards and is_partition(mapping)) or partition_key(mapping) in shards
             )
 
         for each in (each for each in syncs if any(each in writers[label] for label in chosen)):
@@ -52,10 +52,10 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
                     for verdict in _verdicts(
                         op_context, each.plan(context.resources), wanted, repair=config.repair
                     ):
-                        verdicts[verdict.feed.label].append(verdict)
+                        verdicts[verdict.mapping.label].append(verdict)
                 except SyncError as error:
                     outage = str(error)
-        sources = Counter(feed.label for each in syncs for feed in each.cache.loaded.feeds)
+        sources = Counter(mapping.label for each in syncs for mapping in each.cache.loaded.mappings)
         for label in sorted(chosen):
             due = len(shards) if shards and graph.tables[label].logical else sources[label]
             yield _result(keys[label], verdicts[label], outage if len(verdicts[label]) < due else "")
@@ -75,10 +75,10 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
 
 
 def _verdicts(
-    context: dg.OpExecutionContext, plan: SyncPlan, wanted: Callable[[Feed], bool], *, repair: bool
+    context: dg.OpExecutionContext, plan: SyncPlan, wanted: Callable[[TableMapping], bool], *, repair: bool
 ) -> Iterator[Verdict]:
     def log(verdict: Verdict) -> None:
-        context.log.info("%s", f"{'.'.join(verdict.feed.source_label)}: {verdict}")
+        context.log.info("%s", f"{'.'.join(verdict.mapping.source_label)}: {verdict}")
 
     history = RunLog(context, plan)
     with history.recording():
@@ -104,7 +104,7 @@ def _result(key: dg.AssetCheckKey, verdicts: Sequence[Verdict], outage: str) -> 
             [
                 dg.TableRecord(
                     {
-                        "source": ".".join(verdict.feed.source_label),
+                        "source": ".".join(verdict.mapping.source_label),
                         "row": each.kind.value,
                         "key": each.key,
                         "columns": ", ".join(each.columns),
@@ -128,10 +128,10 @@ def _summary(verdicts: Sequence[Verdict], failed: Sequence[Verdict]) -> str:
     if not verdicts:
         return "Not compared. The script no longer has this table."
     if len(verdicts) == 1:
-        shard = verdicts[0].feed.partition
+        shard = verdicts[0].mapping.partition
         return f"Shard {shard}: {verdicts[0]}" if shard else str(verdicts[0])
     if failed:
-        first = f"{'.'.join(failed[0].feed.source_label)}: {failed[0]}"
+        first = f"{'.'.join(failed[0].mapping.source_label)}: {failed[0]}"
         return f"{len(failed):,} of {len(verdicts):,} source tables fail. {first}"
     skipped = sum(bool(verdict.skipped) for verdict in verdicts)
     return f"Equal to {len(verdicts) - skipped:,} source tables." + (

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from sync_project.connectors.options import SECRET_KEYS
+from sync_project.connectors.common.options import SECRET_KEYS
 from sync_project.connectors.registry import CONNECTORS, Connector
+from sync_project.frontends.sql.statements import CreateCatalog, Option
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning.files import display_name, read_statements, sql_files
 from sync_project.planning.name_pattern import NamePattern
 from sync_project.planning.option_keys import check_references, unknown_option
 from sync_project.planning.secrets import sole_variable, variables_in
 from sync_project.planning.suggestions import did_you_mean
-from sync_project.sql.statements import CreateCatalog, Option
 
 
 @dataclass(frozen=True)

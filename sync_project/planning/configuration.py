@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from sync_project.connectors.options import SECRET_KEYS, CatalogOptions
+from sync_project.connectors.common.options import SECRET_KEYS, CatalogOptions
+from sync_project.frontends.sql.statements import Option
 from sync_project.model.errors import SyncError
 from sync_project.planning.catalogs import CatalogDeclaration
 from sync_project.planning.option_keys import check_references, unknown_option
 from sync_project.planning.secrets import Secrets, masked, variables_in
-from sync_project.sql.statements import Option
 
 
 @dataclass(frozen=True)

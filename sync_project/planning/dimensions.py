@@ -5,18 +5,18 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from sync_project.connectors.option_types import read_choice, read_duration, read_whole_number
-from sync_project.connectors.options import CatalogOptions
+from sync_project.connectors.common.option_types import read_choice, read_duration, read_whole_number
+from sync_project.connectors.common.options import CatalogOptions
+from sync_project.frontends.sql.statements import Option
 from sync_project.model.errors import Place, SyncError, TableError, UnavailableError
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.planning.configuration import Configuration, invalid_value
 from sync_project.planning.option_keys import unknown_option
-from sync_project.sql.statements import Option
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from sync_project.model.browsing import RowStore
+    from sync_project.interfaces.catalog import RowStore
     from sync_project.query import Dimension
 
 _Answer = TypeVar("_Answer")

@@ -5,10 +5,10 @@ import json
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from sync_project.connectors.options import CatalogOptions
+from sync_project.connectors.common.options import CatalogOptions
 from sync_project.connectors.registry import SourceRole, TargetRole
+from sync_project.interfaces.plan import DatabaseEndpoint, SourceEndpoint, TargetEndpoint
 from sync_project.model.errors import Place, SyncError
-from sync_project.model.plan import DatabaseEndpoint, SourceEndpoint, TargetEndpoint
 from sync_project.planning.configuration import Configuration
 
 

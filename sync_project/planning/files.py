@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
+from sync_project.frontends.sql.parser import MAX_SCRIPT_SIZE, parse_script
+from sync_project.frontends.sql.statements import Statement
 from sync_project.model.errors import Place, SyncError
-from sync_project.sql.parser import MAX_SCRIPT_SIZE, parse_script
-from sync_project.sql.statements import Statement
 
 
 def display_name(path: Path, root: Path) -> str:

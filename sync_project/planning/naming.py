@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from sync_project.connectors.registry import TargetRole
+from sync_project.frontends.sql.statements import CreateDatabaseAs, CreateTableAs, Name, Option
 from sync_project.model.errors import SyncError
 from sync_project.model.schema import TableName
 from sync_project.planning.configuration import Configuration
 from sync_project.planning.session import Insert, Location
-from sync_project.sql.statements import CreateDatabaseAs, CreateTableAs, Name, Option
 
 
 def database_of(location: Location, side: Configuration, own: Sequence[Option]) -> str:

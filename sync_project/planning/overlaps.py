@@ -14,7 +14,7 @@ def check_overlaps(routes: Sequence[TableRoute | DatabaseRoute]) -> None:
     for route in routes:
         if isinstance(route, TableRoute) and tables.setdefault(route.target_name, route) is not route:
             first = tables[route.target_name]
-            if first.settings.inserts and route.settings.inserts:
+            if first.settings.shares_table and route.settings.shares_table:
                 continue
             raise fed_twice(f"the table `{route.namespace}.{route.target_name}`", first.place, route.place)
     databases = [route for route in routes if isinstance(route, DatabaseRoute)]

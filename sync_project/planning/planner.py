@@ -8,9 +8,11 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sync_project.connectors.options import CatalogOptions
+from sync_project.connectors.common.options import CatalogOptions
+from sync_project.frontends.sql.statements import CreateDatabaseAs, CreateTableAs, Option
+from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import Place, SyncError
-from sync_project.model.plan import FeedSettings, SyncPlan
+from sync_project.model.settings import MappingSettings, Materialization
 from sync_project.planning.configuration import Configuration, Configurer, check_table_options
 from sync_project.planning.dimensions import DimensionTable, cache_of, catalog_hints
 from sync_project.planning.endpoints import Endpoints, server_of
@@ -25,10 +27,9 @@ from sync_project.planning.schedule_settings import schedules_of
 from sync_project.planning.session import Insert, Location, Transfer
 from sync_project.planning.set_statement import local_time_zone
 from sync_project.planning.table_filter import TableFilter
-from sync_project.sql.statements import CreateDatabaseAs, CreateTableAs, Option
 
 if TYPE_CHECKING:
-    from sync_project.model.query import Query
+    from sync_project.interfaces.query import Query
     from sync_project.query import Dimension, TableReference
 
 
@@ -117,7 +118,7 @@ class Planner:
         table = table_of(statement.source, source, database, statement.hints)
         check_table_hint(statement.hints, None if whole else table.name)
         settings = target.options.apply_as_target(source.options.apply_as_source(_stated_settings(transfer)))
-        if settings.inserts and settings.soft_delete:
+        if settings.shares_table and settings.soft_delete:
             raise SyncError(
                 "The option 'sink.soft-delete' does not apply to INSERT INTO, which adds no column to its table.",
                 "Set it to 'false' in a hint after the target, or use CREATE TABLE ... AS TABLE.",
@@ -226,13 +227,13 @@ def _check_roles(transfer: Transfer) -> None:
             raise SyncError("This key names a column twice.", "Name each column once.", statement.key.place)
 
 
-def _stated_settings(transfer: Transfer) -> FeedSettings:
+def _stated_settings(transfer: Transfer) -> MappingSettings:
     statement = transfer.statement
     if isinstance(statement, Insert):
-        return FeedSettings(inserts=True, insert_columns=statement.columns)
+        return MappingSettings(materialization=Materialization.INSERT, insert_columns=statement.columns)
     if isinstance(statement, CreateDatabaseAs):
-        return FeedSettings(creates_database=True)
-    return FeedSettings(
+        return MappingSettings(creates_database=True)
+    return MappingSettings(
         comment=statement.comment,
         partitioned_by=statement.partitioned_by.names if statement.partitioned_by else (),
         key=statement.key.names if statement.key else (),

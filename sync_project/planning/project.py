@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import Place, SyncError
-from sync_project.model.plan import SyncPlan
 from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope, read_stored
 from sync_project.planning.configuration import Configurer
 from sync_project.planning.files import display_name, read_statements, sql_files

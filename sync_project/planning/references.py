@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from sync_project.frontends.sql.parser import parse_hint
+from sync_project.frontends.sql.statements import Name, Option
 from sync_project.model.errors import SyncError
-from sync_project.sql.parser import parse_hint
-from sync_project.sql.statements import Name, Option
 
 if TYPE_CHECKING:
     from sync_project.query import TableReference

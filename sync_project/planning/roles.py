@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from sync_project.connectors.options import METADATA_COLUMNS
+from sync_project.connectors.common.options import METADATA_COLUMNS
 from sync_project.connectors.registry import CONNECTORS, Connector
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning.catalogs import CatalogDeclaration
@@ -19,9 +19,9 @@ class Role(Enum):
         source, target = connector.source, connector.target
         return {
             Role.ORIGINAL: bool(source and source.mirrors),
-            Role.MIRROR: bool(target and target.makes_tables),
+            Role.MIRROR: bool(target and target.capabilities.makes_tables),
             Role.SOURCE: source is not None,
-            Role.RESULT: bool(target and target.shares_tables),
+            Role.RESULT: bool(target and target.capabilities.shares_tables),
             Role.DIMENSION: connector.looks_up,
         }[self]
 

@@ -5,23 +5,17 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from sync_project.interfaces.plan import DatabaseEndpoint, SourceEndpoint, TableMapping, TargetEndpoint
 from sync_project.model.errors import Place, SyncError
-from sync_project.model.plan import (
-    DatabaseEndpoint,
-    Feed,
-    FeedSettings,
-    Listing,
-    SourceEndpoint,
-    TargetEndpoint,
-)
-from sync_project.model.schema import TableName
+from sync_project.model.schema import Listing, TableName
+from sync_project.model.settings import MappingSettings
 from sync_project.planning.migration_tables import without_migration_tables
 from sync_project.planning.name_pattern import NamePattern
 from sync_project.planning.suggestions import did_you_mean
 from sync_project.planning.table_filter import TableFilter
 
 if TYPE_CHECKING:
-    from sync_project.model.query import Query
+    from sync_project.interfaces.query import Query
 
 _CHECK_NAME = "Check the name, its letter case, and that the user has the SELECT privilege on it."
 _CHECK_PATTERN = "A pattern must match the whole name, in its letter case; .* stands for any text."
@@ -37,7 +31,7 @@ class Origin:
 
     endpoint: SourceEndpoint
     database: NamePattern
-    settings: FeedSettings
+    settings: MappingSettings
     system_databases: frozenset[str]
     by_pattern: bool = False
     query: "Query | None" = None
@@ -74,7 +68,7 @@ class _Route:
         return tuple(dict.fromkeys(origin.endpoint for origin in self.origins))
 
     @property
-    def settings(self) -> FeedSettings:
+    def settings(self) -> MappingSettings:
         return self.origins[0].settings
 
     def reads_the_same(self, other: "_Route") -> bool:
@@ -82,10 +76,10 @@ class _Route:
             (o.endpoint, o.database.text) for o in other.origins
         ]
 
-    def _feed(self, origin: Origin, table: TableName, target_name: str, *, logical: bool) -> Feed:
+    def _mapping(self, origin: Origin, table: TableName, target_name: str, *, logical: bool) -> TableMapping:
         shard = origin.shard(table) if logical else ()
         target_table = TableName(self.namespace, target_name)
-        return Feed(
+        return TableMapping(
             origin.endpoint,
             table,
             self.target,
@@ -137,16 +131,16 @@ class TableRoute(_Route):
     dimensions: tuple[tuple[str, str, str], ...] = ()
     ambiguities: tuple[Callable[[], SyncError | None], ...] = ()
 
-    def feeds(self, source: SourceEndpoint, tables: Collection[TableName]) -> list[Feed]:
-        feeds = []
+    def mappings(self, source: SourceEndpoint, tables: Collection[TableName]) -> list[TableMapping]:
+        mappings = []
         for origin in (origin for origin in self.origins if origin.endpoint == source):
             named = TableName(origin.database.text, self.name.text)
             if named in tables and not (origin.by_pattern and self._has_pattern(origin)):
-                feeds.append(self._feed(origin, named, self.target_name, logical=origin.by_pattern))
+                mappings.append(self._mapping(origin, named, self.target_name, logical=origin.by_pattern))
             elif self._has_pattern(origin):
                 shards = (table for table in origin.tables_among(tables) if self.name.matches(table.name))
-                feeds += [self._feed(origin, table, self.target_name, logical=True) for table in shards]
-        return feeds
+                mappings += [self._mapping(origin, table, self.target_name, logical=True) for table in shards]
+        return mappings
 
     def missing(self, listings: Mapping[SourceEndpoint, Listing]) -> SyncError | None:
         first = self.origins[0]
@@ -160,7 +154,7 @@ class TableRoute(_Route):
         for ambiguity in self.ambiguities:
             if error := ambiguity():
                 return error
-        if any(self.feeds(source, listings[source].tables) for source in self.sources):
+        if any(self.mappings(source, listings[source].tables) for source in self.sources):
             return None
         for view in self._selected(listings, views=True):
             if self.name.matches(view.name):
@@ -189,8 +183,8 @@ class DatabaseRoute(_Route):
         included = not self.including.patterns or self.including.matches(name)
         return included and not self.excluding.matches(name)
 
-    def feeds(self, source: SourceEndpoint, tables: Collection[TableName]) -> list[Feed]:
-        feeds = []
+    def mappings(self, source: SourceEndpoint, tables: Collection[TableName]) -> list[TableMapping]:
+        mappings = []
         for origin in (origin for origin in self.origins if origin.endpoint == source):
             found = list(origin.tables_among(tables))
             named = (
@@ -198,12 +192,12 @@ class DatabaseRoute(_Route):
                 if origin.by_pattern
                 else [table for table in found if table.namespace == origin.database.text]
             )
-            feeds += [
-                self._feed(origin, table, table.name, logical=not named)
+            mappings += [
+                self._mapping(origin, table, table.name, logical=not named)
                 for table in named or found
                 if self.selects(table.name)
             ]
-        return feeds
+        return mappings
 
     def missing(self, listings: Mapping[SourceEndpoint, Listing]) -> SyncError | None:
         return (
@@ -233,7 +227,11 @@ def _fed_tables(
     route: TableRoute | DatabaseRoute, listings: Mapping[SourceEndpoint, Listing]
 ) -> set[TableName]:
     listed = (source for source in route.sources if source in listings)
-    return {feed.target_table for source in listed for feed in route.feeds(source, listings[source].tables)}
+    return {
+        mapping.target_table
+        for source in listed
+        for mapping in route.mappings(source, listings[source].tables)
+    }
 
 
 def fed_twice(what: str, one: Place, other: Place) -> SyncError:

@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import cache
 from zoneinfo import available_timezones
 
-from sync_project.model.plan import Schedules
-from sync_project.sql.statements import Option
+from sync_project.frontends.sql.statements import Option
+from sync_project.interfaces.plan import Schedules
 
 _CRON_NAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 # Only what every cron reads alike: no L, W or #.

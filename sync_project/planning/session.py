@@ -5,13 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sync_project.model.errors import Place, SyncError
-from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope, unalterable
-from sync_project.planning.name_pattern import NamePattern
-from sync_project.planning.references import hints_of, name_of
-from sync_project.planning.roles import Role
-from sync_project.planning.set_statement import check_setting
-from sync_project.sql.statements import (
+from sync_project.frontends.sql.statements import (
     AlterTable,
     CreateCatalog,
     CreateDatabaseAs,
@@ -33,6 +27,12 @@ from sync_project.sql.statements import (
     UseCatalog,
     UseDatabase,
 )
+from sync_project.model.errors import Place, SyncError
+from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope, unalterable
+from sync_project.planning.name_pattern import NamePattern
+from sync_project.planning.references import hints_of, name_of
+from sync_project.planning.roles import Role
+from sync_project.planning.set_statement import check_setting
 
 if TYPE_CHECKING:
     from sync_project.query import Select

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from sync_project.connectors.option_types import read_choice, read_duration, read_time_zone
+from sync_project.connectors.common.option_types import read_choice, read_duration, read_time_zone
 from sync_project.connectors.registry import CONNECTORS
+from sync_project.frontends.sql.statements import Option
 from sync_project.planning.configuration import check_value, invalid_value
 from sync_project.planning.option_keys import unknown_option
 from sync_project.planning.schedule_settings import SCHEDULE_SETTINGS
-from sync_project.sql.statements import Option
 
 _LOCAL_ZONE = "table.local-time-zone"
 

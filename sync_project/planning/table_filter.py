@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from sync_project.frontends.sql.statements import Pattern
 from sync_project.model.errors import SyncError
-from sync_project.sql.statements import Pattern
 
 _REMEDY = "Write a regular expression in Python's syntax: .* stands for any text, and \\ escapes a character."
 

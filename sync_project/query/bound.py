@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
-from sync_project.model.query import DimensionReaders
+from sync_project.interfaces.query import DimensionReaders
 from sync_project.model.rows import as_type, no_rows
 from sync_project.query.evaluation import Frame, Program, row_digests
 from sync_project.query.fitting import Output

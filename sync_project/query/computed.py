@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import pyarrow as pa
 
+from sync_project.interfaces.query import BoundQuery, DimensionReaders, Lineage, Query
 from sync_project.model.errors import Place, TableError
-from sync_project.model.query import BoundQuery, DimensionReaders, Lineage, Query
 from sync_project.model.schema import Column
 from sync_project.query.bound import Bound
 from sync_project.query.fitting import Output

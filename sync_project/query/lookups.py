@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sync_project.model.browsing import KEY_NUMBER
+from sync_project.interfaces.catalog import KEY_NUMBER
+from sync_project.interfaces.query import DimensionReaders
 from sync_project.model.errors import TableError
-from sync_project.model.query import DimensionReaders
 from sync_project.model.rows import arrow_type, as_type
 from sync_project.model.schema import TableSchema
 from sync_project.model.types import DataType, Kind

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TypeVar
 
+from sync_project.interfaces.query import Lineage
 from sync_project.model.errors import TableError
-from sync_project.model.query import Lineage
 from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
 from sync_project.query.casts import condition

@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 
 import pyarrow as pa
 
+from sync_project.interfaces.query import BoundQuery, Query
 from sync_project.model.errors import Place, TableError
-from sync_project.model.query import BoundQuery, Query
 from sync_project.model.rows import arrow_type
 from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind

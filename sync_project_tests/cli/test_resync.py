@@ -1,17 +1,17 @@
 import pytest
 
 from sync_project.cli.resync import select
+from sync_project.interfaces.reports import Selection
 from sync_project.model.errors import SyncError
-from sync_project.model.reports import Selection
-from sync_project_tests.cli.feeds import feed
+from sync_project_tests.cli.mappings import mapping
 
-FEEDS = [
-    feed("shop.orders", "ods.orders"),
-    feed("old.orders", "public.orders"),
-    feed("shop.people", "public.customers"),
-    feed("db1.user1", "public.users", sharded=True),
-    feed("db2.user1", "public.users", sharded=True),
-    feed("db2.user2", "public.users", sharded=True),
+MAPPINGS = [
+    mapping("shop.orders", "ods.orders"),
+    mapping("old.orders", "public.orders"),
+    mapping("shop.people", "public.customers"),
+    mapping("db1.user1", "public.users", sharded=True),
+    mapping("db2.user1", "public.users", sharded=True),
+    mapping("db2.user2", "public.users", sharded=True),
 ]
 
 
@@ -32,7 +32,7 @@ FEEDS = [
     ],
 )
 def test_a_name_needs_only_the_parts_that_make_it_unique(name, table, shard):
-    assert select(name, FEEDS) == Selection(("dst", "dw", table), shard)
+    assert select(name, MAPPINGS) == Selection(("dst", "dw", table), shard)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_a_name_needs_only_the_parts_that_make_it_unique(name, table, shard):
 )
 def test_an_unclear_name_is_refused_with_names_that_would_do(name, advice):
     with pytest.raises(SyncError) as refusal:
-        select(name, FEEDS)
+        select(name, MAPPINGS)
     assert advice in refusal.value.remedy
 
 

@@ -87,4 +87,4 @@ def test_a_following_run_exits_when_every_sync_has_failed(project):
 def test_running_a_sync_does_not_import_dagster_or_rich():
     program = "import sys, sync_project.cli.main, sync_project.cli.once; print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
-    assert "sync_project.engine.run" in modules and not modules & {"dagster", "rich"}
+    assert "sync_project.engine.runtime.runner" in modules and not modules & {"dagster", "rich"}

@@ -11,7 +11,7 @@ from prompt_toolkit.output import DummyOutput
 from sync_project.cli.completion import NameCompleter
 from sync_project.cli.prompt import converse
 from sync_project_tests.cli.scratch import COMMAND, environment, run_command
-from sync_project_tests.immediate.shell import Shell, mysql_catalog, postgres_catalog
+from sync_project_tests.console.shell import Shell, mysql_catalog, postgres_catalog
 from sync_project_tests.support.waiting import wait_until
 
 

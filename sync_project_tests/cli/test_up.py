@@ -19,7 +19,7 @@ def test_a_port_in_use_gets_a_plain_message(tmp_path):
     )
 
 
-def test_the_keeper_ends_even_a_grandchild_that_ignores_interrupts(tmp_path):
+def test_the_reaper_ends_even_a_grandchild_that_ignores_interrupts(tmp_path):
     grandchild = (
         "import signal, socket, time; signal.signal(signal.SIGINT, signal.SIG_IGN);"
         f"server = socket.create_server(({HOST!r}, 0));"
@@ -27,7 +27,7 @@ def test_the_keeper_ends_even_a_grandchild_that_ignores_interrupts(tmp_path):
     )
     child = f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {grandchild!r}]).wait()"
     program = (
-        "import sys, sync_project.cli.keeper as k; k.GRACE_SECONDS = 1; k.keep(sys.argv[1], sys.argv[2:])"
+        "import sys, sync_project.cli.reaper as k; k.GRACE_SECONDS = 1; k.keep(sys.argv[1], sys.argv[2:])"
     )
     log = tmp_path / "log"
     command = [sys.executable, "-c", program, log, sys.executable, "-c", child]

@@ -1,6 +1,6 @@
 import pytest
 
-from sync_project.model.reports import Selection
+from sync_project.interfaces.reports import Selection
 from sync_project_tests.support.databases import MySqlDatabase
 from sync_project_tests.support.servers import MySqlServer, chosen_flavors
 from sync_project_tests.support.syncing import Sync, numbers, traffic

@@ -1,4 +1,4 @@
-from sync_project.model.reports import Selection
+from sync_project.interfaces.reports import Selection
 from sync_project_tests.support.syncing import numbers, traffic
 from sync_project_tests.support.waiting import wait_until
 

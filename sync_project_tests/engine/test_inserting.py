@@ -4,10 +4,10 @@ from decimal import Decimal
 
 import pytest
 
-from sync_project.connectors.postgres.writing import SORTED_FROM_ROWS
-from sync_project.engine.check import check
-from sync_project.engine.status import read_status
+from sync_project.connectors.postgres.sink.writing import SORTED_FROM_ROWS
 from sync_project.model.errors import SyncError
+from sync_project.operations.check import check
+from sync_project.operations.status import read_status
 from sync_project_tests.support.databases import MySqlDatabase
 from sync_project_tests.support.servers import MySqlServer
 from sync_project_tests.support.syncing import Sync, mysql_catalog, numbers, traffic

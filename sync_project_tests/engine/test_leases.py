@@ -1,7 +1,7 @@
 import signal
 
-from sync_project.engine.status import read_status
-from sync_project.model.reports import Selection
+from sync_project.interfaces.reports import Selection
+from sync_project.operations.status import read_status
 from sync_project_tests.engine.test_following import BANK, transfer
 from sync_project_tests.support.syncing import Sync, traffic
 from sync_project_tests.support.waiting import wait_until

@@ -1,8 +1,8 @@
 import pytest
 
-from sync_project.engine import copying
-from sync_project.engine.check import check
+from sync_project.engine.materialize.mirror import columns
 from sync_project.model.errors import SyncError
+from sync_project.operations.check import check
 from sync_project_tests.support.databases import MySqlDatabase
 from sync_project_tests.support.servers import MySqlServer
 from sync_project_tests.support.syncing import Sync, numbers
@@ -208,11 +208,11 @@ def test_a_materialized_view_keeps_its_rows_and_stops_a_change_of_its_column(syn
 
 
 def test_an_unforeseen_fault_of_one_table_parks_only_that(sync, monkeypatch):
-    def shaped_rows(feed, into, rows):
-        return original(feed, into, rows) if feed.table.name == "t" else int("s3cret")
+    def transform_rows(mapping, into, rows):
+        return original(mapping, into, rows) if mapping.table.name == "t" else int("s3cret")
 
-    original = copying.shaped_rows
-    monkeypatch.setattr(copying, "shaped_rows", shaped_rows)
+    original = columns.transform_rows
+    monkeypatch.setattr(columns, "transform_rows", transform_rows)
     sync.source.execute("CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO u VALUES (1)")
     ((table, note),) = sync.attempt().items()
 

@@ -80,7 +80,7 @@ def test_a_dropped_column_or_table_stays_by_default(synced):
 
     assert synced.settle() == ["u"]
     assert synced.target.execute("SELECT id, a, s FROM t ORDER BY id") == [(1, 10, "one"), (2, None, "new")]
-    assert {s.feed.table.name: s.phase for s in synced.statuses} == {"t": "retired", "u": "following"}
+    assert {s.mapping.table.name: s.phase for s in synced.statuses} == {"t": "retired", "u": "following"}
     synced.source.execute("CREATE TABLE t (id INT PRIMARY KEY, a TEXT); INSERT INTO t VALUES (2, 'again')")
     assert synced.settle() == ["t"]
 

@@ -3,9 +3,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from sync_project.engine.check import check
+from sync_project.interfaces.reports import Selection
 from sync_project.model.errors import SyncError
-from sync_project.model.reports import Selection
+from sync_project.operations.check import check
 from sync_project_tests.support.comparing import difference
 from sync_project_tests.support.databases import MySqlDatabase
 from sync_project_tests.support.servers import MySqlServer

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from sync_project.engine.check import check
+from sync_project.operations.check import check
 from sync_project_tests.connectors.mysql.decoding.random_values import every_column, random_row
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sync_project.connectors import watchdog
+from sync_project.connectors.common import watchdog
 from sync_project_tests.contract.sinks import SINKS
 from sync_project_tests.operations.scripts import AnySync
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from sync_project.engine import run
+from sync_project.engine.runtime import runner
 from sync_project.model.errors import DiskFullError
 from sync_project_tests.operations.disks import small_mariadb, small_postgres
 from sync_project_tests.operations.scripts import SLOWLY, AnySync
@@ -33,8 +33,8 @@ def test_a_full_target_disk_ends_in_recovery(tmp_path, mariadb_source, small, mo
         sync.wait_until_equal("a")
     assert (seen.copied, seen.events) == ([], [])
 
-    monkeypatch.setattr(run, "OUTAGE_PATIENCE_SECONDS", 0.5)
-    monkeypatch.setattr(run, "_WELL_SECONDS", 0)  # as if each try had taken long
+    monkeypatch.setattr(runner, "OUTAGE_PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(runner, "_WELL_SECONDS", 0)  # as if each try had taken long
     with small.full(), pytest.raises(DiskFullError, match=NO_ROOM):
         sync.of("a", "b").once()
     assert sync.settle() == ["b"]

@@ -1,7 +1,7 @@
 import pytest
 
-from sync_project.engine.removal import remove_sync
 from sync_project.model.errors import SyncError
+from sync_project.operations.remove import remove_sync
 from sync_project_tests.cli.scratch import run_command
 from sync_project_tests.connectors.postgres.source.reading import Reading
 from sync_project_tests.operations.scripts import SLOWLY, on_every_target
@@ -12,7 +12,7 @@ from sync_project_tests.support.servers import PostgresServer
 @on_every_target(quick=("postgres", "starrocks", "mysql"))
 def test_all_the_state_of_a_sync_goes_but_not_while_it_runs_nor_what_another_has(script):
     old, new = script("old").create("a", "dropped", "moved", "ran").create("big", rows=500), script("new")
-    assert remove_sync(old.of("a").plan).units == 0
+    assert remove_sync(old.of("a").plan).tasks == 0
     old.of("a", "dropped", "moved", "ran").once()
     new.of("ran").once()
     with old.of("a", "big", settings=SLOWLY).copying():
@@ -24,12 +24,12 @@ def test_all_the_state_of_a_sync_goes_but_not_while_it_runs_nor_what_another_has
 
     removal = remove_sync(old.plan, [new.of("moved").plan])
 
-    assert (removal.units, removal.left) == (3, {"new": 2})
+    assert (removal.tasks, removal.left) == (3, {"new": 2})
     assert len(old.stages()) == (2 if old.inserts else 0)
     old.source.execute("DELETE FROM moved WHERE id = 1; DELETE FROM ran WHERE id = 1")
     assert new.of("moved", "ran").settle("a", "dropped", "moved", "ran") == []
-    new.of("moved", "ran", where="WHERE id > 0").once()  # an INSERT's keys pass to a new unit
-    assert remove_sync(new.plan).units == 2
+    new.of("moved", "ran", where="WHERE id > 0").once()  # an INSERT's keys pass to a new task
+    assert remove_sync(new.plan).tasks == 2
     assert not new.stages()
     assert not new.kept()
 

@@ -6,15 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from sync_project.connectors import watchdog
-from sync_project.connectors.hologres.lease import HologresLease
-from sync_project.connectors.mysql import session as mysql
+from sync_project.connectors.common import watchdog
+from sync_project.connectors.hologres.sink.lease import HologresLease
+from sync_project.connectors.mysql import client as mysql
 from sync_project.connectors.mysql.options import MySqlOptions
 from sync_project.connectors.mysql.sink.lease import MySqlLease
-from sync_project.connectors.postgres import lease as postgres_lease
-from sync_project.connectors.postgres import session as postgres
+from sync_project.connectors.postgres import client as postgres
 from sync_project.connectors.postgres.options import PostgresOptions
-from sync_project.connectors.starrocks import loading
+from sync_project.connectors.postgres.sink import lease as postgres_lease
+from sync_project.connectors.starrocks.sink import loading
 from sync_project.model.errors import UnavailableError
 from sync_project_tests.connectors.postgres.source.reading import Reading
 from sync_project_tests.operations.scripts import SLOWLY, on_every_target

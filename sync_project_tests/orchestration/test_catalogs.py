@@ -2,7 +2,7 @@ import threading
 
 import dagster as dg
 
-from sync_project_tests.immediate.shell import Shell, mysql_catalog, postgres_catalog
+from sync_project_tests.console.shell import Shell, mysql_catalog, postgres_catalog
 from sync_project_tests.orchestration.observing import execute, failure, key, materializations, specs
 from sync_project_tests.support.servers import CDC_PASSWORD, HOST
 from sync_project_tests.support.waiting import wait_until

@@ -15,7 +15,7 @@ import pytest
 
 from examples.demo.shop import Shop
 from sync_project.model.errors import SyncError
-from sync_project.model.health import Check
+from sync_project.operations.health_report import Check
 from sync_project.orchestration import CatalogResource, SyncTranslator, load_sync_definitions, names
 from sync_project_tests.cli.scratch import copy_of, environment
 from sync_project_tests.orchestration.observing import execute, key, materializations, specs, tick

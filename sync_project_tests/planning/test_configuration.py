@@ -1,7 +1,7 @@
 import pytest
 
-from sync_project.model.plan import FeedSettings, Flags
 from sync_project.model.schema import TableName
+from sync_project.model.settings import Flags, MappingSettings
 
 pytestmark = pytest.mark.usefixtures("connect_returns_arguments")
 
@@ -21,7 +21,7 @@ def test_options_layer_from_catalog_to_set_to_with_to_hint(folder):
 
 
 def test_options_reach_the_feed(folder):
-    assert folder.route(ctas()).settings == FeedSettings()
+    assert folder.route(ctas()).settings == MappingSettings()
     assert folder.route("CREATE DATABASE dw.a AS DATABASE shop.b").settings.creates_database
     route = folder.route(
         """SET 'execution.checkpointing.interval'='1 min'; SET 'execution.checkpointing.mode'='EXACTLY_ONCE';
@@ -30,8 +30,8 @@ def test_options_reach_the_feed(folder):
         AS TABLE shop.t /*+ OPTIONS('sink.existing-rows'='Replace', 'property-version'='1',
         'connector'='mysql-cdc', 'database-name'='main', 'table-name'='t') */"""
     )
-    (feed,) = route.feeds(route.sources[0], {TableName("main", "t")})
-    assert feed.settings == FeedSettings(
+    (mapping,) = route.mappings(route.sources[0], {TableName("main", "t")})
+    assert mapping.settings == MappingSettings(
         flush_seconds=2.5, flags=Flags.INTEGER, replace_existing_rows=True, comment="Orders"
     )
 
@@ -69,8 +69,12 @@ def test_targets_are_shared_by_server_user_and_database_but_keep_their_labels(fo
         + ctas("other.c")
     )
     assert [target.connect()[2] for target in plan.targets] == ["lake", "other"]
-    feeds = [route.feeds(plan.sources[0], {TableName("main", "t")})[0] for route in plan.routes]
-    assert [feed.label for feed in feeds] == [("dw", "lake", "a"), ("bi", "lake", "b"), ("dw", "other", "c")]
+    mappings = [route.mappings(plan.sources[0], {TableName("main", "t")})[0] for route in plan.routes]
+    assert [mapping.label for mapping in mappings] == [
+        ("dw", "lake", "a"),
+        ("bi", "lake", "b"),
+        ("dw", "other", "c"),
+    ]
 
 
 def test_overrides_replace_catalog_options_but_not_hints(folder):

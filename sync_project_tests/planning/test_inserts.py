@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from sync_project.connectors.registry import CONNECTORS
-from sync_project.model.plan import Mutation
+from sync_project.frontends.sql.parser import parse_script
 from sync_project.model.schema import TableName
+from sync_project.model.settings import Mutation
 from sync_project.planning.dimensions import cache_of
-from sync_project.sql.parser import parse_script
 
 INSERT = "INSERT INTO dw.lake.t SELECT id FROM shop.main.a"
 JOIN = """INSERT INTO dw.lake.t SELECT e.id FROM shop.main.a e
@@ -14,8 +14,8 @@ JOIN = """INSERT INTO dw.lake.t SELECT e.id FROM shop.main.a e
 ROCKS = "CREATE CATALOG sr WITH ('type'='starrocks', 'endpoint'='sr1', 'username'='u', 'password'='', 'dbname'='d');"
 
 
-def feeds(route, *tables):
-    return route.feeds(route.sources[0], [TableName(*name.split(".")) for name in tables])
+def mappings(route, *tables):
+    return route.mappings(route.sources[0], [TableName(*name.split(".")) for name in tables])
 
 
 def test_inserts_share_a_table_and_read_logical_tables(folder):
@@ -24,11 +24,11 @@ def test_inserts_share_a_table_and_read_logical_tables(folder):
             INSERT INTO dw.lake.t /*+ OPTIONS('ignoredelete'='true') */ (id, b)
             SELECT id, b FROM shop.`db.*`.`user.*` /*+ OPTIONS('server-id'='6000-6018') */; END"""
     ).routes
-    assert [(feed.label, feed.settings.inserts) for feed in feeds(first, "main.a")] == [
+    assert [(mapping.label, mapping.settings.shares_table) for mapping in mappings(first, "main.a")] == [
         (("dw", "lake", "t"), True)
     ]
-    shards = feeds(second, "db1.user1", "db2.user1", "main.a")
-    assert [feed.partition for feed in shards] == ["db1.user1", "db2.user1"] and shards[0].query
+    shards = mappings(second, "db1.user1", "db2.user1", "main.a")
+    assert [mapping.partition for mapping in shards] == ["db1.user1", "db2.user1"] and shards[0].query
     assert (second.settings.insert_columns, second.settings.ignore_deletes) == (("id", "b"), True)
 
 
@@ -36,8 +36,8 @@ def test_a_ctas_takes_computed_columns_and_a_key(folder):
     route = folder.route(
         "CREATE TABLE dw.t (PRIMARY KEY (c) NOT ENFORCED) AS TABLE shop.a ADD COLUMN c AS id + 1"
     )
-    (feed,) = feeds(route, "main.a")
-    assert (feed.settings.key, feed.query.adds) == (("c",), ("c",))
+    (mapping,) = mappings(route, "main.a")
+    assert (mapping.settings.key, mapping.query.adds) == (("c",), ("c",))
 
 
 def test_the_fingerprint_follows_the_query_and_its_time_zone(folder):
@@ -52,9 +52,9 @@ def test_a_hint_speaks_of_the_table_before_it(folder):
         """INSERT INTO dw.lake.t /*+ OPTIONS('mutatetype'='insertorignore') */
            SELECT id FROM dw.raw.a /*+ OPTIONS('schemaname'='ods') */"""
     )
-    (feed,) = feeds(route, "ods.a", "public.a")
-    assert (feed.source_label, feed.label) == (("dw", "raw", "ods.a"), ("dw", "lake", "t"))
-    assert feed.settings.mutation is Mutation.IGNORE
+    (mapping,) = mappings(route, "ods.a", "public.a")
+    assert (mapping.source_label, mapping.label) == (("dw", "raw", "ods.a"), ("dw", "lake", "t"))
+    assert mapping.settings.mutation is Mutation.IGNORE
 
 
 def test_each_database_and_way_of_reading_has_its_own_source(folder, monkeypatch):

@@ -1,7 +1,6 @@
 import pytest
 
-from sync_project.model.plan import Listing
-from sync_project.model.schema import TableName
+from sync_project.model.schema import Listing, TableName
 
 
 def tables(*names):
@@ -14,7 +13,9 @@ CDAS = "CREATE DATABASE dw.lake AS DATABASE shop."
 
 
 def fed(route):
-    return [(str(feed.table), ".".join(feed.label)) for feed in route.feeds(route.sources[0], TABLES)]
+    return [
+        (str(mapping.table), ".".join(mapping.label)) for mapping in route.mappings(route.sources[0], TABLES)
+    ]
 
 
 def missing(plan, listing=LISTING):
@@ -63,8 +64,8 @@ def test_a_cdas_feeds_the_tables_whose_whole_names_match(folder, clauses, names)
 def test_a_cdas_follows_tables_that_come_and_go(folder):
     route = folder.route(CDAS + "main")
     for names in (["a"], ["a", "b"], ["b"]):
-        feeds = route.feeds(route.sources[0], tables(*(f"main.{name}" for name in names)))
-        assert [feed.table.name for feed in feeds] == names
+        mappings = route.mappings(route.sources[0], tables(*(f"main.{name}" for name in names)))
+        assert [mapping.table.name for mapping in mappings] == names
 
 
 @pytest.mark.parametrize(

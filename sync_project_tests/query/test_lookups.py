@@ -2,8 +2,8 @@ from decimal import Decimal
 
 import pytest
 
+from sync_project.interfaces.query import Lineage
 from sync_project.model.errors import TableError
-from sync_project.model.query import Lineage
 from sync_project.model.schema import TableSchema
 from sync_project.query import Dimension
 from sync_project_tests.query.running import bind, columns, results, table

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sync_project.model.plan import Startup
+from sync_project.model.settings import Startup
 from sync_project_tests.contract.driving import SinkSync
 from sync_project_tests.contract.sinks import SINKS
 from sync_project_tests.stored_formats import samples

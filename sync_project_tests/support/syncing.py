@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from sync_project.engine.run import run_sync
-from sync_project.engine.verifying.repairing import repair_sync
-from sync_project.engine.verifying.run import verify_sync
-from sync_project.model.reports import Goal, Observer, Phase
+from sync_project.engine.runtime.runner import run_sync
+from sync_project.interfaces.reports import Goal, Observer
+from sync_project.model.status import Phase
+from sync_project.operations.verify.repair import repair_sync
+from sync_project.operations.verify.verifier import verify_sync
 from sync_project.planning import Project
 from sync_project_tests.support.comparing import difference
 from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER
@@ -21,11 +22,11 @@ class Recorder(Observer):
     def __init__(self):
         self.copied, self.events, self.notices, self.progress = [], [], [], {}
 
-    def copying(self, feed, rows, estimate):
-        self.progress[feed.table.name] = rows
+    def copying(self, mapping, rows, estimate):
+        self.progress[mapping.table.name] = rows
 
     def published(self, status):
-        self.copied.append(status.feed.partition or status.feed.table.name)
+        self.copied.append(status.mapping.partition or status.mapping.table.name)
 
     def happened(self, status, event):
         self.events.append(event)
@@ -82,7 +83,9 @@ class Sync:
         self.seen = Recorder()
         self.statuses = run_sync(self.plan, Goal(**goal), self.seen, threading.Event())
         return {
-            s.feed.partition or s.feed.table.name: s.note for s in self.statuses if s.phase is Phase.PARKED
+            s.mapping.partition or s.mapping.table.name: s.note
+            for s in self.statuses
+            if s.phase is Phase.PARKED
         }
 
     def once(self, **goal):

@@ -8,12 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
+from sync_project.connectors.common.option_types import Switch, one_of, whole_number
+from sync_project.connectors.common.options import METADATA_COLUMNS, option
 from sync_project.connectors.hologres.properties import PREFIX, read_property
-from sync_project.connectors.option_types import Switch, one_of, whole_number
-from sync_project.connectors.options import METADATA_COLUMNS, option
 from sync_project.connectors.postgres.options import RESERVED_SCHEMAS, PostgresOptions, endpoint_reader
-from sync_project.model.plan import FeedSettings, Startup, StartupMode
+from sync_project.model.settings import MappingSettings, SinkCapabilities, Startup, StartupMode
 
+HOLOGRES_CAPABILITIES = SinkCapabilities(atomic=False, makes_tables=True, shares_tables=True)
 HOLOGRES_SCHEMAS = re.compile(rf"{RESERVED_SCHEMAS.pattern}|hologres|hologres_statistic|hg_.*|holo_.*")
 
 _STRICTNESS = "ignore-non-persisted-options"
@@ -163,14 +164,14 @@ class HologresOptions(PostgresOptions):
             return "binlogstartupmode", "Give 'startTime' with it."
         return None
 
-    def apply_to(self, settings: FeedSettings) -> FeedSettings:
+    def apply_to(self, settings: MappingSettings) -> MappingSettings:
         return replace(super().apply_to(settings), table_options=tuple(self.table_properties().items()))
 
     @property
     def appends(self) -> bool:
         return self.binlog and not self.cdc_mode
 
-    def apply_as_source(self, settings: FeedSettings) -> FeedSettings:
+    def apply_as_source(self, settings: MappingSettings) -> MappingSettings:
         """As in Flink, 'startTime' outranks 'binlogStartupMode'."""
         settings = super().apply_as_source(settings)
         if self.binlog and self.start_time:

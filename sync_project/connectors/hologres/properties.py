@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 
-from sync_project.connectors.option_types import read_choice, read_whole_number
+from sync_project.connectors.common.option_types import read_choice, read_whole_number
 from sync_project.model.errors import TableError
 
 PREFIX = "table_property."

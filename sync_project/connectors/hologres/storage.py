@@ -9,14 +9,14 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.connectors.common.spelling import clock_text, read_clock
 from sync_project.connectors.postgres.encoding import printed, without_nul
 from sync_project.connectors.postgres.names import fitted_column, suffixed
 from sync_project.connectors.postgres.types import accepts, converted, read_type, type_sql
-from sync_project.connectors.spelling import clock_text, read_clock
+from sync_project.model.destination import Destination
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, arrow_type, as_type, key_text
 from sync_project.model.schema import DELETED_AT, TableName, TableSchema
-from sync_project.model.target import Destination
 from sync_project.model.types import INTEGER_DIGITS, DataType, Kind
 
 TEXT, _BIGINT, _TIMESTAMP = DataType(Kind.TEXT), DataType(Kind.BIGINT), DataType(Kind.DATETIME, scale=6)
@@ -63,7 +63,7 @@ def with_primary_key(layout: TableSchema) -> TableSchema:
     return replace(layout, key=key)
 
 
-def verify_storable(table: TableName, layout: TableSchema) -> None:
+def check_storable(table: TableName, layout: TableSchema) -> None:
     if len(layout.partitioned_by) > 1:
         raise TableError(
             f"Hologres cannot partition {table} by several columns.", "Name one in PARTITIONED BY."
@@ -81,7 +81,7 @@ def stored_destination(into: Destination) -> Destination:
             "Give the source table a primary key or a unique index over NOT NULL columns, "
             "or leave it out with EXCLUDING TABLE.",
         )
-    verify_storable(into.table, into.layout)
+    check_storable(into.table, into.layout)
     layout = stored_layout(into.layout)
     own = tuple(layout.column(stored_name(name)) for name in into.schema.names)
     return replace(into, layout=layout, schema=replace(layout, columns=own))

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 
 from sync_project.connectors.hologres import properties
-from sync_project.connectors.hologres.session import HologresSession
+from sync_project.connectors.hologres.client import HologresSession
 from sync_project.connectors.hologres.storage import stored_layout, stored_name, with_primary_key
-from sync_project.connectors.postgres import state_schema, tables
+from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.names import STATE_SCHEMA, fitted, literal, table_sql
+from sync_project.connectors.postgres.sink import state_schema
 from sync_project.model.schema import TableName, TableSchema
 
 _REMEMBERED = "_sync.table_properties"

@@ -3,16 +3,15 @@
 from contextlib import closing
 from dataclasses import replace
 
+from sync_project.connectors.mysql.client import RefusedError, about, quoted, table_sql
 from sync_project.connectors.mysql.ddl import parse_create_table
 from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
-from sync_project.connectors.mysql.merge_tables import overlapping_tables
 from sync_project.connectors.mysql.native import Ancestor, NativeSchema, acting_keys
 from sync_project.connectors.mysql.options import OWN_PREFIX
 from sync_project.connectors.mysql.server import Server
-from sync_project.connectors.mysql.session import RefusedError, about, quoted, table_sql
+from sync_project.connectors.mysql.source.merge_tables import overlapping_tables
 from sync_project.model.errors import TableError
-from sync_project.model.plan import Listing
-from sync_project.model.schema import TableName
+from sync_project.model.schema import Listing, TableName
 
 _NOT_THERE = (1049, 1146)
 

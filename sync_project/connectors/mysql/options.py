@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import BeforeValidator, PlainValidator
 
-from sync_project.connectors.option_types import (
+from sync_project.connectors.common.option_types import (
     Host,
     Name,
     OptionalSwitch,
@@ -17,7 +17,7 @@ from sync_project.connectors.option_types import (
     read_time_zone,
     whole_number,
 )
-from sync_project.connectors.options import (
+from sync_project.connectors.common.options import (
     METADATA_COLUMNS,
     CatalogOptions,
     MergeRule,
@@ -26,8 +26,17 @@ from sync_project.connectors.options import (
     option,
     strictest,
 )
-from sync_project.model.plan import FeedSettings, Flags, Metadata, Mutation, Startup, StartupMode
+from sync_project.model.settings import (
+    Flags,
+    MappingSettings,
+    Metadata,
+    Mutation,
+    SinkCapabilities,
+    Startup,
+    StartupMode,
+)
 
+MYSQL_CAPABILITIES = SinkCapabilities(atomic=True, makes_tables=False, shares_tables=True)
 SYSTEM_DATABASES = frozenset({"information_schema", "mysql", "performance_schema", "sys"})
 OWN_PREFIX = "_sync_"  # of the tables that hold a target's state
 
@@ -127,12 +136,12 @@ class MySqlOptions(CatalogOptions):
         "scan.snapshot.rows-per-second", "The most rows that copying reads from the server in a second.", None
     )
     chunk_rows: Annotated[int, whole_number(1)] = option(
-        "scan.incremental.snapshot.chunk.size", "The rows in one chunk of a copy.", FeedSettings.chunk_rows
+        "scan.incremental.snapshot.chunk.size", "The rows in one chunk of a copy.", MappingSettings.chunk_rows
     )
     recopy_max_rows: Annotated[int, whole_number(0, 10**18 - 1)] = option(
         "scan.recopy.max-rows",
         "A table with more rows than this is not copied again until a user asks for it.",
-        FeedSettings.recopy_max_rows,
+        MappingSettings.recopy_max_rows,
     )
     startup_file: Name | None = option(
         "scan.startup.specific-offset.file", "The binlog file to start in.", None
@@ -184,7 +193,7 @@ class MySqlOptions(CatalogOptions):
     flush_milliseconds: Annotated[int, whole_number(0, 3_600_000)] = option(
         "sink.buffer-flush.interval-ms",
         "As a target: how long changes may gather before they are written.",
-        round(FeedSettings.flush_seconds * 1000),
+        round(MappingSettings.flush_seconds * 1000),
     )
     flush_interval: Timeout | None = option(
         "sink.buffer-flush.interval",
@@ -208,7 +217,7 @@ class MySqlOptions(CatalogOptions):
             return Flags.INTEGER if self.property_version else Flags.BOOLEAN_WHILE_TRUE
         return Flags.BOOLEAN if self.tinyint1_as_boolean else Flags.INTEGER
 
-    def apply_to(self, settings: FeedSettings) -> FeedSettings:
+    def apply_to(self, settings: MappingSettings) -> MappingSettings:
         startup = Startup(
             self.startup_mode,
             self.startup_file or "",
@@ -226,7 +235,7 @@ class MySqlOptions(CatalogOptions):
             metadata=self.metadata,
         )
 
-    def apply_as_target(self, settings: FeedSettings) -> FeedSettings:
+    def apply_as_target(self, settings: MappingSettings) -> MappingSettings:
         return replace(
             settings,
             mutation=self.mutation,

@@ -7,15 +7,15 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.connectors.common.spelling import clock_text
+from sync_project.connectors.mysql.client import RefusedError, Session, about, quoted, table_sql
 from sync_project.connectors.mysql.decoding import DecodeError, read_rows
 from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
-from sync_project.connectors.mysql.session import RefusedError, Session, about, quoted, table_sql
-from sync_project.connectors.spelling import clock_text
-from sync_project.model.browsing import KEY_NUMBER
+from sync_project.interfaces.catalog import KEY_NUMBER
 from sync_project.model.errors import TableError
-from sync_project.model.plan import Mutation
 from sync_project.model.rows import Rows, arrow_type
 from sync_project.model.schema import TableName, TableSchema
+from sync_project.model.settings import Mutation
 from sync_project.model.types import Kind
 
 _KEYS_AT_A_TIME = 10_000  # with many more, the optimizer gives up on the index

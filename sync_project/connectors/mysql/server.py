@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from sync_project.connectors.mysql.client import Address, Session
 from sync_project.connectors.mysql.ddl import Dialect
 from sync_project.connectors.mysql.decoding import Charsets
-from sync_project.connectors.mysql.session import Address, Session
 from sync_project.model.errors import UnavailableError
 
 _PATIENCE_SECONDS = 300

@@ -8,7 +8,7 @@ import pyarrow as pa
 from psycopg.pq import ExecStatus
 from pyarrow import csv
 
-from sync_project.connectors.postgres.session import Session
+from sync_project.connectors.postgres.client import Session
 
 _BLOCK_BYTES = 4 << 20
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sync_project.connectors.spelling import hex_digits, joined
+from sync_project.connectors.common.spelling import hex_digits, joined
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, key_text
 from sync_project.model.schema import TableSchema

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from psycopg import sql
 
+from sync_project.model.destination import Destination
 from sync_project.model.schema import DELETED_AT, TableName
-from sync_project.model.target import Destination
 
 STATE_SCHEMA = "_sync"
 _MAX_BYTES = 63
@@ -51,7 +51,7 @@ def stage_sql(stage: str) -> str:
 
 
 def destination_sql(into: Destination) -> str:
-    return stage_sql(into.generation) if into.staged else table_sql(into.table)
+    return stage_sql(into.snapshot_id) if into.staged else table_sql(into.table)
 
 
 def literal(text: str) -> str:
@@ -64,10 +64,10 @@ def equal_sql(names: Iterable[str], left: str, right: str) -> str:
 
 
 def scope_sql(into: Destination, alias: str = "t") -> tuple[str, list[object]]:
-    """A condition that picks the unit's rows, and its parameters, which are the statement's first."""
+    """A condition that picks the task's rows, and its parameters, which are the statement's first."""
     tests = [f"{alias}.{column_sql(name)} = ${n}" for n, (name, _) in enumerate(into.scope, 1)]
     return " AND ".join(tests) or "true", [value for _, value in into.scope]
 
 
 def live_sql(into: Destination) -> str:
-    return f"t.{DELETED_AT} IS NULL" if into.soft_delete else "true"
+    return f"t.{DELETED_AT} IS NULL" if into.has_marks else "true"

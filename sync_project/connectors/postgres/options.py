@@ -7,11 +7,12 @@ from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import BeforeValidator
 
-from sync_project.connectors.option_types import Name, Switch, one_of, read_host, read_whole_number
-from sync_project.connectors.options import CatalogOptions, MergeRule, option, strictest
-from sync_project.connectors.target_options import TargetOptions
-from sync_project.model.plan import FeedSettings, Mutation, Startup, StartupMode
+from sync_project.connectors.common.option_types import Name, Switch, one_of, read_host, read_whole_number
+from sync_project.connectors.common.options import CatalogOptions, MergeRule, option, strictest
+from sync_project.connectors.common.target_options import TargetOptions
+from sync_project.model.settings import MappingSettings, Mutation, SinkCapabilities, Startup, StartupMode
 
+POSTGRES_CAPABILITIES = SinkCapabilities(atomic=True, makes_tables=True, shares_tables=True)
 DEFAULT_SCHEMA = "public"
 RESERVED_SCHEMAS = re.compile(r"_sync|information_schema|pg_.*")
 
@@ -85,7 +86,7 @@ class PostgresOptions(TargetOptions):
     def port(self) -> int:
         return int(self.endpoint.rpartition(":")[2])
 
-    def apply_to(self, settings: FeedSettings) -> FeedSettings:
+    def apply_to(self, settings: MappingSettings) -> MappingSettings:
         return replace(
             super().apply_to(settings),
             normalize_types=self.normalize_types,
@@ -93,7 +94,7 @@ class PostgresOptions(TargetOptions):
             ignore_deletes=self.ignore_deletes,
         )
 
-    def apply_as_source(self, settings: FeedSettings) -> FeedSettings:
+    def apply_as_source(self, settings: MappingSettings) -> MappingSettings:
         """`settings` with what these options say about reading."""
         mode = StartupMode.INITIAL if self.binlog else StartupMode.SNAPSHOT
         return replace(settings, batch=not self.binlog, startup=Startup(mode))

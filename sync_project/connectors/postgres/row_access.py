@@ -8,15 +8,15 @@ from typing import Any, cast
 
 import pyarrow as pa
 
+from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.encoding import texts
 from sync_project.connectors.postgres.names import column_sql, columns_sql, table_sql
-from sync_project.connectors.postgres.session import Session
 from sync_project.connectors.postgres.types import type_sql
-from sync_project.model.browsing import KEY_NUMBER, TableDescription
+from sync_project.interfaces.catalog import KEY_NUMBER, TableDescription
 from sync_project.model.errors import TableError
-from sync_project.model.plan import Mutation
 from sync_project.model.rows import arrow_type
 from sync_project.model.schema import Column, TableName, TableSchema
+from sync_project.model.settings import Mutation
 from sync_project.model.types import DataType, Kind
 
 _BATCH_ROWS = 10_000

@@ -4,9 +4,11 @@ import itertools
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
+from sync_project.connectors.postgres.client import RefusedError, Session
 from sync_project.connectors.postgres.names import (
     column_sql,
     columns_sql,
+    destination_sql,
     fitted,
     fitted_column,
     literal,
@@ -14,11 +16,10 @@ from sync_project.connectors.postgres.names import (
     suffixed,
     table_sql,
 )
-from sync_project.connectors.postgres.session import RefusedError, Session
 from sync_project.connectors.postgres.types import accepts, type_sql
-from sync_project.model.errors import TableError
+from sync_project.model.destination import Destination
+from sync_project.model.errors import not_adoptable
 from sync_project.model.schema import TableName, TableSchema
-from sync_project.model.target import Destination
 from sync_project.model.types import DataType, Kind
 
 # From a row of aclexplode, the statement that grants the same on the table $1.
@@ -190,7 +191,7 @@ def partition_columns(session: Session, table: str) -> tuple[str, ...]:
     return tuple(name for (name,) in rows)
 
 
-def verify_adoptable(
+def check_adoptable(
     session: Session, table: TableName, layout: TableSchema, takes: Callable[[str, DataType], bool] = accepts
 ) -> None:
     existing = inspect(session, table_sql(table))
@@ -215,10 +216,7 @@ def verify_adoptable(
     if existing.kind not in ("r", "p"):
         faults = ["it is not a table"]
     if faults:
-        raise TableError(
-            f"{table} exists and cannot take the source's rows: {'; '.join(faults)}.",
-            "Alter it or drop it, or sync into another name.",
-        )
+        raise not_adoptable(table, faults)
 
 
 def apply_default_grants(session: Session, table: TableName) -> None:
@@ -231,3 +229,13 @@ def apply_default_grants(session: Session, table: TableName) -> None:
     )
     for (statement,) in grants:
         session.execute(statement)
+
+
+def index_stage(session: Session, stage: Destination) -> None:
+    """Doing so twice is harmless."""
+    table = destination_sql(stage)
+    existing = inspect(session, table)
+    if stage.layout.key and not (existing and existing.key):
+        session.execute(f"ALTER TABLE {table} ADD PRIMARY KEY ({columns_sql(stage.layout.key)})")
+    if not stage.scope and not stage.layout.partitioned_by:  # else it is merged, not moved
+        index_lookups(session, table, stage.layout, stage.table.name)

@@ -7,9 +7,9 @@ from functools import lru_cache
 
 from pymysql.converters import escape_string
 
-from sync_project.connectors.mysql.session import quoted
-from sync_project.model.schema import TableSchema
-from sync_project.model.target import Destination
+from sync_project.connectors.mysql.client import quoted
+from sync_project.model.destination import Destination
+from sync_project.model.schema import DELETED_AT, TableSchema
 
 OWN_PREFIX = "_sync_"
 STATE_TABLE = f"{OWN_PREFIX}state"
@@ -31,12 +31,12 @@ def table_name(name: str) -> str:
     )
 
 
-def stage_name(generation: str) -> str:
-    return OWN_PREFIX + generation
+def stage_name(snapshot_id: str) -> str:
+    return OWN_PREFIX + snapshot_id
 
 
 def destination_name(into: Destination) -> str:
-    return stage_name(into.generation) if into.staged else table_name(into.table.name)
+    return stage_name(into.snapshot_id) if into.staged else table_name(into.table.name)
 
 
 @lru_cache(maxsize=1024)
@@ -59,5 +59,9 @@ def literal(text: str | None) -> str:
 
 
 def scope_sql(into: Destination) -> str:
-    """Picks the unit's rows of the table `t`."""
+    """Picks the task's rows of the table `t`."""
     return " AND ".join(f"t.{quoted(name)} = {literal(value)}" for name, value in into.scope) or "1 = 1"
+
+
+def live_sql(into: Destination) -> str:
+    return scope_sql(into) + (f" AND t.{quoted(DELETED_AT)} IS NULL" if into.has_marks else "")

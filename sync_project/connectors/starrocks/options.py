@@ -8,8 +8,7 @@ from typing import Annotated, Any, ClassVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from sync_project.connectors.mysql.options import SslMode
-from sync_project.connectors.option_types import (
+from sync_project.connectors.common.option_types import (
     Name,
     OptionalSwitch,
     one_of,
@@ -18,11 +17,13 @@ from sync_project.connectors.option_types import (
     read_whole_number,
     whole_number,
 )
-from sync_project.connectors.options import CatalogOptions, MergeRule, keep_first, option, strictest
+from sync_project.connectors.common.options import CatalogOptions, MergeRule, keep_first, option, strictest
+from sync_project.connectors.common.target_options import TargetOptions
+from sync_project.connectors.mysql.options import SslMode
 from sync_project.connectors.starrocks.clauses import read_clauses
-from sync_project.connectors.target_options import TargetOptions
-from sync_project.model.plan import FeedSettings, Pace
+from sync_project.model.settings import MappingSettings, Pace, SinkCapabilities
 
+STARROCKS_CAPABILITIES = SinkCapabilities(atomic=False, makes_tables=True, shares_tables=False)
 STARROCKS_DATABASES = re.compile(r"(?i)information_schema|sys|_statistics_")
 SQL_PORT, HTTP_PORT = 9030, 8030
 
@@ -33,7 +34,7 @@ _ALWAYS_JSON = "Accepted for Flink's sake. Rows always travel as JSON, which no 
 
 @dataclass(frozen=True)
 class TableOptions:
-    """What a statement says of its tables and their loads. It travels in `FeedSettings.table_options`."""
+    """What a statement says of its tables and their loads. It travels in `MappingSettings.table_options`."""
 
     clauses: str = ""
     time_zone: str = "UTC"
@@ -253,7 +254,7 @@ class StarRocksOptions(TargetOptions):
         usual = (f"{address.rpartition(':')[0]}:{HTTP_PORT}" for address in self.endpoint.split(","))
         return [url if "://" in url else f"{scheme}://{url}" for url in self.load_url or usual]
 
-    def apply_to(self, settings: FeedSettings) -> FeedSettings:
+    def apply_to(self, settings: MappingSettings) -> MappingSettings:
         settings, exact = super().apply_to(settings), self.semantic == "exactly-once"
         seconds = (exact and self.checkpoint_interval) or settings.flush_seconds
         timeout = min(max(round((exact and self.checkpoint_timeout) or self.load_timeout), 1), 259_200)

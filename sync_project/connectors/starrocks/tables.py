@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from sync_project.connectors.mysql.session import RefusedError, quoted
+from sync_project.connectors.mysql.client import RefusedError, quoted
 from sync_project.connectors.starrocks.clauses import Clauses
+from sync_project.connectors.starrocks.client import Session
 from sync_project.connectors.starrocks.names import column_names, listed, literal
-from sync_project.connectors.starrocks.session import Session
 from sync_project.connectors.starrocks.types import StoredType, reported_type, stored_type
-from sync_project.model.errors import TableError
+from sync_project.model.errors import TableError, not_adoptable
 from sync_project.model.schema import TableName, TableSchema
 
 _TOO_FEW_BACKENDS = re.compile(r"(?i)replication.num.*less than|enough (?:host|backend)")
@@ -130,7 +130,7 @@ def create(execute: Callable[[str], object], statement: Callable[[str], str]) ->
                 raise
 
 
-def verify_adoptable(table: TableName, existing: Columns, wanted: Columns) -> None:
+def check_adoptable(table: TableName, existing: Columns, wanted: Columns) -> None:
     ours = {column.name.lower(): column for column in wanted.values()}
     faults = [
         f"column {found.name} is {found.type} and needs to hold {column.type}"
@@ -147,8 +147,4 @@ def verify_adoptable(table: TableName, existing: Columns, wanted: Columns) -> No
     if set(key) != set(needed):
         faults.append(f"its key is ({', '.join(key)}), not ({', '.join(needed)})")
     if faults:
-        raise TableError(
-            f"{table} exists and cannot take the source's rows: "
-            f"{'; '.join(faults) if key else 'it is not a primary key table'}.",
-            "Alter it or drop it, or sync into another name.",
-        )
+        raise not_adoptable(table, faults if key else ["it is not a primary key table"])

@@ -1,8 +1,8 @@
 import pytest
 
+from sync_project_tests.console.shell import Shell
 from sync_project_tests.contract.driving import SinkSync
 from sync_project_tests.contract.sinks import HologresSink, StandInSink
-from sync_project_tests.immediate.shell import Shell
 
 
 class ImitationSink(HologresSink):

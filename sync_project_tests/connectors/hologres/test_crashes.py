@@ -7,6 +7,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
+from sync_project.engine.state.store import StateStore
 from sync_project.model.errors import LeaseLostError
 from sync_project.model.schema import TableName
 from sync_project_tests.connectors.hologres.imitation import CrashError
@@ -85,7 +86,7 @@ def test_a_silent_holder_is_replaced_and_writes_no_more(sync):
         sync.target.execute("UPDATE _sync.leases SET pid = 0 WHERE id = 'a'")  # stops its heartbeat
 
         with pytest.raises(LeaseLostError), first.transaction():
-            first.state.save_checkpoints({"c": "late"})
+            StateStore(first).save_checkpoints({"c": "late"})
         assert second.lease.claim([table]) == {}
         assert sync.target.execute("SELECT * FROM _sync.checkpoints") == []
 

@@ -1,7 +1,7 @@
 import pytest
 
-from sync_project.engine.check import check
 from sync_project.model.errors import SyncError
+from sync_project.operations.check import check
 
 both_servers = pytest.mark.parametrize("sink", ["imitation", "plain"], indirect=True)
 HOLOGRES = "'connector' = 'hologres'"

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from sync_project.connectors.mysql.options import MySqlOptions
-from sync_project.model.plan import Flags
+from sync_project.model.settings import Flags
 
 REQUIRED = {"hostname": "db1", "username": "cdc", "password": "x", "default-database": "shop"}
 TINYINT = "catalog.table.treat-tinyint1-as-boolean"

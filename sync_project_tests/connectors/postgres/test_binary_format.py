@@ -4,8 +4,8 @@ from random import Random
 import pyarrow as pa
 import pytest
 
-from sync_project.connectors.postgres import loading
 from sync_project.connectors.postgres.binary_format import binary, read_binary
+from sync_project.connectors.postgres.sink import loading
 from sync_project.model.rows import arrow_type
 from sync_project.model.types import DataType, Kind
 from sync_project_tests.connectors.mysql.decoding.random_values import every_column, random_row

@@ -2,8 +2,10 @@
 
 import pytest
 
-from sync_project.connectors.postgres import filling, sharing, staging, tables, written_keys
+from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.names import destination_sql
+from sync_project.connectors.postgres.sink import filling, merge_insert, written_keys
+from sync_project.engine.snapshot.stage_writer import StageWriter
 from sync_project_tests.support.syncing import unlogged
 from sync_project_tests.support.waiting import wait_until
 
@@ -171,9 +173,9 @@ def test_a_stage_of_results_is_indexed_only_for_a_change(sync, monkeypatch, chan
         keys.append(tables.inspect(session, destination_sql(stage)).key)
         return publish(session, lease, stage, *rest)
 
-    seal, publish, keys = staging.PostgresStageWriter.seal, sharing.publish_shared, []
-    monkeypatch.setattr(staging.PostgresStageWriter, "seal", change_then_seal)
-    monkeypatch.setattr(sharing, "publish_shared", inspect_then_publish)
+    seal, publish, keys = StageWriter.seal, merge_insert.merge_insert, []
+    monkeypatch.setattr(StageWriter, "seal", change_then_seal)
+    monkeypatch.setattr(merge_insert, "merge_insert", inspect_then_publish)
     sync.once()
 
     assert keys == [key]

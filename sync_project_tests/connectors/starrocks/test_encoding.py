@@ -5,7 +5,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from sync_project.connectors.starrocks.encoding import TEXT, bodies, parsed, printed
+from sync_project.connectors.starrocks.sink.encoding import TEXT, bodies, parsed, printed
 from sync_project.model.rows import arrow_type
 from sync_project.model.types import DataType, Kind
 

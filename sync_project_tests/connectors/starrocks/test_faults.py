@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from sync_project.connectors.starrocks import lease
-from sync_project.engine.status import read_status
+from sync_project.connectors.starrocks.sink import lease
+from sync_project.operations.status import read_status
 from sync_project_tests.support.starrocks.faults import OPERATIONS
 from sync_project_tests.support.syncing import numbers
 from sync_project_tests.support.waiting import wait_until
@@ -65,12 +65,12 @@ def test_every_kind_of_failed_load_is_settled_before_the_next(either, double):
 
 def test_a_successor_settles_the_load_of_a_killed_worker_before_it_writes(either, double):
     either.once()
-    position = read_status(either.plan).feeds[0].position
+    position = read_status(either.plan).mappings[0].position
     held = double.faults.hold(table="t")
     either.source.execute("UPDATE t SET n = 1")
     with either.process():
         wait_until(lambda: held.fired)
-    assert read_status(either.plan).feeds[0].position == position
+    assert read_status(either.plan).mappings[0].position == position
     either.source.execute("UPDATE t SET n = 2")
     double.faults.advance_clock(lease.SILENCE_SECONDS)
     asked = double.faults.call(lambda _: None, op="state", label=f"^{held.calls[0].label}$", times=math.inf)

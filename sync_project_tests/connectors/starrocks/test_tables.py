@@ -4,9 +4,9 @@ import datetime
 import json
 import math
 
-from sync_project.engine.check import check
+from sync_project.operations.check import check
+from sync_project_tests.console.shell import Shell
 from sync_project_tests.contract.test_contract import SMALL, VALUES
-from sync_project_tests.immediate.shell import Shell
 from sync_project_tests.support.waiting import wait_until
 
 

@@ -5,9 +5,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from sync_project.connectors.starrocks.client import Address
 from sync_project.connectors.starrocks.options import StarRocksOptions
-from sync_project.connectors.starrocks.session import Address
-from sync_project.connectors.starrocks.transport import Reply, Transport
+from sync_project.connectors.starrocks.sink.transport import Reply, Transport
 from sync_project.model.errors import SyncError
 
 

@@ -5,9 +5,9 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from sync_project.engine.check import check
-from sync_project.engine.run import run_sync
-from sync_project.model.reports import Goal
+from sync_project.engine.runtime.runner import run_sync
+from sync_project.interfaces.reports import Goal
+from sync_project.operations.check import check
 from sync_project.planning import Project
 from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER
 from sync_project_tests.support.syncing import Recorder

@@ -9,7 +9,7 @@ class StarRocksError(Exception):
         self.code = code
 
 
-class Dropped(Exception):
+class TableDropped(Exception):
     """Ends the connection without a reply."""
 
 

@@ -15,7 +15,7 @@ import re
 import threading
 from dataclasses import dataclass
 
-from .errors import Dropped, StarRocksError
+from .errors import StarRocksError, TableDropped
 
 OPERATIONS = ("stream_load", "begin", "load", "prepare", "commit", "rollback", "state", "sql")
 _COMMITTING = ("stream_load", "commit")
@@ -70,7 +70,7 @@ class Fault:
         return self._to_skip < 0
 
 
-class Step:
+class ChangeEvent:
     """The faults that have hit one call."""
 
     def __init__(self, cluster, faults):
@@ -192,7 +192,7 @@ class Faults:
     def step(self, call, hang_up=None):
         """Wrap the work of a call. Hooks and holds run unlocked, so that the test can query meanwhile."""
         with self._cluster:
-            step = Step(self._cluster, [fault for fault in self._faults if fault.hits(call)])
+            step = ChangeEvent(self._cluster, [fault for fault in self._faults if fault.hits(call)])
         for fault in step.of_kind("before"):
             fault.detail(call)
         for fault in step.of_kind("hold"):
@@ -200,14 +200,14 @@ class Faults:
                 hang_up()
             fault.released.wait()
         if step.of_kind("drop_before"):
-            raise Dropped
+            raise TableDropped
         try:
             yield step
         finally:
             for fault in step.of_kind("after"):
                 fault.detail(call)
             if step.of_kind("drop_after"):
-                raise Dropped
+                raise TableDropped
 
     def _add(self, kind, detail, match):
         fault = Fault(kind, detail, **{"op": _COMMITTING} | match)

@@ -8,7 +8,7 @@ import socket
 from http import HTTPStatus
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from .errors import Dropped, StarRocksError
+from .errors import StarRocksError, TableDropped
 from .session import Session
 
 HEADER_LIMIT = 32768  # http_max_header_size
@@ -30,7 +30,7 @@ class Request:
             size += len(line.encode())
         if len(words) != 3 or size > HEADER_LIMIT:
             self.reply("Bad Request", 400)
-            raise Dropped
+            raise TableDropped
         self.method, self.target, _ = words
         url = urlsplit(self.target)
         self.route = f"{self.method} {url.path}"
@@ -41,12 +41,12 @@ class Request:
     def _line(self):
         line = self._reader.readline()
         if not line.endswith(b"\n"):
-            raise Dropped
+            raise TableDropped
         return line.rstrip(b"\r\n").decode(errors="replace")
 
     def _read(self, size):
         if len(data := self._reader.read(size)) < size:
-            raise Dropped
+            raise TableDropped
         return data
 
     def body(self):

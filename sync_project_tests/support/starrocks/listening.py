@@ -4,7 +4,7 @@ import contextlib
 import socket
 import threading
 
-from .errors import Dropped
+from .errors import TableDropped
 
 
 class Listener:
@@ -62,7 +62,7 @@ class Listener:
         try:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._serve(connection)
-        except (OSError, Dropped):
+        except (OSError, TableDropped):
             pass
         except Exception as crash:
             self._crashes.append(crash)

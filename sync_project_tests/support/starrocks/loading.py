@@ -5,7 +5,7 @@ import uuid
 from dataclasses import dataclass, field
 
 from .cluster import OPEN, LabelInUse, Transaction
-from .errors import Dropped, StarRocksError
+from .errors import StarRocksError, TableDropped
 from .faults import Call
 from .load_formats import flag
 from .load_plan import LOAD_HEADERS, Plan
@@ -65,7 +65,7 @@ class Loader:
         except StarRocksError as error:
             self._abort(load, str(error))
             reply = _refusal(error, "Label Already Exists", "Fail")
-        except (Dropped, OSError):
+        except (TableDropped, OSError):
             self._abort(load, "the connection was lost")
             raise
         return (
@@ -198,7 +198,7 @@ class Loader:
                     raise StarRocksError(f"load request's {name} not equal to that of the first load")
         try:
             return request.body()
-        except (Dropped, OSError):
+        except (TableDropped, OSError):
             self._abort(load, "the connection was lost")
             raise
 

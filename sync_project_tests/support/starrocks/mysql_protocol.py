@@ -8,7 +8,7 @@ import weakref
 from pymysql.constants import CLIENT, COMMAND, FIELD_TYPE
 
 from .dialect import MYSQL_VERSION
-from .errors import Dropped, StarRocksError, not_modelled
+from .errors import StarRocksError, TableDropped, not_modelled
 from .queries import Result
 from .session import Session
 from .tables import next_id
@@ -99,7 +99,7 @@ class SqlConnection:
             header = self._reader.read(4)
             size = int.from_bytes(header[:3], "little")
             if len(header) < 4 or len(part := self._reader.read(size)) < size:
-                raise Dropped
+                raise TableDropped
             payload, self._sequence = payload + part, header[3] + 1
             if size < _FULL_PACKET:
                 return payload

@@ -10,17 +10,17 @@ from sync_project.connectors.postgres.source.definitions import Definition
 from sync_project.connectors.postgres.source.events import Presentation
 from sync_project.connectors.postgres.source.log import read_otherwise
 from sync_project.connectors.postgres.source.session import SourceSession
+from sync_project.interfaces.source import Cursor
 from sync_project.model.errors import TableError
-from sync_project.model.plan import Startup
 from sync_project.model.schema import TableName
-from sync_project.model.source import Cursor
+from sync_project.model.settings import Startup
 
 
 class Binlog:
     def __init__(self, session: SourceSession, presentation: Presentation) -> None:
         self._session, self._presentation = session, presentation
 
-    def verify(self) -> list[str]:
+    def check_access(self) -> list[str]:
         return [f"tables with a binlog: {len(bounds.beginnings(self._session))}"]
 
     def followed(self, table: TableName, definition: Definition) -> Definition:
@@ -31,7 +31,7 @@ class Binlog:
                 f"{table} has no binlog.",
                 "Run ALTER TABLE ... SET ('table_property.binlog.level' = 'replica'), or read it without 'binlog'.",
             )
-        self._presentation.verify_retractable(table, definition)
+        self._presentation.check_retractable(table, definition)
         return definition
 
     def keep(self, table: TableName) -> None:

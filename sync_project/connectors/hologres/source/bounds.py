@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sync_project.connectors.hologres.source.position import Mark
+from sync_project.connectors.postgres.client import RefusedError, Session
 from sync_project.connectors.postgres.names import table_sql
-from sync_project.connectors.postgres.session import RefusedError, Session
-from sync_project.model.plan import Startup, StartupMode
 from sync_project.model.schema import TableName
+from sync_project.model.settings import Startup, StartupMode
 
 _DEFAULT_TTL_SECONDS = 2_592_000
 

@@ -7,17 +7,17 @@ import pyarrow.compute as pc
 
 from sync_project.connectors.hologres.source import bounds
 from sync_project.connectors.hologres.source.position import BinlogPosition, Mark
-from sync_project.connectors.postgres.session import Session
+from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.source import events
 from sync_project.connectors.postgres.source.definitions import Definition
 from sync_project.connectors.postgres.source.log import Log
 from sync_project.connectors.postgres.source.reader import PostgresReader, copy_out
 from sync_project.connectors.postgres.source.session import SourceSession
+from sync_project.interfaces.source import Cursor, Snapshot
 from sync_project.model.errors import TableError
-from sync_project.model.plan import Startup
 from sync_project.model.rows import Rows
 from sync_project.model.schema import SourceSchema, TableName
-from sync_project.model.source import Cursor, Snapshot
+from sync_project.model.settings import Startup
 
 _HEARTBEAT = 27
 _ROW_EVENTS = pa.array([events.INSERT, events.DELETE, events.BEFORE_UPDATE, events.AFTER_UPDATE])

@@ -3,8 +3,8 @@
 import zlib
 from collections.abc import Collection
 
+from sync_project.connectors.hologres.client import HologresSession, hologres
 from sync_project.connectors.hologres.options import HOLOGRES_SCHEMAS, HologresOptions
-from sync_project.connectors.hologres.session import HologresSession, hologres
 from sync_project.connectors.hologres.source.binlog import Binlog
 from sync_project.connectors.hologres.source.reader import EventReader
 from sync_project.connectors.postgres.source.events import Presentation
@@ -13,7 +13,7 @@ from sync_project.connectors.postgres.source.logical import LogicalLog
 from sync_project.connectors.postgres.source.reader import PostgresReader
 from sync_project.connectors.postgres.source.session import SourceSession
 from sync_project.connectors.postgres.source.source import PostgresSource
-from sync_project.model.plan import FeedSettings
+from sync_project.model.settings import MappingSettings
 
 
 class _HologresSourceSession(SourceSession, HologresSession):
@@ -32,7 +32,7 @@ class HologresSource(PostgresSource):
         way = zlib.crc32(" ".join(map(str, reading)).encode())
         super().__init__(catalog, options, database, f"{consumer}{way:08x}", secrets)
         self._presentation = Presentation(database, options.metadata, options.appends)
-        self._startup = options.apply_as_source(FeedSettings()).startup
+        self._startup = options.apply_as_source(MappingSettings()).startup
 
     def reader(self) -> PostgresReader:
         if self._presentation.appends and not self._startup.copies:
@@ -44,8 +44,9 @@ class HologresSource(PostgresSource):
             return Binlog(self._session, self._presentation)
         return super().open_log()
 
-    def verify(self) -> list[str]:
+    def check_access(self) -> list[str]:
         stands_in = isinstance(self._log, LogicalLog)
         return (
-            super().verify() + ["the server is plain PostgreSQL, so logical decoding stands in"] * stands_in
+            super().check_access()
+            + ["the server is plain PostgreSQL, so logical decoding stands in"] * stands_in
         )

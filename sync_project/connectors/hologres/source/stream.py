@@ -15,10 +15,10 @@ from sync_project.connectors.postgres.names import table_sql
 from sync_project.connectors.postgres.source import events
 from sync_project.connectors.postgres.source.definitions import Definition, read_definition
 from sync_project.connectors.postgres.source.session import SourceSession
-from sync_project.model.changes import Batch, CopyAgain, Dropped, Step
+from sync_project.interfaces.source import Cursor
+from sync_project.model.changes import Batch, ChangeEvent, SnapshotNeeded, TableDropped
 from sync_project.model.errors import TableError
 from sync_project.model.schema import TableName
-from sync_project.model.source import Cursor
 
 _POLL_SECONDS = 0.5
 _EVENTS_AT_ONCE = 100_000
@@ -35,65 +35,68 @@ class BinlogStream:
         self, session: SourceSession, cursors: Sequence[Cursor], presentation: events.Presentation
     ) -> None:
         self._session, self._cursors, self._presentation = session, cursors, presentation
-        self._units: list[_Unit] = []
+        self._tasks: list[_Unit] = []
 
     def batches(self, wait_seconds: Callable[[], float], batch_bytes: int) -> Iterator[Batch]:
-        steps: list[Step] = []
+        events: list[ChangeEvent] = []
         for cursor in self._cursors:
             assert isinstance(cursor.position, BinlogPosition)
             if mark := dict(cursor.position.marks).get(cursor.table):
-                self._units.append(_Unit(cursor, mark))
+                self._tasks.append(_Unit(cursor, mark))
             else:
-                steps.append(CopyAgain(cursor.unit, "it had no binlog when its copy began"))
+                events.append(SnapshotNeeded(cursor.task, "it had no binlog when its copy began"))
         first = True
         with closing(self._session):
             while True:
-                ends = bounds.ends(self._session, {unit.cursor.table for unit in self._units})
+                ends = bounds.ends(self._session, {task.cursor.table for task in self._tasks})
                 due = {
                     table
-                    for unit in self._units
-                    if (table := unit.cursor.table) not in ends or first or not _is_at(unit.mark, ends[table])
+                    for task in self._tasks
+                    if (table := task.cursor.table) not in ends or first or not _is_at(task.mark, ends[table])
                 }
                 for table in sorted(due):
-                    steps += self._poll(table, ends.get(table))
-                if due or steps:
+                    events += self._poll(table, ends.get(table))
+                if due or events:
                     yield Batch(
-                        steps, self._position(), None, any(isinstance(step, Dropped) for step in steps)
+                        events,
+                        self._position(),
+                        None,
+                        any(isinstance(event, TableDropped) for event in events),
                     )
                 else:
                     self._session.pause(_POLL_SECONDS)
-                steps, first = [], False
+                events, first = [], False
 
     def interrupt(self) -> None:
         self._session.interrupt()
 
     def _position(self) -> BinlogPosition:
         marks: dict[TableName, Mark] = {}
-        for unit in self._units:
-            other = marks.get(unit.cursor.table, unit.mark)
-            marks[unit.cursor.table] = replace(unit.mark, lsns=tuple(map(min, unit.mark.lsns, other.lsns)))
+        for task in self._tasks:
+            other = marks.get(task.cursor.table, task.mark)
+            marks[task.cursor.table] = replace(task.mark, lsns=tuple(map(min, task.mark.lsns, other.lsns)))
         return BinlogPosition.of(marks)
 
-    def _poll(self, table: TableName, end: Mark | None) -> list[Step]:
-        units, steps = [unit for unit in self._units if unit.cursor.table == table], []
+    def _poll(self, table: TableName, end: Mark | None) -> list[ChangeEvent]:
+        tasks, events = [task for task in self._tasks if task.cursor.table == table], []
         now, until = read_definition(self._session, table), None
-        for unit in units:
+        for task in tasks:
             try:
                 with self._session.about(table):
-                    ending = _changed(unit, now, end)
+                    ending = _changed(task, now, end)
                     if ending is None and end is not None:
-                        until = until or self._reach(table, [u.mark for u in units if u.mark.is_of(end)], end)
-                        read = list(self._read(unit, until))
-                        ending = self._expired(unit, end)  # asked last, since it may happen during the read
+                        until = until or self._reach(table, [u.mark for u in tasks if u.mark.is_of(end)], end)
+                        read = list(self._read(task, until))
+                        ending = self._expired(task, end)  # asked last, since it may happen during the read
             except TableError as error:
-                ending = CopyAgain(unit.cursor.unit, error.cause, error.remedy)
+                ending = SnapshotNeeded(task.cursor.task, error.cause, error.remedy)
             if ending is None and until is not None:
-                steps += read
-                unit.mark = replace(until, lsns=tuple(map(max, until.lsns, unit.mark.lsns)))
+                events += read
+                task.mark = replace(until, lsns=tuple(map(max, until.lsns, task.mark.lsns)))
             elif ending is not None:
-                steps.append(ending)
-                self._units.remove(unit)
-        return steps
+                events.append(ending)
+                self._tasks.remove(task)
+        return events
 
     def _reach(self, table: TableName, marks: Sequence[Mark], end: Mark) -> Mark:
         """How far to read this time. The two events of an update stay together."""
@@ -112,23 +115,25 @@ class BinlogStream:
         read_at = end.read_at if tuple(lsns) == end.lsns else min(mark.read_at for mark in marks)
         return replace(end, lsns=tuple(lsns), read_at=read_at)
 
-    def _read(self, unit: _Unit, until: Mark) -> Iterator[Step]:
-        cursor = unit.cursor
-        blocks = read_events(self._session, cursor.table, cursor.schema, unit.mark, until)
+    def _read(self, task: _Unit, until: Mark) -> Iterator[ChangeEvent]:
+        cursor = task.cursor
+        blocks = read_events(self._session, cursor.table, cursor.schema, task.mark, until)
         for shard, own in groupby(blocks, itemgetter(0)):  # a block may end inside an update
             yield self._presentation.changes(cursor, pa.concat_tables(rows for _, rows in own), shard)
 
-    def _expired(self, unit: _Unit, end: Mark) -> Step | None:
+    def _expired(self, task: _Unit, end: Mark) -> ChangeEvent | None:
         """Numbers have gaps, so after long only the event read last can show that no later one is gone."""
-        if end.read_at - unit.mark.read_at < end.ttl / 2 and end.version == unit.mark.version:
+        if end.read_at - task.mark.read_at < end.ttl / 2 and end.version == task.mark.version:
             return None
-        oldest = bounds.edge(self._session, unit.cursor.table, end, "OLDEST")
-        recent = end.read_at - unit.mark.read_at < end.ttl
+        oldest = bounds.edge(self._session, task.cursor.table, end, "OLDEST")
+        recent = end.read_at - task.mark.read_at < end.ttl
         if all(
-            0 < first <= last if last else recent for first, last in zip(oldest, unit.mark.lsns, strict=True)
+            0 < first <= last if last else recent for first, last in zip(oldest, task.mark.lsns, strict=True)
         ):
             return None
-        return CopyAgain(unit.cursor.unit, "its binlog has expired", "Raise 'table_property.binlog.ttl'.")
+        return SnapshotNeeded(
+            task.cursor.task, "its binlog has expired", "Raise 'table_property.binlog.ttl'."
+        )
 
 
 def _has_gone_back(mark: Mark, end: Mark) -> bool:
@@ -139,13 +144,13 @@ def _is_at(mark: Mark, end: Mark) -> bool:
     return mark.is_current(end) and not _has_gone_back(mark, end)
 
 
-def _changed(unit: _Unit, now: Definition | None, end: Mark | None) -> Step | None:
-    id = unit.cursor.unit
-    if now is None or (end is not None and not unit.mark.is_of(end)):
-        return Dropped(id)
+def _changed(task: _Unit, now: Definition | None, end: Mark | None) -> ChangeEvent | None:
+    id = task.cursor.task
+    if now is None or (end is not None and not task.mark.is_of(end)):
+        return TableDropped(id)
     if end is None:
-        return CopyAgain(id, "its binlog can no longer be read")
-    if _has_gone_back(unit.mark, end):
-        return CopyAgain(id, "its binlog has gone back")
-    change = Definition.of(unit.cursor.schema).change_to(now)
-    return CopyAgain(id, change, by_ddl=True) if change else None
+        return SnapshotNeeded(id, "its binlog can no longer be read")
+    if _has_gone_back(task.mark, end):
+        return SnapshotNeeded(id, "its binlog has gone back")
+    change = Definition.of(task.cursor.schema).change_to(now)
+    return SnapshotNeeded(id, change, by_ddl=True) if change else None

@@ -5,22 +5,22 @@ import json
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sync_project.connectors.mysql.sink.session import TargetSession
+from sync_project.connectors.mysql.sink.session import SinkSession
 from sync_project.connectors.mysql.sink.values import tuples
+from sync_project.model.destination import Destination
 from sync_project.model.rows import Rows
-from sync_project.model.target import Destination
 
 _MOST_KEYS = 500
 
 
-def keep(session: TargetSession, into: Destination, rows: Rows) -> int:
+def keep(session: SinkSession, into: Destination, rows: Rows) -> int:
     """Returns how many were kept."""
     kept = []
     for name, originals in rows.originals.items():
         altered = rows.table.filter(pc.is_valid(originals))
         keys = _keys(into, altered) if into.schema.key else [None] * altered.num_rows
         pairs = zip(keys, originals.drop_null().to_pylist(), strict=True)
-        kept += [(into.table.name, key, name, original, into.generation) for key, original in pairs]
+        kept += [(into.table.name, key, name, original, into.snapshot_id) for key, original in pairs]
     session.execute_many(
         """INSERT INTO _sync_altered_values (table_name, row_key, column_name, original, generation)
            VALUES (%s, %s, %s, %s, %s)""",
@@ -29,24 +29,16 @@ def keep(session: TargetSession, into: Destination, rows: Rows) -> int:
     return len(kept)
 
 
-def forget_rows(session: TargetSession, into: Destination, rows: pa.Table) -> int:
-    if not (into.has_altered_values and into.schema.key and count(session, into.generation, 1)):
+def forget_rows(session: SinkSession, into: Destination, rows: pa.Table) -> int:
+    any_kept = "SELECT 1 FROM _sync_altered_values WHERE generation = %s LIMIT 1"
+    if not (into.has_altered_values and into.schema.key and session.rows(any_kept, [into.snapshot_id])):
         return 0
     keys = _keys(into, rows)
     statement = "DELETE FROM _sync_altered_values WHERE generation = %s AND row_key IN %s"
     return sum(
-        session.execute(statement, [into.generation, keys[start : start + _MOST_KEYS]])
+        session.execute(statement, [into.snapshot_id, keys[start : start + _MOST_KEYS]])
         for start in range(0, len(keys), _MOST_KEYS)
     )
-
-
-def forget_generation(session: TargetSession, generation: str) -> None:
-    session.execute("DELETE FROM _sync_altered_values WHERE generation = %s", [generation])
-
-
-def count(session: TargetSession, generation: str, limit: int = 2**63) -> int:
-    query = "SELECT COUNT(*) FROM (SELECT 1 FROM _sync_altered_values WHERE generation = %s LIMIT %s) AS kept"
-    return int(session.value(query, [generation, limit]))
 
 
 def _keys(into: Destination, rows: pa.Table) -> list[str]:

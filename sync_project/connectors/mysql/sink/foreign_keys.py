@@ -7,14 +7,14 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from sync_project.connectors.mysql.session import quoted
+from sync_project.connectors.mysql.client import quoted
 from sync_project.connectors.mysql.sink.result_table import ResultTable
-from sync_project.connectors.mysql.sink.session import TargetSession, writing_to
-from sync_project.connectors.mysql.sink.state import MySqlState
+from sync_project.connectors.mysql.sink.session import SinkSession, writing_to
 from sync_project.connectors.mysql.sink.values import tuples
-from sync_project.model.errors import TableError
-from sync_project.model.state import written_table
-from sync_project.model.target import Destination, RejectedWriteError
+from sync_project.model.destination import Destination
+from sync_project.model.errors import RejectedWriteError, TableError
+from sync_project.model.schema import TableName
+from sync_project.model.stages import written_table
 
 _WITH_ACTIONS = """
     SELECT constraint_name, referenced_table_name, table_name FROM information_schema.referential_constraints
@@ -48,7 +48,7 @@ class GuardedDeletes:
     Rows that others still refer to are deleted last, since the batch may yet move those others.
     """
 
-    def __init__(self, session: TargetSession) -> None:
+    def __init__(self, session: SinkSession) -> None:
         self._session = session
         self._put_off: dict[str, tuple[Destination, ResultTable, pa.Table, _ForeignKey]] = {}
 
@@ -56,8 +56,8 @@ class GuardedDeletes:
         for foreign_key in self._to(into) if keys.num_rows else ():
             referenced = table.fetch(keys, keys.column_names, self._refers_sql(table, foreign_key))
             if referenced.num_rows:
-                earlier = self._put_off[into.unit][2] if into.unit in self._put_off else referenced[:0]
-                self._put_off[into.unit] = into, table, pa.concat_tables([earlier, referenced]), foreign_key
+                earlier = self._put_off[into.task][2] if into.task in self._put_off else referenced[:0]
+                self._put_off[into.task] = into, table, pa.concat_tables([earlier, referenced]), foreign_key
                 keys = _without(keys, referenced)
         table.delete(keys)
 
@@ -70,10 +70,10 @@ class GuardedDeletes:
         return table.delete_twins(rows)
 
     def call_off(self, into: Destination, rows: pa.Table) -> None:
-        """For rows that are written again, by any unit."""
-        for unit, (other, table, keys, foreign_key) in self._put_off.items():
+        """For rows that are written again, by any task."""
+        for task, (other, table, keys, foreign_key) in self._put_off.items():
             if other.table == into.table:
-                self._put_off[unit] = (
+                self._put_off[task] = (
                     other,
                     table,
                     _without(keys, rows.select(keys.column_names)),
@@ -89,10 +89,10 @@ class GuardedDeletes:
                     with writing_to(into.table):
                         self.delete(into, table, keys)
                 except TableError as error:
-                    raise RejectedWriteError([into.unit], error) from error
+                    raise RejectedWriteError([into.task], error) from error
             if self.waiting == count:
-                unit, (into, _, _, foreign_key) = self._put_off.popitem()
-                raise RejectedWriteError([unit], foreign_key.error(into))
+                task, (into, _, _, foreign_key) = self._put_off.popitem()
+                raise RejectedWriteError([task], foreign_key.error(into))
 
     @property
     def waiting(self) -> int:
@@ -129,7 +129,8 @@ class GuardedDeletes:
 
     @cached_property
     def _synced(self) -> set[str]:
-        return {written_table(home).name for home in MySqlState(self._session).homes().values()}
+        homes = self._session.rows("SELECT table_name FROM _sync_units")
+        return {written_table(TableName("", name)).name for (name,) in homes}
 
 
 def _without(keys: pa.Table, others: pa.Table) -> pa.Table:

@@ -9,26 +9,26 @@ import datetime
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from sync_project.connectors.heartbeat import TAKEN_OVER, HeartbeatLease
-from sync_project.connectors.mysql.session import RefusedError
+from sync_project.connectors.common.heartbeat import TAKEN_OVER, HeartbeatLease
+from sync_project.connectors.mysql.client import RefusedError
 from sync_project.connectors.mysql.sink import state_tables
-from sync_project.connectors.mysql.sink.session import TargetSession
+from sync_project.connectors.mysql.sink.session import SinkSession
 from sync_project.model.errors import LeaseLostError, SyncError
-from sync_project.model.reports import Holder
 from sync_project.model.schema import TableName
+from sync_project.model.status import Holder
 
 _LOCK = "sync-project "
 _MOST_SESSIONS = 1024
 
 
-class MySqlLease(HeartbeatLease[TargetSession]):
-    def __init__(self, session: TargetSession) -> None:
+class MySqlLease(HeartbeatLease[SinkSession]):
+    def __init__(self, session: SinkSession) -> None:
         super().__init__()
         self._session = session
 
-    def session(self) -> TargetSession:
+    def session(self) -> SinkSession:
         """Another connection, which ends with the others when this worker is fenced."""
-        session = TargetSession(self._session.address, self._session.database)
+        session = SinkSession(self._session.address, self._session.database)
         self._mark(session)
         return session
 
@@ -55,7 +55,7 @@ class MySqlLease(HeartbeatLease[TargetSession]):
         return self._live().get(lease) if state_tables.is_installed(self._session) else None
 
     @contextmanager
-    def guarding(self, session: TargetSession) -> Iterator[None]:
+    def guarding(self, session: SinkSession) -> Iterator[None]:
         """A transaction that commits only if the lease is ours throughout."""
         with session.transaction():
             query = "SELECT token FROM _sync_leases WHERE id = %s LOCK IN SHARE MODE"
@@ -63,13 +63,12 @@ class MySqlLease(HeartbeatLease[TargetSession]):
                 raise LeaseLostError(TAKEN_OVER)
             yield
 
-    def verify(self, session: TargetSession) -> None:
+    def check(self, session: SinkSession) -> None:
         """Before DDL, which no transaction can guard. A later takeover ends the session."""
         with self.guarding(session):
             pass
 
     def erase(self) -> None:
-        self._session.execute("DELETE FROM _sync_requests WHERE lease = %s", [self._id])
         self._session.execute(
             "DELETE FROM _sync_leases WHERE id = %s AND token = %s", [self._id, self._token]
         )
@@ -83,7 +82,7 @@ class MySqlLease(HeartbeatLease[TargetSession]):
     def _install(self) -> None:
         state_tables.install(self._session)
 
-    def _take(self, lease: str, holder: str, heart: TargetSession) -> bool:
+    def _take(self, lease: str, holder: str, heart: SinkSession) -> bool:
         self._mark(self._session)
         with self._session.transaction():
             state_tables.take_turn(self._session)
@@ -97,11 +96,11 @@ class MySqlLease(HeartbeatLease[TargetSession]):
         return True
 
     def _without_tables(self) -> set[str]:
-        """Each edit of a script leaves one."""
+        """An edited script has a new lease, and leaves its old one behind."""
         query = "SELECT id FROM _sync_leases WHERE id NOT IN (SELECT lease FROM _sync_tables)"
         return {lease for (lease,) in self._session.rows(query)}
 
-    def _mark(self, session: TargetSession) -> None:
+    def _mark(self, session: SinkSession) -> None:
         for name in _session_locks(self._token):
             if session.value("SELECT GET_LOCK(%s, 0)", [name]):
                 return
@@ -123,8 +122,8 @@ class MySqlLease(HeartbeatLease[TargetSession]):
             with suppress(RefusedError):
                 self._session.execute("KILL CONNECTION %s", [connection])
 
-    def _new_heart(self) -> TargetSession:
-        heart = TargetSession(self._session.address, self._session.database)
+    def _new_heart(self) -> SinkSession:
+        heart = SinkSession(self._session.address, self._session.database)
         try:
             heart.execute("SET wait_timeout = %s", [self.silence_seconds])
             heart.execute("DO GET_LOCK(%s, %s)", [_LOCK + self._token, self.silence_seconds])
@@ -133,7 +132,7 @@ class MySqlLease(HeartbeatLease[TargetSession]):
             raise
         return heart
 
-    def _beat(self, heart: TargetSession) -> None:
+    def _beat(self, heart: SinkSession) -> None:
         while not self._released.wait(self.beat_seconds):
             try:
                 heart.execute("DO 0")

@@ -10,16 +10,17 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.connectors.mysql.client import RefusedError, quoted
 from sync_project.connectors.mysql.definition import INTEGER_BYTES
-from sync_project.connectors.mysql.session import RefusedError, quoted
-from sync_project.connectors.mysql.sink.session import DUPLICATE, TargetSession
+from sync_project.connectors.mysql.sink.session import DUPLICATE, SinkSession
+from sync_project.connectors.mysql.sink.stage import Stage
 from sync_project.connectors.mysql.sink.table import Table
 from sync_project.connectors.mysql.sink.values import TEXTS, literals, tuples
-from sync_project.model.errors import TableError
-from sync_project.model.plan import Mutation
+from sync_project.model.destination import Destination
+from sync_project.model.errors import DriftError, TableError
 from sync_project.model.rows import key_text
 from sync_project.model.schema import TableName
-from sync_project.model.target import Destination, DriftError
+from sync_project.model.settings import Mutation
 from sync_project.model.types import Kind
 
 _STORED_AS_GIVEN = {*INTEGER_BYTES, "varchar", "varbinary", "date"}
@@ -34,7 +35,7 @@ class NativeColumn:
     counts: bool
 
 
-def native_columns(session: TargetSession, table: TableName) -> dict[str, NativeColumn]:
+def native_columns(session: SinkSession, table: TableName) -> dict[str, NativeColumn]:
     """Empty if there is no such table. Raises TableError for one that has no transactions."""
     where, name = "WHERE table_schema = DATABASE() AND table_name = %s", [table.name]
     engine = session.value(f"SELECT engine FROM information_schema.tables {where}", name)
@@ -57,7 +58,7 @@ def native_columns(session: TargetSession, table: TableName) -> dict[str, Native
 
 
 class ResultTable(Table):
-    def __init__(self, session: TargetSession, into: Destination) -> None:
+    def __init__(self, session: SinkSession, into: Destination) -> None:
         super().__init__(session, quoted(into.table.name), into.schema)
         self._name, self._mutation = into.table, into.mutation
         self._native = native = native_columns(session, into.table)
@@ -113,7 +114,7 @@ class ResultTable(Table):
         return pa.array([key in found for key in tuples(keys)], pa.bool_())
 
     def upsert(self, rows: pa.Table) -> None:
-        self._verify_not_null(rows)
+        self._check_not_null(rows)
         if self.schema.key:
             present = self.has(rows)
             if self._mutation is not Mutation.IGNORE:
@@ -126,7 +127,29 @@ class ResultTable(Table):
                 "Give the key's columns types that keep every value, such as VARCHAR for CHAR.",
             )
 
-    def _verify_not_null(self, rows: pa.Table) -> None:
+    def upsert_stage(self, staged: Stage) -> None:
+        """Rows go through this process only if they have to be looked at."""
+        names, session = self.schema.names, self.session
+        nulls = " OR ".join(f"{staged.column_sql(name)} IS NULL" for name in self.required) or "FALSE"
+        if (
+            self.may_alter_keys
+            or (self.schema.key and not self.is_empty())
+            or session.rows(f"SELECT 1 FROM {staged.sql} WHERE {nulls} LIMIT 1")
+        ):
+            for page in staged.pages(names):
+                self.upsert(page)
+            return
+        values = ", ".join(
+            f"CONVERT({staged.column_sql(c.name)} USING utf8mb4)"
+            if c.type.kind in TEXTS
+            else staged.column_sql(c.name)
+            for c in self.schema.columns
+        )
+        session.execute(
+            f"INSERT INTO {self.sql} ({self.columns_sql(names)}) SELECT {values} FROM {staged.sql}"
+        )
+
+    def _check_not_null(self, rows: pa.Table) -> None:
         """For NULL, the server would make up the value of a TIMESTAMP or an AUTO_INCREMENT column."""
         for name in self.required:
             if rows.column(name).null_count:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sync_project.connectors.mysql.session import DISK_FULL, Address, RefusedError, Session, quoted
+from sync_project.connectors.mysql.client import DISK_FULL, Address, RefusedError, Session, quoted
 from sync_project.model.errors import (
     BusyError,
     DiskFullError,
@@ -42,7 +42,7 @@ class _WritingSession(Session):
         self.rows("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE")
 
 
-class TargetSession:
+class SinkSession:
     def __init__(self, address: Address, database: str) -> None:
         self.address, self.database = address, database
         self._opened: _WritingSession | None = None

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.connectors.mysql.client import quoted
 from sync_project.connectors.mysql.options import OWN_PREFIX
-from sync_project.connectors.mysql.session import quoted
-from sync_project.connectors.mysql.sink.session import TargetSession
+from sync_project.connectors.mysql.sink.session import SinkSession
 from sync_project.connectors.mysql.sink.state_tables import STORAGE
 from sync_project.connectors.mysql.sink.table import Table
 from sync_project.connectors.mysql.sink.values import as_table
-from sync_project.model.target import CARRIED, Destination, DriftError, NetChanges
+from sync_project.model.destination import Destination, NetChanges
+from sync_project.model.errors import DriftError
+from sync_project.model.stages import CARRIED
 from sync_project.model.types import DataType, Kind
 
 _BYTES = "LONGBLOB"
@@ -30,15 +32,15 @@ _MOST_INDEXED, _INDEXED_BYTES = 12, 250
 _PAGE_ROWS = 5000
 
 
-def stage_sql(generation: str) -> str:
-    return quoted(OWN_PREFIX + generation)
+def stage_sql(snapshot_id: str) -> str:
+    return quoted(OWN_PREFIX + snapshot_id)
 
 
 class Stage(Table):
     """Its indexes hold only the start of a text, so none is unique."""
 
-    def __init__(self, session: TargetSession, place: Destination) -> None:
-        super().__init__(session, stage_sql(place.generation), place.schema)
+    def __init__(self, session: SinkSession, place: Destination) -> None:
+        super().__init__(session, stage_sql(place.snapshot_id), place.schema)
         self._place = place
 
     @property
@@ -69,7 +71,7 @@ class Stage(Table):
         rows, key = changes.rows.table, self.schema.key
         staying = rows.filter(pc.invert(changes.gone))
         if key:
-            olds = rows.filter(pc.invert(changes.fresh)) if self._place.exact else rows
+            olds = rows.filter(pc.invert(changes.fresh)) if self._place.lacks_fresh_keys else rows
             removed = self.delete(olds.select(key))
             self.insert(staying)
         else:
@@ -85,12 +87,11 @@ class Stage(Table):
         )
         return as_table([*map(self.schema.column, names)], found).drop_null() if len(found) <= limit else None
 
-    def pages(self, names: Sequence[str], condition: str = "TRUE") -> Iterator[pa.Table]:
-        """`condition` calls this table `s`."""
+    def pages(self, names: Sequence[str]) -> Iterator[pa.Table]:
         last = 0
         while found := self.session.rows(
-            f"""SELECT {self.columns_sql(names)}, number FROM {self.sql} s
-                WHERE number > {last} AND {condition} ORDER BY number LIMIT {_PAGE_ROWS}"""
+            f"""SELECT {self.columns_sql(names)}, number FROM {self.sql}
+                WHERE number > {last} ORDER BY number LIMIT {_PAGE_ROWS}"""
         ):
             last = found[-1][-1]
             yield as_table([*map(self.schema.column, names)], found)

@@ -1,9 +1,15 @@
 """The tables that hold the state, and their format version."""
 
-from sync_project.connectors.mysql.session import RefusedError
-from sync_project.connectors.mysql.sink.session import TargetSession, grant_remedy
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sync_project.connectors.common.sql_records import SqlRecords
+from sync_project.connectors.mysql.client import RefusedError
+from sync_project.connectors.mysql.options import OWN_PREFIX
+from sync_project.connectors.mysql.sink.session import SinkSession, grant_remedy
+from sync_project.interfaces.records import FORMAT_VERSION, RecordKind
 from sync_project.model.errors import SyncError
-from sync_project.model.state import FORMAT_VERSION
 
 STORAGE = "ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"
 _NO_TABLE = 1146
@@ -27,7 +33,7 @@ _TABLES = {
 }
 
 
-def is_installed(session: TargetSession) -> bool:
+def is_installed(session: SinkSession) -> bool:
     try:
         version = session.value("SELECT MAX(version) FROM _sync_format")
     except RefusedError as error:
@@ -43,7 +49,7 @@ def is_installed(session: TargetSession) -> bool:
     return version is not None
 
 
-def install(session: TargetSession) -> None:
+def install(session: SinkSession) -> None:
     """The version comes last, so that this can be repeated if it breaks off."""
     if is_installed(session):
         return
@@ -58,6 +64,40 @@ def install(session: TargetSession) -> None:
         ) from None
 
 
-def take_turn(session: TargetSession) -> None:
+def take_turn(session: SinkSession) -> None:
     """Until its transaction ends, no other worker changes who holds a lease or a table."""
     session.execute("SELECT version FROM _sync_format FOR UPDATE")
+
+
+class MySqlRecords(SqlRecords):
+    """A MySQL database has no schemas, so its records leave `table_schema` out."""
+
+    table_prefix = OWN_PREFIX
+
+    def __init__(self, session: SinkSession) -> None:
+        self._session = session
+
+    def is_installed(self) -> bool:
+        return is_installed(self._session)
+
+    def run(self, statement: str, values: Sequence[object]) -> Sequence[Any]:
+        return self._session.rows(statement.replace("?", "%s"), values)
+
+    def upsert_sql(self, key: Sequence[str], fields: Sequence[str]) -> str:
+        return f"ON DUPLICATE KEY UPDATE {', '.join(f'{name} = VALUES({name})' for name in fields)}"
+
+    def read(self, kind: RecordKind, fields: Sequence[str], **where: Collection[object]) -> list[Any]:
+        return super().read(
+            kind, ["DATABASE()" if name == "table_schema" else name for name in fields], **where
+        )
+
+    def write(self, kind: RecordKind, records: Sequence[Mapping[str, object]]) -> None:
+        kind = replace(kind, key=_stored(kind.key), fields=_stored(kind.fields))
+        super().write(kind, [{name: record[name] for name in _stored(record)} for record in records])
+
+    def delete(self, kind: RecordKind, days_old: int = 0, **where: Collection[object]) -> None:
+        super().delete(kind, days_old, **{name: where[name] for name in _stored(where)})
+
+
+def _stored(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for name in names if name != "table_schema")

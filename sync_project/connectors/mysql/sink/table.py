@@ -8,8 +8,8 @@ from contextlib import closing
 import pyarrow as pa
 from pymysql.cursors import SSCursor
 
-from sync_project.connectors.mysql.session import Session, quoted
-from sync_project.connectors.mysql.sink.session import TargetSession
+from sync_project.connectors.mysql.client import Session, quoted
+from sync_project.connectors.mysql.sink.session import SinkSession
 from sync_project.connectors.mysql.sink.values import as_table, batches, literals
 from sync_project.model.schema import TableSchema
 
@@ -18,7 +18,7 @@ _MOST_MATCHED = 500  # from 1000 on, MariaDB makes a list into a table, which ha
 
 
 class Table(ABC):
-    def __init__(self, session: TargetSession, sql: str, schema: TableSchema) -> None:
+    def __init__(self, session: SinkSession, sql: str, schema: TableSchema) -> None:
         self.session, self.sql, self.schema = session, sql, schema
 
     @abstractmethod

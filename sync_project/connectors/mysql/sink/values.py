@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pymysql.converters import escape_date, escape_datetime, escape_str
 
-from sync_project.connectors.spelling import clock_text
+from sync_project.connectors.common.spelling import clock_text
 from sync_project.model.errors import TableError
 from sync_project.model.rows import arrow_type
 from sync_project.model.schema import Column

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass
 
+from sync_project.connectors.postgres.client import Address
 from sync_project.connectors.postgres.options import PostgresOptions
-from sync_project.connectors.postgres.session import Address
 from sync_project.connectors.postgres.source.session import SourceSession
 from sync_project.connectors.postgres.source.slot import PREFIX, Slot
 from sync_project.model.errors import SyncError

@@ -3,8 +3,8 @@
 import json
 from dataclasses import asdict, dataclass, field, replace
 
+from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.names import table_sql
-from sync_project.connectors.postgres.session import Session
 from sync_project.connectors.postgres.types import read_type
 from sync_project.model.schema import Column, SourceSchema, TableName
 from sync_project.model.types import DataType, Kind

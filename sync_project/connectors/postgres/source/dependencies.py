@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from hashlib import sha256
 
-from sync_project.connectors.postgres.session import Session
+from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.source.definitions import Definition
 
 _FIRST_USER_OID = 16384

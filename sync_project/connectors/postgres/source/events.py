@@ -6,11 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.connectors.postgres.source.definitions import Definition
+from sync_project.interfaces.source import Cursor
 from sync_project.model.changes import CHANGE_KIND, CHANGE_TIME, RowChanges
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, arrow_type, repeated
 from sync_project.model.schema import Column, SourceSchema, TableName, TableSchema
-from sync_project.model.source import Cursor
 from sync_project.model.types import DataType, Kind
 
 # Names and numbers are Hologres's.
@@ -55,7 +55,7 @@ class Presentation:
         schema = TableSchema(columns, () if self.appends else definition.key, volatile=volatile)
         return SourceSchema(schema, definition.dump())
 
-    def verify_retractable(self, table: TableName, definition: Definition) -> None:
+    def check_retractable(self, table: TableName, definition: Definition) -> None:
         if not (definition.key or self.appends) and self._of_events:
             raise TableError(
                 f"{table} has no key, so with metadata columns its deleted rows could not be found again.",
@@ -76,7 +76,7 @@ class Presentation:
             )
             rows = rows.append_column(CHANGE_TIME, pc.divide(events.column(TIME), 1_000_000))
             rows = rows.append_column(CHANGE_KIND, kinds)
-        return RowChanges(cursor.unit, Rows(rows), pc.is_in(types, pa.array([INSERT, AFTER_UPDATE])))
+        return RowChanges(cursor.task, Rows(rows), pc.is_in(types, pa.array([INSERT, AFTER_UPDATE])))
 
     def _completed(
         self, table: TableName, schema: SourceSchema, rows: pa.Table, known: dict[str, object]

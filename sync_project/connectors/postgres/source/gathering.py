@@ -1,4 +1,4 @@
-"""Collects one unit's row images from the log."""
+"""Collects one task's row images from the log."""
 
 from bisect import bisect_left
 from dataclasses import replace
@@ -14,9 +14,9 @@ from sync_project.connectors.postgres.source.pgoutput import Begin, Cell, Omitte
 from sync_project.connectors.postgres.source.position import WalPosition
 from sync_project.connectors.postgres.source.session import SourceSession
 from sync_project.connectors.postgres.source.values import typed
-from sync_project.model.changes import CopyAgain, SchemaChanged, Step
+from sync_project.interfaces.source import Cursor
+from sync_project.model.changes import ChangeEvent, SchemaChanged, SnapshotNeeded
 from sync_project.model.errors import TableError
-from sync_project.model.source import Cursor
 
 _OMITTED = Omitted.VALUE
 _NEW_ROWS = (events.INSERT, events.AFTER_UPDATE)
@@ -25,12 +25,12 @@ _CELL_BYTES = 64  # about what Python adds to each value
 
 
 class Gathering:
-    """Once it has an `ending`, that is all that is said of the unit."""
+    """Once it has an `ending`, that is all that is said of the task."""
 
     def __init__(self, cursor: Cursor, presentation: events.Presentation) -> None:
         assert isinstance(cursor.position, WalPosition)
         self.cursor, self.since, self.definition = cursor, cursor.position.lsn, Definition.of(cursor.schema)
-        self.ending: Step | None = None
+        self.ending: ChangeEvent | None = None
         self._names = [attribute.name for attribute in self.definition.attributes]
         self._key = [self._names.index(name) for name in cursor.schema.table.key]
         self._presentation, self._told_definition = presentation, self.definition
@@ -63,10 +63,12 @@ class Gathering:
                 for place, value in key:
                     before[place] = value if isinstance(value, bytes) else _OMITTED
             if _OMITTED in before or not (self._key or whole):
-                self.ending = CopyAgain(self.cursor.unit, "its replica identity has changed", by_ddl=True)
+                self.ending = SnapshotNeeded(
+                    self.cursor.task, "its replica identity has changed", by_ddl=True
+                )
             elif begin is self._told_in_part:
-                self.ending = CopyAgain(
-                    self.cursor.unit,
+                self.ending = SnapshotNeeded(
+                    self.cursor.task,
                     "one transaction changed too many rows to put them in order without a key",
                     "Give it a primary key that is not deferrable.",
                 )
@@ -77,7 +79,7 @@ class Gathering:
                 self._xids.add(begin.xid)
             self._append(begin, events.AFTER_UPDATE if updates else events.INSERT, new)
 
-    def take(self, session: SourceSession, unfinished: Begin | None) -> list[Step]:
+    def take(self, session: SourceSession, unfinished: Begin | None) -> list[ChangeEvent]:
         """`unfinished` is the transaction that has more to come. Raises TableError."""
         if self._incomplete:
             with session.about(self.cursor.table):
@@ -93,13 +95,13 @@ class Gathering:
         if self._nets:
             order = net_order(rows, [event in _NEW_ROWS for _, event, _ in stamps])
             rows, stamps = [rows[number] for number in order], [stamps[number] for number in order]
-        steps = [self._changes(rows, stamps)] if rows else []
+        events = [self._changes(rows, stamps)] if rows else []
         if self.definition != self._told_definition:
-            steps.append(
-                SchemaChanged(self.cursor.unit, replace(self.cursor.schema, native=self.definition.dump()))
+            events.append(
+                SchemaChanged(self.cursor.task, replace(self.cursor.schema, native=self.definition.dump()))
             )
         self._told_definition = self.definition
-        return steps
+        return events
 
     def _ready(self, unfinished: Begin | None) -> int:
         """How many rows can be told. A transaction that is to be netted waits for its end, as memory allows."""
@@ -116,7 +118,7 @@ class Gathering:
             self._told_in_part = unfinished
         return len(self._rows)
 
-    def _changes(self, rows: list[list[Cell]], stamps: list[tuple[int, int, int]]) -> Step:
+    def _changes(self, rows: list[list[Cell]], stamps: list[tuple[int, int, int]]) -> ChangeEvent:
         texts = pa.table(
             [pa.array(cells, pa.large_string()) for cells in zip(*rows, strict=True)], self._names
         )

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.names import table_sql
-from sync_project.connectors.postgres.session import Session
 from sync_project.connectors.postgres.source.definitions import Definition
 from sync_project.connectors.postgres.source.dependencies import with_dependencies
 from sync_project.model.errors import TableError

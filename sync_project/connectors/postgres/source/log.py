@@ -10,17 +10,17 @@ from sync_project.connectors.postgres.source.definitions import Definition
 from sync_project.connectors.postgres.source.position import WalPosition
 from sync_project.connectors.postgres.source.predecessors import Predecessors
 from sync_project.connectors.postgres.source.session import SourceSession
+from sync_project.interfaces.source import ChangeStream, Cursor
 from sync_project.model.changes import Batch, Position
 from sync_project.model.errors import HistoryLostError
-from sync_project.model.plan import Startup
 from sync_project.model.schema import TableName
-from sync_project.model.source import ChangeStream, Cursor
+from sync_project.model.settings import Startup
 
 
 class Log(Protocol):
     """What `Source` also has means the same here. A log is given only positions of its own."""
 
-    def verify(self) -> list[str]: ...
+    def check_access(self) -> list[str]: ...
 
     def followed(self, table: TableName, definition: Definition) -> Definition:
         """The definition as the log has it. Raises TableError if the table cannot be followed."""
@@ -78,7 +78,7 @@ class NoLog:
     def __init__(self, session: SourceSession) -> None:
         self._predecessors = Predecessors(session)
 
-    def verify(self) -> list[str]:
+    def check_access(self) -> list[str]:
         return ["tables are read whole, on request"]
 
     def followed(self, table: TableName, definition: Definition) -> Definition:

@@ -17,10 +17,10 @@ from sync_project.connectors.postgres.source.replication import Replication
 from sync_project.connectors.postgres.source.session import SourceSession, is_busy
 from sync_project.connectors.postgres.source.slot import PREFIX, Slot
 from sync_project.connectors.postgres.source.stream import MOST_IDLE_BYTES, SLOT_LOST, WalStream
+from sync_project.interfaces.source import Cursor
 from sync_project.model.errors import HistoryLostError, SyncError, TableError
-from sync_project.model.plan import Startup
 from sync_project.model.schema import TableName
-from sync_project.model.source import Cursor
+from sync_project.model.settings import Startup
 
 _OLDEST_VERSION = 130000
 _PAGE_HEADER, _SEGMENT_HEADER = 24, 40
@@ -53,7 +53,7 @@ class LogicalLog:
     def _slot(self) -> Slot:
         return Slot(self._session, self._origin.slot)
 
-    def verify(self) -> list[str]:
+    def check_access(self) -> list[str]:
         session, instead = self._session, "Or read without 'binlog'."
         catalog = f"catalog {session.address.catalog}"
         level, standby, may_create, free = session.rows(
@@ -104,7 +104,7 @@ class LogicalLog:
                 "Make the catalog's user a member of the owner's role.",
             )
         definition = followed(self._session, table, definition, whole_rows=self._presentation.appends)
-        self._presentation.verify_retractable(table, definition)
+        self._presentation.check_retractable(table, definition)
         return replace(definition, membership=publication.next_membership(table))
 
     def keep(self, table: TableName) -> None:

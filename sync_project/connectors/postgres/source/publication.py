@@ -8,8 +8,8 @@ import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
+from sync_project.connectors.postgres.client import RefusedError
 from sync_project.connectors.postgres.names import literal, quoted, table_sql
-from sync_project.connectors.postgres.session import RefusedError
 from sync_project.connectors.postgres.source.dependencies import dependencies_sql
 from sync_project.connectors.postgres.source.identity import BLOCKS_WRITES, publishes_generated
 from sync_project.connectors.postgres.source.session import SourceSession, is_busy

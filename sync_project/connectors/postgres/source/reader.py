@@ -5,17 +5,17 @@ from contextlib import ExitStack, closing
 
 import pyarrow as pa
 
+from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.copying_out import copy_texts
 from sync_project.connectors.postgres.names import quoted, table_sql
-from sync_project.connectors.postgres.session import Session
 from sync_project.connectors.postgres.source.definitions import Definition
 from sync_project.connectors.postgres.source.events import Presentation
 from sync_project.connectors.postgres.source.log import Log
 from sync_project.connectors.postgres.source.session import SourceSession
 from sync_project.connectors.postgres.source.values import typed
+from sync_project.interfaces.source import Chunk, Snapshot
 from sync_project.model.rows import Rows
 from sync_project.model.schema import Column, SourceSchema, TableName
-from sync_project.model.source import Chunk, Snapshot
 
 
 class PostgresReader:

@@ -12,8 +12,8 @@ from typing import Any
 import psycopg
 from psycopg.pq import ExecStatus
 
-from sync_project.connectors import watchdog
-from sync_project.connectors.postgres.session import APPLICATION, RefusedError
+from sync_project.connectors.common import watchdog
+from sync_project.connectors.postgres.client import APPLICATION, RefusedError
 from sync_project.connectors.postgres.source.position import lsn_number, lsn_text
 from sync_project.connectors.postgres.source.session import SourceSession, is_busy
 from sync_project.connectors.postgres.source.slot import PREFIX

@@ -7,7 +7,7 @@ from typing import Any
 
 import psycopg
 
-from sync_project.connectors.postgres.session import Address, RefusedError, Session
+from sync_project.connectors.postgres.client import Address, RefusedError, Session
 from sync_project.model.errors import SyncError, TableError, TargetUnavailableError, UnavailableError
 from sync_project.model.schema import TableName
 

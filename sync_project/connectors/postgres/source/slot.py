@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from sync_project.connectors.postgres.session import RefusedError
+from sync_project.connectors.postgres.client import RefusedError
 from sync_project.connectors.postgres.source.position import lsn_number, lsn_text
 from sync_project.connectors.postgres.source.publication import Publication
 from sync_project.connectors.postgres.source.session import SourceSession, is_busy

@@ -3,22 +3,22 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
+from sync_project.connectors.postgres.client import Address
 from sync_project.connectors.postgres.names import columns_sql, table_sql
 from sync_project.connectors.postgres.options import RESERVED_SCHEMAS, PostgresOptions
-from sync_project.connectors.postgres.session import Address
 from sync_project.connectors.postgres.source.definitions import estimate_rows, read_definition
 from sync_project.connectors.postgres.source.events import Presentation
 from sync_project.connectors.postgres.source.log import Log, NoLog
 from sync_project.connectors.postgres.source.logical import LogicalLog
 from sync_project.connectors.postgres.source.reader import PostgresReader
 from sync_project.connectors.postgres.source.session import SourceSession
+from sync_project.interfaces.source import ChangeStream, Cursor, Source
 from sync_project.model.changes import Position
-from sync_project.model.plan import Listing, Startup
-from sync_project.model.schema import SourceSchema, TableName
-from sync_project.model.source import ChangeStream, Cursor
+from sync_project.model.schema import Listing, SourceSchema, TableName
+from sync_project.model.settings import Startup
 
 
-class PostgresSource:
+class PostgresSource(Source):
     """`consumer` tells this sync from others that follow the database."""
 
     copy_connections = 4
@@ -39,10 +39,10 @@ class PostgresSource:
     def _log(self) -> Log:
         return self.open_log() if self._streams else NoLog(self._session)
 
-    def verify(self) -> list[str]:
+    def check_access(self) -> list[str]:
         address = self._session.address
         self._session.execute("SELECT 1")
-        return [f"catalog {address.catalog}: {line}" for line in ("logged in", *self._log.verify())]
+        return [f"catalog {address.catalog}: {line}" for line in ("logged in", *self._log.check_access())]
 
     def listing(self) -> Listing:
         rows = self._session.rows(
@@ -74,7 +74,7 @@ class PostgresSource:
     ) -> dict[str, str]:
         return {}
 
-    def verify_logged(self, table: TableName) -> None:
+    def check_logged(self, table: TableName) -> None:
         """The stream tests this with every batch."""
         self._log.keep(table)
 

@@ -16,10 +16,9 @@ from sync_project.connectors.postgres.source.position import WalPosition
 from sync_project.connectors.postgres.source.replication import Replication
 from sync_project.connectors.postgres.source.session import SourceSession
 from sync_project.connectors.postgres.source.slot import Slot
-from sync_project.model.changes import Batch, CopyAgain, Dropped, Emptied, Step
-from sync_project.model.echoes import Echo
+from sync_project.interfaces.source import Cursor
+from sync_project.model.changes import Batch, ChangeEvent, SelfWrites, SnapshotNeeded, TableDropped, Truncate
 from sync_project.model.errors import TableError, UnreadableLogError
-from sync_project.model.source import Cursor
 
 MOST_IDLE_BYTES = 16 << 20  # of others' log that a slot may hold on to before it is moved on
 SLOT_LOST = "its replication slot is gone, or no longer has the log"
@@ -51,9 +50,9 @@ class WalStream:
         )
         self._slot = Slot(session, origin.slot)
         self.replication = Replication(session)
-        self._units = [Gathering(cursor, presentation) for cursor in cursors]
+        self._tasks = [Gathering(cursor, presentation) for cursor in cursors]
         self._readers: dict[int, list[tuple[Gathering, list[int] | None]]] = defaultdict(list)
-        self._lsn = self._told = min(unit.since for unit in self._units)
+        self._lsn = self._told = min(task.since for task in self._tasks)
         self._transaction: Begin | None = None
         self._committed_at: float | None = None
         self._bytes, self._gathering_since = 0, 0.0
@@ -62,14 +61,14 @@ class WalStream:
     def batches(self, wait_seconds: Callable[[], float], batch_bytes: int) -> Iterator[Batch]:
         with closing(self._session), closing(self.replication):
             confirmed = self._slot.confirmed()
-            if lost := [unit for unit in self._units if confirmed is None or unit.since < confirmed]:
-                yield Batch([CopyAgain(unit.cursor.unit, SLOT_LOST) for unit in lost], self._position())
+            if lost := [task for task in self._tasks if confirmed is None or task.since < confirmed]:
+                yield Batch([SnapshotNeeded(task.cursor.task, SLOT_LOST) for task in lost], self._position())
                 return
             self._review()
-            if any(unit.ending for unit in self._units):  # the log before a new publication cannot be read
+            if any(task.ending for task in self._tasks):  # the log before a new publication cannot be read
                 yield self._batch()
             self.replication.start(self._slot.name, self._lsn)
-            in_step: int | None = max((unit.since for unit in self._units), default=None)
+            in_step: int | None = max((task.since for task in self._tasks), default=None)
             while True:
                 for message in self.replication.receive(_POLL_SECONDS if self._bytes else 5 * _POLL_SECONDS):
                     self._receive(message)
@@ -94,7 +93,7 @@ class WalStream:
             return now - self._gathering_since >= wait_seconds
         if now - self._reviewed_at > _REVIEW_SECONDS:
             self._review()
-        return any(unit.ending for unit in self._units)
+        return any(task.ending for task in self._tasks)
 
     def _receive(self, message: bytes) -> None:
         if message[:1] == b"k":
@@ -112,8 +111,8 @@ class WalStream:
                 self._transaction, self._lsn = None, max(self._lsn, pgoutput.commit_end(message))
             case b"R":
                 oid, columns = pgoutput.relation_id(message), pgoutput.relation_columns(message)
-                units = [unit for unit in self._units if str(oid) in unit.definition.storage]
-                self._readers[oid] = [(unit, unit.layout(*columns)) for unit in units]
+                tasks = [task for task in self._tasks if str(oid) in task.definition.storage]
+                self._readers[oid] = [(task, task.layout(*columns)) for task in tasks]
             case b"T":
                 self._truncate(set(map(str, pgoutput.truncated(message))))
             case b"Y" | b"O":  # the name of a type, or of the server that a transaction came from
@@ -124,25 +123,27 @@ class WalStream:
     def _change(self, message: bytes) -> None:
         begin = self._note(len(message))
         old, new, whole = pgoutput.images(message)
-        for unit, layout in self._readers[pgoutput.relation_id(message)]:
-            if begin.commit_lsn < unit.since or unit.ending:
+        for task, layout in self._readers[pgoutput.relation_id(message)]:
+            if begin.commit_lsn < task.since or task.ending:
                 continue
             if layout is None:
-                unit.ending = CopyAgain(unit.cursor.unit, "its columns or its key have changed", by_ddl=True)
+                task.ending = SnapshotNeeded(
+                    task.cursor.task, "its columns or its key have changed", by_ddl=True
+                )
             else:
-                unit.add(
+                task.add(
                     begin, _laid(old, layout), _laid(new, layout), updates=message[:1] == b"U", whole=whole
                 )
 
     def _truncate(self, oids: set[str]) -> None:
         begin = self._note(1)
-        for unit in self._units:
-            holders, id = unit.definition.storage.keys(), unit.cursor.unit
-            if begin.commit_lsn >= unit.since and holders & oids and not unit.ending:
-                unit.ending = (
-                    Emptied(id)
+        for task in self._tasks:
+            holders, id = task.definition.storage.keys(), task.cursor.task
+            if begin.commit_lsn >= task.since and holders & oids and not task.ending:
+                task.ending = (
+                    Truncate(id)
                     if holders <= oids
-                    else CopyAgain(id, "a partition was truncated", by_ddl=True)
+                    else SnapshotNeeded(id, "a partition was truncated", by_ddl=True)
                 )
 
     def _note(self, size: int) -> Begin:
@@ -154,21 +155,23 @@ class WalStream:
 
     def _batch(self) -> Batch:
         self._review()
-        steps: list[Step] = []
-        for unit in self._units:
+        events: list[ChangeEvent] = []
+        for task in self._tasks:
             try:
-                steps += [unit.ending] if unit.ending else unit.take(self._session, self._transaction)
+                events += [task.ending] if task.ending else task.take(self._session, self._transaction)
             except TableError as error:
-                unit.ending = CopyAgain(unit.cursor.unit, error.cause, error.remedy)
-                steps.append(unit.ending)
+                task.ending = SnapshotNeeded(task.cursor.task, error.cause, error.remedy)
+                events.append(task.ending)
         # An INSERT takes back its rows by a new copy, so even a table that was emptied has no more to tell.
-        self._units = [unit for unit in self._units if not unit.ending]
+        self._tasks = [task for task in self._tasks if not task.ending]
         committed_at, self._bytes = self._committed_at, 0
         if self._transaction is not None:
-            return Batch(steps, None, committed_at)
+            return Batch(events, None, committed_at)
         self._told, self._gathering_since, self._committed_at = self._lsn, 0.0, None
-        dropped = any(isinstance(step, Dropped) for step in steps)
-        return (Batch if steps or committed_at else Echo)(steps, self._position(), committed_at, dropped)
+        dropped = any(isinstance(event, TableDropped) for event in events)
+        return (Batch if events or committed_at else SelfWrites)(
+            events, self._position(), committed_at, dropped
+        )
 
     def _position(self) -> WalPosition:
         return replace(self._origin, lsn=self._lsn, definitions=self._definitions)
@@ -180,23 +183,23 @@ class WalStream:
         if publication.definitions() != self._definitions:
             publication.maintain()
             self._definitions, memberships = publication.definitions(), publication.memberships()
-            for unit in self._units:
-                unit.ending = self._ending(unit, memberships.get(unit.cursor.table)) or unit.ending
+            for task in self._tasks:
+                task.ending = self._ending(task, memberships.get(task.cursor.table)) or task.ending
 
-    def _ending(self, unit: Gathering, membership: int | None) -> Step | None:
-        table, id = unit.cursor.table, unit.cursor.unit
+    def _ending(self, task: Gathering, membership: int | None) -> ChangeEvent | None:
+        table, id = task.cursor.table, task.cursor.task
         now = read_definition(self._session, table)
-        if now is None or now.oid != unit.definition.oid:
-            return Dropped(id)
+        if now is None or now.oid != task.definition.oid:
+            return TableDropped(id)
         try:
             now = followed(self._session, table, now, whole_rows=self._presentation.appends)
         except TableError as error:
-            return CopyAgain(id, error.cause, error.remedy, by_ddl=True)
-        if change := unit.definition.change_to(now):
-            return CopyAgain(id, change, by_ddl=True)
-        if membership != unit.definition.membership:
-            return CopyAgain(id, _GAP)
-        unit.definition = unit.definition.extended_by(now)
+            return SnapshotNeeded(id, error.cause, error.remedy, by_ddl=True)
+        if change := task.definition.change_to(now):
+            return SnapshotNeeded(id, change, by_ddl=True)
+        if membership != task.definition.membership:
+            return SnapshotNeeded(id, _GAP)
+        task.definition = task.definition.extended_by(now)
         return None
 
 

@@ -9,7 +9,7 @@ from sync_project_tests.connectors.mysql.ddl.oracle import REFUSED, REPLAYED
 
 
 @dataclass
-class Step:
+class ChangeEvent:
     sql: str
     outcome: str
     everywhere: bool
@@ -17,11 +17,11 @@ class Step:
 
 
 def replays(sql, everywhere=True, **settings):
-    return Step(sql, REPLAYED, everywhere, settings)
+    return ChangeEvent(sql, REPLAYED, everywhere, settings)
 
 
 def refuses(sql, everywhere=True, **settings):
-    return Step(sql, REFUSED, everywhere, settings)
+    return ChangeEvent(sql, REFUSED, everywhere, settings)
 
 
 SOME = False  # Not every server has the syntax.

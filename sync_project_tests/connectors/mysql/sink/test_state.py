@@ -7,11 +7,12 @@ from dataclasses import replace
 import pytest
 
 from sync_project.connectors.mysql.sink.lease import MySqlLease
-from sync_project.engine.run import run_sync
-from sync_project.engine.status import read_status
+from sync_project.connectors.mysql.source.reader import Pace
+from sync_project.engine.runtime.runner import run_sync
+from sync_project.engine.state.store import StateStore
+from sync_project.interfaces.reports import Goal, Observer
 from sync_project.model.errors import SyncError, TargetUnavailableError
-from sync_project.model.plan import Pace
-from sync_project.model.reports import Goal, Observer
+from sync_project.operations.status import read_status
 from sync_project_tests.support.waiting import wait_until
 
 
@@ -35,7 +36,7 @@ def test_a_holder_that_freezes_in_a_transaction_is_fenced(sync, connect, monkeyp
     with connect() as frozen, connect() as successor:
         assert frozen.lease.acquire("lease", "frozen")
         with pytest.raises(TargetUnavailableError), frozen.transaction():
-            frozen.state.save_checkpoints({"stale": "1"})
+            StateStore(frozen).save_checkpoints({"stale": "1"})
             wait_until(lambda: successor.lease.acquire("lease", "successor"))
 
     assert sync.target.execute("SELECT * FROM _sync_checkpoints") == []

@@ -1,6 +1,6 @@
 """A script that reads one PostgreSQL database into another."""
 
-from sync_project.engine.status import read_status
+from sync_project.operations.status import read_status
 from sync_project_tests.support.syncing import Sync, options_sql
 from sync_project_tests.support.waiting import wait_until
 

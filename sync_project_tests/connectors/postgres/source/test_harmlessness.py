@@ -2,7 +2,7 @@
 
 import pytest
 
-from sync_project.engine.check import check
+from sync_project.operations.check import check
 from sync_project_tests.connectors.postgres.source.test_stream import KEYED, SLOT, published, started
 from sync_project_tests.support.waiting import wait_until
 

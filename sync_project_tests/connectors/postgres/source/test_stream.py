@@ -5,10 +5,10 @@ import pytest
 
 from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.source.cleanup import drop_slot, list_slots
-from sync_project.engine.run import run_sync
-from sync_project.engine.survey import survey
+from sync_project.engine.runtime.runner import run_sync
+from sync_project.interfaces.reports import Goal
 from sync_project.model.errors import SyncError
-from sync_project.model.reports import Goal
+from sync_project.operations.discovery import discover
 from sync_project_tests.support.waiting import wait_until
 
 KEYED = "id int PRIMARY KEY, v text"
@@ -141,7 +141,7 @@ def test_the_slot_moves_past_much_log_of_other_tables(stream):
 def test_looking_makes_nothing_and_a_slot_can_be_dropped(stream):
     stream.create(KEYED)
     made = f"SELECT slot_name {SLOT} UNION ALL SELECT pubname FROM pg_publication"
-    assert survey(stream.plan).feeds and stream.work
+    assert discover(stream.plan).mappings and stream.work
     assert stream.source.execute(made) == []
     stream.once()
     endpoint = f"127.0.0.1:{stream.source.server.port}"

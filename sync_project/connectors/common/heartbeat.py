@@ -1,0 +1,61 @@
+"""A lease whose holder shows that it lives by a connection of its own."""
+
+import secrets
+import threading
+from abc import ABC, abstractmethod
+from typing import Generic, Protocol, TypeVar
+
+from sync_project.model.errors import BusyError
+from sync_project.model.status import Holder
+
+TAKEN_OVER = "Another worker has taken over this sync."
+
+
+class _Connection(Protocol):
+    def close(self) -> None: ...
+
+
+_Heart = TypeVar("_Heart", bound=_Connection)
+
+
+class HeartbeatLease(ABC, Generic[_Heart]):
+    silence_seconds = 20
+    beat_seconds = 2.0
+
+    def __init__(self) -> None:
+        self._token = secrets.token_hex(8)
+        self._id: str | None = None
+        self._released = threading.Event()
+
+    def acquire(self, lease: str, holder: str) -> bool:
+        self._install()
+        if self.holder(lease):
+            return False
+        heart = self._new_heart()
+        try:
+            if not self._take(lease, holder, heart):
+                return False
+            self._id = lease
+        except BusyError:
+            return False
+        finally:
+            if self._id is None:
+                heart.close()
+        threading.Thread(target=self._beat, args=[heart], name="heartbeat", daemon=True).start()
+        return True
+
+    @abstractmethod
+    def holder(self, lease: str) -> Holder | None: ...
+
+    @abstractmethod
+    def _install(self) -> None: ...
+
+    @abstractmethod
+    def _new_heart(self) -> _Heart: ...
+
+    @abstractmethod
+    def _take(self, lease: str, holder: str, heart: _Heart) -> bool: ...
+
+    @abstractmethod
+    def _beat(self, heart: _Heart) -> None:
+        """Until the lease is released. It closes the connection."""

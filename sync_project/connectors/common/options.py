@@ -1,0 +1,144 @@
+"""What the option models of all connectors share."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, field_validator, model_validator
+
+from sync_project.connectors.common.option_types import Name, OptionalFile, Timeout
+from sync_project.model.settings import MappingSettings
+
+METADATA_COLUMNS = "catalog.table.metadata-columns"
+SECRET_KEYS = frozenset({"password"})
+
+MergeRule = Callable[[Any, Any], Any]
+
+
+def option(key: str, description: str, default: object = ...) -> Any:
+    """A field that scripts call `key`. Without a default it is required."""
+    return Field(default, validation_alias=key, description=description)
+
+
+def keep_first(first: object, _second: object) -> object:
+    return first
+
+
+def must_agree(first: object, second: object) -> object:
+    if first != second:
+        raise ValueError("The values differ.")
+    return first
+
+
+def strictest(*weakest_first: str) -> MergeRule:
+    return lambda first, second: max(first, second, key=weakest_first.index)
+
+
+class CatalogOptions(BaseModel):
+    """The options of one catalog as one statement sees them. Build one by field names or by option keys."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, populate_by_name=True, hide_input_in_errors=True
+    )
+
+    address_keys: ClassVar[tuple[str, ...]]
+    """The options that tell one server from another."""
+
+    database_keys: ClassVar[tuple[str, ...]]
+    """The options that name the database. The first is the catalog's default."""
+
+    tuning_keys: ClassVar[frozenset[str]]
+    """The options that mean the same in SET, WITH and a hint."""
+
+    statement_keys: ClassVar[frozenset[str]] = frozenset()
+    """The options that make no sense on a catalog."""
+
+    catalog_only_keys: ClassVar[frozenset[str]] = frozenset()
+    """The options that count only on the catalog. In a statement they are the other side's."""
+
+    catalog_name_rule: ClassVar[tuple[re.Pattern[str], str] | None] = None
+    """What the whole of a catalog's name must match, and the remedy if it does not."""
+
+    unsupported_keys: ClassVar[frozenset[str]] = frozenset()
+    """Options that Flink users know and that are refused here."""
+
+    merge_rules: ClassVar[Mapping[str, MergeRule]] = {
+        "password": must_agree,
+        "ssl-ca": must_agree,
+        "ssl-cert": must_agree,
+        "ssl-key": must_agree,
+        "connect.timeout": min,
+    }
+    """For the options of a connection: the value to use when two statements that share it both give one."""
+
+    username: Name = option("username", "The user to log in as.")
+    password: SecretStr = option("password", "The user's password, best given as ${secret_values.name}.")
+    ssl_ca: OptionalFile = option(
+        "ssl-ca",
+        "A PEM file of the authorities to trust. With it, 'ssl-mode' defaults to verify-ca.",
+        None,
+    )
+    ssl_cert: OptionalFile = option("ssl-cert", "A PEM file with the client's certificate.", None)
+    ssl_key: OptionalFile = option("ssl-key", "A PEM file with the private key of 'ssl-cert'.", None)
+    connect_timeout: Timeout = option("connect.timeout", "How long to wait for a connection.", 10.0)
+
+    @classmethod
+    @cache
+    def fields_by_key(cls) -> Mapping[str, str]:
+        return {str(field.validation_alias): name for name, field in cls.model_fields.items()}
+
+    @classmethod
+    def knows(cls, key: str) -> bool:
+        """Whether a statement can give this side the option."""
+        return key in cls.fields_by_key() and key not in cls.catalog_only_keys
+
+    @classmethod
+    def connection_keys(cls) -> frozenset[str]:
+        """The options that only the connector reads. Only these may hold secrets."""
+        return frozenset({"username", *cls.address_keys, *cls.merge_rules})
+
+    def value_of(self, key: str) -> Any:
+        return getattr(self, self.fields_by_key()[key])
+
+    @abstractmethod
+    def apply_to(self, settings: MappingSettings) -> MappingSettings:
+        """`settings` with what these options say about a mapping."""
+
+    def apply_as_source(self, settings: MappingSettings) -> MappingSettings:
+        """For a catalog that can be either side, the part of `apply_to` that is about reading."""
+        return self.apply_to(settings)
+
+    def apply_as_target(self, settings: MappingSettings) -> MappingSettings:
+        """Likewise for writing. It comes second, and leaves the source's settings alone."""
+        return self.apply_to(settings)
+
+    def table_properties(self) -> Mapping[str, str]:
+        """The `table_property.*` options that are set, by their full keys."""
+        return {}
+
+    def check_table_options(self, given: Sequence[str]) -> tuple[str, str] | None:
+        """One of these keys that a table may not be made with, and the remedy."""
+        return None
+
+    def contradiction(self) -> tuple[str, str] | None:
+        """An option that does not go with the others, and the remedy."""
+        return None
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return []  # a host or a user name may come from a secret too
+
+    @model_validator(mode="before")
+    @classmethod
+    def _verify_when_given_an_authority(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.keys() & {"ssl-mode", "ssl_mode"}:
+            return given
+        return {**given, "ssl-mode": "verify-ca"} if given.get("ssl-ca") or given.get("ssl_ca") else given
+
+    @field_validator("ssl_key")
+    @classmethod
+    def _key_needs_certificate(cls, key: object, info: ValidationInfo) -> object:
+        if key and not info.data.get("ssl_cert"):
+            raise ValueError("Give 'ssl-cert' with it.")
+        return key

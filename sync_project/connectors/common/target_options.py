@@ -1,0 +1,56 @@
+"""The options that every target has."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from sync_project.connectors.common.option_types import Switch, one_of, whole_number
+from sync_project.connectors.common.options import CatalogOptions, option
+from sync_project.model.settings import MappingSettings, SchemaChangeBehavior
+
+
+class TargetOptions(CatalogOptions):
+    tuning_keys = frozenset(
+        {
+            "schema.change.behavior",
+            "sink.buffer-flush.interval-ms",
+            "sink.existing-rows",
+            "sink.parallelism",
+            "sink.soft-delete",
+        }
+    )
+
+    behavior: Annotated[SchemaChangeBehavior, one_of(*(each.value for each in SchemaChangeBehavior))] = (
+        option(
+            "schema.change.behavior",
+            "What a schema change does: keep-dropped keeps dropped columns and tables, evolve drops them, and "
+            "exception stops the table.",
+            SchemaChangeBehavior.KEEP_DROPPED,
+        )
+    )
+    soft_delete: Switch = option(
+        "sink.soft-delete",
+        "Whether deleted rows stay, with the time of their deletion in _deleted_at.",
+        False,
+    )
+    existing_rows: Annotated[str, one_of("refuse", "replace")] = option(
+        "sink.existing-rows", "What to do if a target table already holds rows that no sync wrote.", "refuse"
+    )
+    flush_milliseconds: Annotated[int, whole_number(0, 3_600_000)] = option(
+        "sink.buffer-flush.interval-ms",
+        "How long changes may gather before they are written.",
+        round(MappingSettings.flush_seconds * 1000),
+    )
+    parallelism: Annotated[int | None, whole_number(1)] = option(
+        "sink.parallelism",
+        "Accepted for Flink's sake. The source's 'connection.pool.size' sets how parallel a copy is.",
+        None,
+    )
+
+    def apply_to(self, settings: MappingSettings) -> MappingSettings:
+        return replace(
+            settings,
+            behavior=self.behavior,
+            soft_delete=self.soft_delete,
+            flush_seconds=self.flush_milliseconds / 1000,
+            replace_existing_rows=self.existing_rows == "replace",
+        )

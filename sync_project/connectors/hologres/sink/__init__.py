@@ -1,0 +1,1 @@
+"""Hologres as a target."""

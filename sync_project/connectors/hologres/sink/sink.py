@@ -1,0 +1,148 @@
+"""A Hologres database as a target."""
+
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+
+import pyarrow as pa
+
+from sync_project.connectors.hologres.catalog import HologresCatalog
+from sync_project.connectors.hologres.client import HologresSession, hologres
+from sync_project.connectors.hologres.options import HOLOGRES_CAPABILITIES
+from sync_project.connectors.hologres.sink.altering import alter
+from sync_project.connectors.hologres.sink.lease import HologresLease
+from sync_project.connectors.hologres.sink.merge_insert import MergeInsert
+from sync_project.connectors.hologres.sink.publishing import Publication
+from sync_project.connectors.hologres.sink.writing import HologresRowWriter
+from sync_project.connectors.hologres.storage import (
+    restored,
+    stored_destination,
+    stored_name,
+    stored_rows,
+    takes,
+    with_primary_key,
+)
+from sync_project.connectors.hologres.tables import calls_sql, checked_properties, creation_sql
+from sync_project.connectors.postgres import tables
+from sync_project.connectors.postgres.names import destination_sql, table_sql
+from sync_project.connectors.postgres.sink.sink import PostgresSink
+from sync_project.interfaces.sink import Sink
+from sync_project.model.destination import Destination, LayoutChange, Written
+from sync_project.model.errors import BusyError, TableError
+from sync_project.model.rows import Rows
+from sync_project.model.schema import TableName, TableSchema
+
+
+class HologresSink(PostgresSink):
+    capabilities = HOLOGRES_CAPABILITIES
+    session_type = HologresSession
+    catalog_type = HologresCatalog
+    writer_type = HologresRowWriter
+    lease_type = HologresLease
+    database_clauses = ""
+    needs_temp = False
+    copies_in_binary = False
+    _claims: Sequence[str] = ()
+
+    def creation_statements(self, into: Destination) -> list[str]:
+        creation = creation_sql(into.table, stored_destination(into).layout)
+        return [*creation, *calls_sql(into.table, checked_properties(dict(into.options), into.layout))]
+
+    def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
+        return tables.foreign_columns(self._session, table, layout, names, stored_name)
+
+    def check_adoptable(self, into: Destination) -> None:
+        layout = with_primary_key(stored_destination(into).layout)
+        with self._session.about(into.table):
+            tables.check_adoptable(self._session, into.table, layout, takes)
+            by = tables.partition_columns(self._session, table_sql(into.table))
+        if by and by != layout.partitioned_by:
+            raise TableError(
+                f"{into.table} exists and is partitioned by {', '.join(by)}.",
+                "Say so in the PARTITIONED BY clause of a CTAS.",
+            )
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._claims = []
+        try:
+            with self.lease.guarding(self._session):
+                yield
+        except Exception:
+            self._writer.reset()
+            raise
+        for table in self._claims:  # only now has the state stopped needing it
+            with suppress(BusyError):
+                self._session.define([f"DROP TABLE IF EXISTS {table}"])
+
+    def publish(self, stage: Destination, into: Destination, old: TableSchema | None) -> None:
+        session = hologres(self._session)
+        self._writer.reset()
+        with session.about(into.table), session.unbounded():
+            Publication(session, stage, into, old).run()
+
+    def merge_insert(
+        self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
+    ) -> None:
+        session = hologres(self._session)
+        self._writer.reset()
+        with session.about(into.table), session.unbounded():
+            publication = MergeInsert(session, stage, into)
+            publication.run(keys, old_keys)
+        self._claims = [*self._claims, publication.claims]
+
+    def scan(
+        self, into: Destination, columns: Sequence[str], match: pa.Table | None
+    ) -> Generator[pa.Table, None, None]:
+        match = None if match is None else stored_rows(Rows(match), into.layout).table
+        blocks = super().scan(stored_destination(into), [*map(stored_name, columns)], match)
+        with hologres(self._session).unbounded(), closing(blocks):
+            for rows in blocks:
+                try:
+                    yield restored(rows, tuple(columns), into.layout)
+                except ValueError:
+                    raise TableError(f"{into.table} holds a value that the sync did not write.") from None
+
+    def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
+        natively, layout = super().read_back(stored_destination(into)), into.layout
+        return lambda rows: restored(
+            natively(stored_rows(Rows(rows), layout).table), tuple(rows.column_names), layout
+        )
+
+    def alter(self, change: LayoutChange) -> None:
+        session, defaults = hologres(self._session), change.defaults or pa.table({})
+        self._writer.reset()
+        with session.about(change.table), session.unbounded():
+            alter(session, change)
+        # Hologres adds no column with a default.
+        if given := [name for name in defaults.column_names if not defaults.column(name).null_count]:
+            everything = Destination("", change.table, change.new, change.new, "")
+            self.rewrite_columns(everything, {}, defaults.select(given))
+
+    def update_where(
+        self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...]
+    ) -> Written:
+        """Hologres updates no key, and older versions have no RETURNING."""
+        return Sink.update_where(self, into, match, assign, returning)
+
+    def count(self, into: Destination, limit: int | None = None) -> int:
+        with hologres(self._session).unbounded():
+            return super().count(into, limit)
+
+    def check_unique(self, stage: Destination, into: Destination) -> None:
+        with hologres(self._session).unbounded():
+            super().check_unique(stored_destination(stage), stored_destination(into))
+
+    def index_stage(self, stage: Destination) -> None:
+        """A stage has its key from the start, so that a chunk can be written over what is left of it."""
+
+    def drop_table(self, table: TableName) -> None:
+        self._writer.reset()
+        super().drop_table(table)
+
+    def _stage_sql(self, stage: Destination) -> str:
+        layout = replace(stored_destination(stage).layout, partitioned_by=())
+        return tables.create_sql(destination_sql(stage), layout, keyed=True)
+
+    def _server_name(self) -> str:
+        return hologres(self._session).version or f"{super()._server_name()} standing in for Hologres"

@@ -1,0 +1,255 @@
+"""A MySQL or MariaDB database as a target. It serves INSERT INTO alone."""
+
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sync_project.connectors.mysql import describing, row_access
+from sync_project.connectors.mysql.catalog import MySqlCatalog
+from sync_project.connectors.mysql.client import Address, RefusedError, about, quoted
+from sync_project.connectors.mysql.options import MYSQL_CAPABILITIES, OWN_PREFIX, MySqlOptions
+from sync_project.connectors.mysql.server import Server
+from sync_project.connectors.mysql.sink import altered_values, state_tables
+from sync_project.connectors.mysql.sink.foreign_keys import GuardedDeletes
+from sync_project.connectors.mysql.sink.lease import MySqlLease
+from sync_project.connectors.mysql.sink.result_table import ResultTable, native_columns
+from sync_project.connectors.mysql.sink.session import SinkSession, grant_remedy, writing_to
+from sync_project.connectors.mysql.sink.stage import Stage, stage_sql
+from sync_project.connectors.mysql.sink.state_tables import MySqlRecords
+from sync_project.connectors.mysql.sink.values import as_table
+from sync_project.interfaces.catalog import TableDescription
+from sync_project.interfaces.sink import Sink
+from sync_project.model.destination import Destination, NetChanges, TableKind, Written
+from sync_project.model.errors import DriftError, SyncError, TableError, not_unique
+from sync_project.model.rows import Rows, key_text
+from sync_project.model.schema import TableName
+from sync_project.model.stages import task_of_stage
+
+_DENIED = (1044, 1142)
+# Preparing a statement tests the privileges for it, and does not run it.
+_NEEDED = (
+    "CREATE TABLE _sync_probe (id INT PRIMARY KEY)",
+    "INSERT INTO _sync_probe VALUES (1)",
+    "UPDATE _sync_probe SET id = 1",
+    "DELETE FROM _sync_probe",
+)
+
+
+class MySqlSink(Sink):
+    capabilities = MYSQL_CAPABILITIES
+    lease: MySqlLease
+
+    def __init__(
+        self,
+        catalog: str,
+        options: MySqlOptions,
+        database: str,
+        secrets: Collection[str],
+        lease: MySqlLease | None = None,
+    ) -> None:
+        self._address, self._is_fork = Address(catalog, options, secrets), lease is not None
+        self._session = lease.session() if lease else SinkSession(self._address, database)
+        self._tables: dict[tuple[str, str], ResultTable] = {}
+        self._deletes = GuardedDeletes(self._session)
+        self.lease = lease or MySqlLease(self._session)
+        self.records = MySqlRecords(self._session)
+
+    def fork(self) -> Self:
+        address = self._address
+        return type(self)(
+            address.catalog, address.options, self._session.database, address.secrets, self.lease
+        )
+
+    def interrupt(self) -> None:
+        self._session.interrupt()
+
+    def close(self) -> None:
+        if not self._is_fork:
+            self.lease.release()
+        self._session.close()
+
+    def exists(self) -> bool:
+        return self._session.has_database()
+
+    def check_access(self, namespaces: Collection[str]) -> list[str]:
+        session = self._session
+        if not self.exists():
+            return []
+        place = f"database {session.database} of catalog {self._address.catalog}"
+        version, read_only = session.rows("SELECT VERSION(), @@read_only")[0]
+        if read_only not in (0, "OFF"):
+            raise SyncError(f"The server of {place} is read-only.", "Point the catalog at the primary.")
+        state_tables.is_installed(session)
+        for statement in _NEEDED:
+            try:
+                session.execute("PREPARE probe FROM %s", [statement])
+            except RefusedError as error:
+                if error.code in _DENIED:
+                    raise SyncError(
+                        f"The user may not write to {place}.", grant_remedy(session.database)
+                    ) from None
+        return [f"Logged in to {place}, version {version}.", f"May create tables in {place}."]
+
+    def occupancy(self, tables: Collection[TableName], /) -> dict[TableName, bool]:
+        session, found = self._session, {}
+        for table in tables:
+            with suppress(RefusedError):  # `describe` says what is wrong
+                found[table] = bool(session.rows(f"SELECT 1 FROM {quoted(table.name)} LIMIT 1"))
+        return found
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._deletes = GuardedDeletes(self._session)
+        try:
+            with self.lease.guarding(self._session):
+                yield
+                self._deletes.finish()
+        except BaseException:
+            self._tables.clear()
+            raise
+
+    def stages(self) -> set[str]:
+        names = (name for (name,) in self._session.rows("SHOW TABLES LIKE %s", [f"{OWN_PREFIX}%"]))
+        return set(
+            filter(
+                task_of_stage,
+                (name.removeprefix(OWN_PREFIX) for name in names if name.startswith(OWN_PREFIX)),
+            )
+        )
+
+    def create_stage(self, stage: Destination) -> None:
+        """A table of keys is made inside a transaction, which DDL on the same connection would commit."""
+        is_keys = stage.kind is TableKind.KEYS
+        with (
+            writing_to(stage.table),
+            closing(self.lease.session()) if is_keys else nullcontext(self._session) as session,
+        ):
+            table = Stage(session, stage)
+            self.lease.check(session)
+            session.execute(table.creation_sql(*[table.results] * is_keys))
+
+    def drop_stage(self, name: str) -> None:
+        self.lease.check(self._session)
+        self._session.execute(f"DROP TABLE IF EXISTS {stage_sql(name)}")
+
+    def load(self, stage: Destination, blocks: Iterable[Rows]) -> None:
+        with writing_to(stage.table):
+            for rows in blocks:
+                Stage(self._session, stage).insert(rows.table)
+                altered_values.keep(self._session, stage, rows)
+
+    def count(self, into: Destination, limit: int | None = None) -> int:
+        table = stage_sql(into.snapshot_id) if into.staged else quoted(into.table.name)
+        with writing_to(into.table):
+            return int(
+                self._session.value(
+                    f"SELECT COUNT(*) FROM (SELECT 1 FROM {table} LIMIT {limit or 2**63}) AS found"
+                )
+            )
+
+    def pages(self, place: Destination, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Unlike `scan`, this sees what the open transaction has written."""
+        return Stage(self._session, place).pages(columns)
+
+    def check_unique(self, stage: Destination, into: Destination) -> None:
+        staged, key = Stage(self._session, stage), into.schema.key
+        columns = staged.columns_sql(key)
+        if found := self._session.rows(
+            f"SELECT {columns} FROM {staged.sql} GROUP BY {columns} HAVING COUNT(*) > 1 LIMIT 1"
+        ):
+            raise not_unique(into.table, key_text(as_table([*map(into.schema.column, key)], found), key, 0))
+
+    def copy_rows(self, stage: Destination, into: Destination) -> None:
+        staged = Stage(self._session, stage)
+        if into.staged:
+            columns = staged.columns_sql(into.schema.names)
+            self._session.execute(
+                f"INSERT INTO {stage_sql(into.snapshot_id)} ({columns}) SELECT {columns} FROM {staged.sql}"
+            )
+            return
+        self._table(into).upsert_stage(staged)
+        for page in staged.pages(into.schema.key) if into.schema.key and self._deletes.waiting else ():
+            self._deletes.call_off(into, page)
+
+    def merge_insert(
+        self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
+    ) -> None:
+        self._tables.clear()  # its owner may have altered the table
+        with writing_to(into.table):
+            super().merge_insert(stage, into, keys, old_keys)
+
+    def describe(self, table: TableName) -> TableDescription | None:
+        """Generated columns take no values, so they are left out."""
+        address, database = self._address, self._session.database
+        native = native_columns(self._session, table)
+        with closing(MySqlCatalog(address.catalog, address.options, address.secrets)) as browser:
+            found = browser.describe(database, TableName(database, table.name)) if native else None
+        if found is None:
+            return None
+        schema = found.schema
+        columns = tuple(c for c in schema.columns if c.name in schema.key or not native[c.name].generated)
+        return replace(found, schema=replace(schema, columns=columns))
+
+    def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
+        with writing_to(into.table):
+            table = Stage(self._session, into) if into.staged else self._table(into)
+            return table.fetch(match, columns)
+
+    def lookup(self, table: TableName, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
+        table = TableName(self._session.database, table.name)
+        with closing(Server(self._address)) as server:
+            native = describing.describe(server, table)
+        known = {column.name: column for column in native.definition.columns} if native else {}
+        if not known.keys() >= set(columns):
+            raise TableError(f"{table} is gone, or has lost a column.")
+        return row_access.lookup(self._session.opened, table, [known[name] for name in columns], keys)
+
+    def write(self, into: Destination, changes: NetChanges) -> Written:
+        session = self._session
+        with writing_to(into.table):
+            if into.staged:
+                grown = Stage(session, into).write(changes)
+            else:
+                self._write_results(into, changes)
+                grown = 0  # an INSERT's rows are counted by its keys
+            forgotten = altered_values.forget_rows(session, into, changes.rows.table)
+            staying = changes.only(pc.invert(changes.gone)).rows
+            return Written(grown, altered_values.keep(session, into, staying) - forgotten)
+
+    def spellings(self, into: Destination, match: pa.Table, limit: int) -> pa.Table | None:
+        with writing_to(into.table):
+            return Stage(self._session, into).distinct(match.column_names, limit)
+
+    def scan(
+        self, into: Destination, columns: Sequence[str], match: pa.Table | None
+    ) -> Generator[pa.Table, None, None]:
+        table = Stage(self._session, into) if into.staged else self._table(into)
+        try:
+            with about(into.table):
+                yield from table.scan(columns, match)
+        except pa.ArrowException:  # such as a zero date
+            raise TableError(f"{into.table} holds a value that the sync did not write.") from None
+
+    def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
+        return self._table(into).read_back
+
+    def _table(self, into: Destination) -> ResultTable:
+        name = into.task, into.snapshot_id
+        if name not in self._tables or self._tables[name].schema != into.schema:
+            self._tables[name] = ResultTable(self._session, into)
+        return self._tables[name]
+
+    def _write_results(self, into: Destination, changes: NetChanges) -> None:
+        """Deletes come first: the table may take a new key for one that is going."""
+        table, rows, key = self._table(into), changes.rows.table, into.schema.key
+        gone, staying = rows.filter(changes.gone), rows.filter(pc.invert(changes.gone))
+        if key:
+            self._deletes.call_off(into, rows)
+            self._deletes.delete(into, table, gone.select(key))
+        table.upsert(staying)
+        if not key and self._deletes.delete_twins(into, table, gone) != gone.num_rows:
+            raise DriftError(f"{into.table} lacks a row that the source has deleted or changed.")

@@ -1,0 +1,88 @@
+"""How old the binlog after a position is, and how long the server will keep it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+
+from sync_project.connectors.mysql import ddl
+from sync_project.connectors.mysql.native import native_of
+from sync_project.connectors.mysql.server import Server
+from sync_project.connectors.mysql.source.anchoring import file_created, file_sizes
+from sync_project.connectors.mysql.source.binlog import events
+from sync_project.connectors.mysql.source.binlog.dump import Dump
+from sync_project.connectors.mysql.source.binlog.self_writes import is_self_write
+from sync_project.connectors.mysql.source.binlog.statements import concerns, read_statement
+from sync_project.connectors.mysql.source.position import LogPoint, file_number
+from sync_project.interfaces.source import Backlog
+from sync_project.model.schema import SourceSchema, TableName
+
+MOST_BYTES = 4 << 20
+_RETENTION = ("binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge")
+
+
+def backlog(server: Server, start: LogPoint, tables: Mapping[TableName, SourceSchema]) -> Backlog:
+    now = float(server.value("SELECT UNIX_TIMESTAMP()"))
+    first, unread = _first_changes(server, start, tables)
+    ages = {table: max(now - time, 0) for table, time in first.items()}
+    unread_age = max(now - unread, 0) if unread else 0
+    # A file expires by its last write, which is when the next one begins.
+    later = [name for name in file_sizes(server) if file_number(name) > file_number(start.file)]
+    if not later or not (kept := _kept_seconds(server)):
+        return Backlog(ages, unread_age)
+    return Backlog(ages, unread_age, kept, max(file_created(server, later[0]) + kept - now, 0))
+
+
+def _kept_seconds(server: Server) -> float:
+    found = dict(server.rows("SHOW GLOBAL VARIABLES WHERE variable_name IN %s", [_RETENTION]))
+    seconds, days, purges = (found.get(name, 0) for name in _RETENTION)
+    return 0 if purges == "OFF" else float(seconds) or float(days) * 86400
+
+
+def _first_changes(
+    server: Server, start: LogPoint, tables: Mapping[TableName, SourceSchema]
+) -> tuple[dict[TableName, int], int]:
+    """And the time at which reading stopped, if it did: at the limit, or at a statement that may write anything."""
+    mapped: dict[tuple[str, str], int] = {}
+    statements: list[tuple[ddl.Statement, int]] = []
+    size = unread = 0
+    with closing(Dump(server, start, follow=False)) as dump:
+        for time, event in _dated_events(dump, start):
+            size += len(event)
+            is_statement = event[4] == events.QUERY and events.query_text(event) not in (b"BEGIN", b"COMMIT")
+            statement = read_statement(server, event)[0] if is_statement else None
+            if event[4] == events.TABLE_MAP:
+                mapped.setdefault(_folded(events.mapped_table(event)), time)
+            elif (
+                size > MOST_BYTES
+                or isinstance(statement, ddl.Write | ddl.Xa)
+                or not (event[4] == events.QUERY or is_self_write(event))
+            ):
+                unread = time
+                break
+            elif statement and not isinstance(statement, ddl.Optimize):
+                statements.append((statement, time))
+    first = {}
+    for table, schema in tables.items():
+        # A foreign key's action or a MERGE table changes a table with no event of its own.
+        native = native_of(schema)
+        names = [table, *native.overlapping, *(ancestor.table for ancestor in native.ancestors)]
+        times = [mapped[name] for name in map(_folded, names) if name in mapped]
+        times += (time for statement, time in statements if concerns(statement, table))
+        if times:
+            first[table] = min(times)
+    return first, unread
+
+
+def _dated_events(dump: Dump, start: LogPoint) -> Iterator[tuple[int, bytes]]:
+    """Each with the time of its transaction's commit. Its own time is its statement's."""
+    committed = 0
+    while not dump.ended:
+        for end, event in dump.read(1):
+            time, kind, *_ = events.HEADER.unpack_from(event)
+            if dump.file != start.file or end > start.offset:
+                committed = time if kind in events.GTIDS else committed
+                inner = events.payload_events(event) if kind == events.TRANSACTION_PAYLOAD else [event]
+                yield from ((committed or time, bytes(each)) for each in inner)
+
+
+def _folded(table: TableName) -> tuple[str, str]:
+    return table.namespace.lower(), table.name.lower()

@@ -1,0 +1,263 @@
+"""Turns committed transactions into events for the tasks that have yet to see them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from sync_project.connectors.mysql import ddl
+from sync_project.connectors.mysql.decoding import ROWS_EVENT_TYPES, DecodeError, RowDecoder
+from sync_project.connectors.mysql.definition import TableDefinition
+from sync_project.connectors.mysql.server import Server
+from sync_project.connectors.mysql.source.binlog import events, statements
+from sync_project.connectors.mysql.source.binlog.foreign_keys import foreign_key_graph
+from sync_project.connectors.mysql.source.binlog.images import FULL_IMAGES, changes_for, split_update
+from sync_project.connectors.mysql.source.binlog.stamps import event_time, stamped_changes
+from sync_project.connectors.mysql.source.binlog.tracker import Tracker, decoder_for, layout_of
+from sync_project.connectors.mysql.source.binlog.transactions import STATEMENT_FORMAT, Transaction
+from sync_project.connectors.mysql.source.binlog.virtual_values import with_selected_values
+from sync_project.model.cascades import effects, unknown_effects
+from sync_project.model.changes import ChangeEvent, SchemaChanged, SnapshotNeeded, TableDropped
+from sync_project.model.errors import TableError, blaming_table
+from sync_project.model.foreign_keys import Cascade, ForeignKeyGraph
+from sync_project.model.schema import TableName
+
+_TABLE_ID = slice(events.BODY, events.BODY + 6)
+_AMBIGUOUS = (ddl.Truncate, ddl.AlterTable, ddl.RenameTables)  # these do not say TEMPORARY
+_ROW_FORMAT = "Have every connection to the source use binlog_format=ROW."
+_WITHOUT_MERGE = "Sync the members of the MERGE table, and write to them directly."
+
+
+class _Audience:
+    """Who cares about the rows that follow one table map."""
+
+    def __init__(
+        self,
+        table_map: bytes,
+        trackers: list[Tracker],
+        overlapping: list[Tracker],
+        graph: ForeignKeyGraph,
+        is_new: bool,
+    ) -> None:
+        self.table_map = table_map
+        self.table = table = events.mapped_table(table_map)
+        self.layout = layout_of(table_map)
+        # BLACKHOLE logs rows and keeps none.
+        self.trackers = [tracker for tracker in trackers if tracker.definition.engine != "blackhole"]
+        self.overlapping = overlapping
+        self.deletes_cascade = bool(graph.reached(table, None))
+        self.referenced = graph.referenced(table)
+        self.updates_cascade = is_new or bool(graph.reached(table, self.referenced))
+        self.parent_decoder: RowDecoder | None = None
+
+
+class Interpreter:
+    """Rows wait undecoded until something needs them in order, so that the kernel gets many at once."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._changes: list[ChangeEvent] = []
+        self._waiting: dict[str, Tracker] = {}
+        self._trackers: dict[str, Tracker] = {}
+        self._by_table: dict[TableName, list[Tracker]] = {}
+        self._audiences: dict[bytes, _Audience] = {}
+        self._definitions: dict[TableName, TableDefinition | None] = {}
+        self._foreign_keys: ForeignKeyGraph | None = None
+        self.size = 0
+        self.tables_changed = False
+        self.saw_ddl = False
+
+    def serve(self, trackers: Iterable[Tracker]) -> None:
+        """The transactions to come are for these trackers."""
+        self._trackers = {tracker.task: tracker for tracker in trackers if not tracker.stopped}
+        self._foreign_keys = None
+        self._audiences = {}
+
+    def take_changes(self) -> list[ChangeEvent]:
+        self._decode(list(self._waiting.values()))
+        changes, self._changes, self.size, self.saw_ddl = self._changes, [], 0, False
+        return changes
+
+    def interpret(self, transaction: Transaction, batch_bytes: int) -> Iterator[None]:
+        """Yields whenever a huge transaction has filled a batch."""
+        if transaction.doubt:
+            self._suspect_all(transaction.doubt)
+        mapped: dict[bytes, _Audience] = {}
+        replacing = False
+        for number, event in enumerate(transaction):
+            kind = event[4]
+            if kind == events.TABLE_MAP:
+                mapped[event[_TABLE_ID]] = self._audiences.get(layout_of(event)) or self._audience(event)
+            elif kind in ROWS_EVENT_TYPES:
+                undone = bool(transaction.undone) and any(number in span for span in transaction.undone)
+                if replacing:
+                    self._replaced(mapped[event[_TABLE_ID]])
+                    replacing = False
+                self._rows(mapped[event[_TABLE_ID]], event, undone)
+                if self.size > 2 * batch_bytes:
+                    yield
+            elif kind == events.ANNOTATION:
+                replacing = True
+            else:
+                self._statement(event)
+
+    def _graph(self) -> ForeignKeyGraph:
+        if self._foreign_keys is None:
+            self._by_table, self._definitions = defaultdict(list), {}
+            for tracker in self._trackers.values():
+                self._by_table[tracker.table].append(tracker)
+                self._definitions.update(tracker.definitions)
+            unlogged = {} if self._server.logs_cascades else self._definitions
+            self._foreign_keys = foreign_key_graph(unlogged, self._trackers.values())
+        return self._foreign_keys
+
+    def _audience(self, table_map: bytes) -> _Audience:
+        graph = self._graph()
+        table = events.mapped_table(table_map)
+        overlapping = [tracker for tracker in self._trackers.values() if table in tracker.overlapping]
+        is_new = table in self._definitions and self._definitions[table] is None
+        audience = _Audience(table_map, self._by_table.get(table, []), overlapping, graph, is_new)
+        self._audiences[audience.layout] = audience
+        return audience
+
+    def _rows(self, audience: _Audience, event: bytes, undone: bool) -> None:
+        if audience.overlapping:
+            reason = (
+                f"a write to {audience.table}, which shares rows with it through MERGE, may have changed it"
+            )
+            self._emit(
+                [
+                    SnapshotNeeded(t.task, reason, _WITHOUT_MERGE)
+                    for t in audience.overlapping
+                    if not t.stopped
+                ]
+            )
+        for tracker in audience.trackers:
+            if tracker.layout != audience.layout and not tracker.stopped:
+                self._prepare(tracker, audience)
+            if not tracker.stopped and not (undone and tracker.definition.transactional):
+                tracker.pending.append(event)
+                self._waiting[tracker.task] = tracker
+                self.size += len(event) if event[4] < 160 else 8 * len(event)  # MariaDB's compressed rows
+        if (audience.deletes_cascade or audience.updates_cascade) and not undone:
+            deletes = event[4] in events.DELETES
+            cascades = audience.deletes_cascade if deletes else audience.updates_cascade
+            checked = not events.rows_flags(event) & events.NO_FOREIGN_KEY_CHECKS
+            if cascades and checked and event[4] not in events.INSERTS:
+                self._cascade(audience, event, deletes)
+
+    def _replaced(self, audience: _Audience) -> None:
+        """MariaDB logs a REPLACE as an update, and a partial image omits the columns that went back to defaults."""
+        reason = "a REPLACE was logged without all the values that it set"
+        self._emit([SnapshotNeeded(t.task, reason, FULL_IMAGES) for t in audience.trackers if not t.stopped])
+
+    def _prepare(self, tracker: Tracker, audience: _Audience) -> None:
+        self._decode([tracker])
+        try:
+            with blaming_table():
+                tracker.decoder = decoder_for(self._server, tracker.definition, audience.table_map)
+            tracker.layout = audience.layout
+        except DecodeError as error:
+            remedy = "Do not change the table with sql_log_bin=0."
+            self._emit(
+                [SnapshotNeeded(tracker.task, f"its rows in the binlog have another shape ({error})", remedy)]
+            )
+        except TableError as error:
+            self._emit([SnapshotNeeded(tracker.task, error.cause, error.remedy)])
+
+    def _cascade(self, audience: _Audience, event: bytes, deletes: bool) -> None:
+        table = audience.table
+        cascade = Cascade(self._graph(), table, None if deletes else audience.referenced)
+        definition = self._definitions.get(table)
+        if definition is None:
+            lost = [t.task for t in self._trackers.values() if table in t.definitions]
+            self._emit(
+                SnapshotNeeded(task, f"{table}, whose changes cascade to this table, is new") for task in lost
+            )
+            return
+        try:
+            with blaming_table():
+                audience.parent_decoder = audience.parent_decoder or decoder_for(
+                    self._server, definition, audience.table_map
+                )
+                (images,) = audience.parent_decoder.decode([event])
+                before, after = (
+                    [name for name in audience.referenced if present is None or name in present]
+                    for present in (images.before_columns, images.after_columns)
+                )
+                old, new = split_update(images)
+                changes = effects(
+                    cascade,
+                    old.table.select(before),
+                    None if deletes else new.table.select(after),
+                    event_time(event),
+                )
+        except (DecodeError, TableError):
+            changes = [*unknown_effects(cascade)]
+        if changes:
+            self._decode([self._waiting[task] for task in cascade.tasks if task in self._waiting])
+            self._emit(changes)
+            self.size += 4096 * len(changes)
+
+    def _statement(self, event: bytes) -> None:
+        statement, dialect = statements.read_statement(self._server, event)
+        self.tables_changed |= statements.may_change_listing(statement)
+        if isinstance(statement, ddl.Write):
+            self._suspect_all(STATEMENT_FORMAT)
+            return
+        if event[17] & events.USES_TEMPORARY_TABLE and isinstance(statement, _AMBIGUOUS):
+            reason = "a statement named it, or a temporary table of the same name"
+            statement = ddl.Rewrite(tuple(statements.named_tables(statement)), reason)
+        self._graph()
+        named = {table for table in self._definitions if statements.concerns(statement, table)}
+        for tracker in list(self._trackers.values()):
+            if named.isdisjoint(tracker.definitions) and not statements.concerns_merge(statement, tracker):
+                continue
+            self._decode([tracker])
+            try:
+                with blaming_table():
+                    change = None if tracker.stopped else statements.follow(tracker, statement, dialect)
+            except TableError as error:
+                change = SnapshotNeeded(tracker.task, error.cause, error.remedy)
+            if change:
+                self._emit([change])
+                self.saw_ddl = True
+
+    def _suspect_all(self, reason: str) -> None:
+        self._decode(list(self._waiting.values()))
+        remedy = _ROW_FORMAT if reason == STATEMENT_FORMAT else ""
+        self._emit([SnapshotNeeded(task, reason, remedy) for task in self._trackers])
+
+    def _decode(self, trackers: Sequence[Tracker]) -> None:
+        for tracker in trackers:
+            pending, tracker.pending = tracker.pending, []
+            self._waiting.pop(tracker.task, None)
+            if not pending or tracker.stopped or tracker.decoder is None:
+                continue
+            try:
+                with blaming_table():
+                    decode = partial(_decoded, tracker, tracker.decoder)
+                    changes = stamped_changes(pending, decode) if tracker.stamped else decode(pending)
+                    changes = with_selected_values(self._server, tracker, changes)
+            except DecodeError as error:
+                changes = [SnapshotNeeded(tracker.task, f"its rows in the binlog cannot be read ({error})")]
+            except TableError as error:
+                changes = [SnapshotNeeded(tracker.task, error.cause, error.remedy)]
+            self._emit(changes, tracker)
+
+    def _emit(self, changes: Iterable[ChangeEvent], tracker: Tracker | None = None) -> None:
+        for change in changes:
+            self._changes.append(change)
+            if isinstance(change, SnapshotNeeded | TableDropped | SchemaChanged):
+                concerned = tracker or self._trackers.get(change.task)
+                if concerned and not isinstance(change, SchemaChanged):
+                    concerned.stopped = True
+                    self._trackers.pop(change.task, None)
+                self._cascades, self._audiences = None, {}
+
+
+def _decoded(tracker: Tracker, decoder: RowDecoder, pending: Sequence[bytes]) -> list[ChangeEvent]:
+    return [
+        change
+        for run in decoder.decode(pending)
+        for change in changes_for(tracker.task, tracker.definition, run)
+    ]

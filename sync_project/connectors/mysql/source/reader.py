@@ -1,0 +1,98 @@
+"""Reads tables for a copy."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from sync_project.connectors.mysql import describing
+from sync_project.connectors.mysql.client import about
+from sync_project.connectors.mysql.native import native_of
+from sync_project.connectors.mysql.row_access import read_clause, rows_with
+from sync_project.connectors.mysql.server import Server
+from sync_project.connectors.mysql.source.anchoring import NoQuietMomentError, pinned_snapshot
+from sync_project.connectors.mysql.source.binlog.stream import BinlogStream
+from sync_project.connectors.mysql.source.chunking import KeySplitter, chunk_sql
+from sync_project.interfaces.source import Chunk, Cursor, Snapshot
+from sync_project.model.errors import TableError
+from sync_project.model.rows import Rows
+from sync_project.model.schema import SourceSchema, TableName
+
+
+class Pace:
+    """Holds all of a server's readers together to so many rows a second."""
+
+    def __init__(self, rows_per_second: int | None) -> None:
+        self.rows_per_second = rows_per_second
+        self._lock = threading.Lock()
+        self._free_at = 0.0
+
+    def wait_for(self, rows: int) -> float:
+        """The seconds to wait before these rows may be handed on."""
+        if self.rows_per_second is None:
+            return 0
+        with self._lock:
+            now = time.monotonic()
+            self._free_at = max(self._free_at, now) + rows / self.rows_per_second
+            return self._free_at - now
+
+
+class MySqlReader:
+    def __init__(self, server: Server, pace: Pace) -> None:
+        self._server, self._pace = server, pace
+        self._session = server.connect()
+        self._interrupted = threading.Event()
+
+    def splitter(self, table: TableName, schema: SourceSchema, rows: int, estimate: int) -> KeySplitter:
+        rows = min(rows, self._pace.rows_per_second or rows)
+        with about(table):
+            return KeySplitter(self._session, table, native_of(schema).definition, rows, estimate)
+
+    def bound_after(self, table: TableName, splitter: object, lower: str | None) -> str | None:
+        assert isinstance(splitter, KeySplitter)
+        with about(table):
+            return splitter.bound_after(lower, self._session)
+
+    def read(self, table: TableName, schema: SourceSchema, chunk: Chunk) -> Iterator[Rows]:
+        definition = native_of(schema).definition
+        with about(table):
+            for rows in read_clause(self._session, table, definition, chunk_sql(table, definition, chunk)):
+                self._interrupted.wait(self._pace.wait_for(len(rows)))
+                yield rows
+
+    def lookup(self, table: TableName, schema: SourceSchema, keys: pa.Table) -> Iterator[Rows]:
+        return rows_with(self._session, table, native_of(schema).definition.columns, keys)
+
+    def reread(self, cursors: Sequence[Cursor]) -> BinlogStream:
+        return BinlogStream(self._server, cursors, follow=False)
+
+    def snapshot(self, table: TableName, schema: SourceSchema) -> Snapshot:
+        native = native_of(schema)
+        try:
+            position = pinned_snapshot(
+                self._server,
+                self._session,
+                [table, *native.overlapping, *(a.table for a in native.ancestors)],
+            )
+        except NoQuietMomentError:
+            raise TableError(
+                f"{table} has to be read in one piece, and was never left alone for long enough to start.",
+                "Give it a primary key.",
+            ) from None
+        # The log is read from here on with this schema, so nothing may have changed it in between.
+        now = describing.describe(self._server, table)
+        if now is None or now.respelt(schema.table.names) != native:
+            raise TableError(f"{table} changed as its copy began.")
+        return Snapshot(position, native.definition.transactional, self._read_whole(table, schema))
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+        self._session.interrupt()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _read_whole(self, table: TableName, schema: SourceSchema) -> Iterator[Rows]:
+        yield from self.read(table, schema, Chunk(0, None, None))
+        self._session.rows("COMMIT")

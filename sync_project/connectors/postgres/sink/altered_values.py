@@ -1,0 +1,53 @@
+"""Keeps the original of each value that PostgreSQL could not hold, for as long as its row has it."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import pyarrow.compute as pc
+
+from sync_project.connectors.postgres.client import Session
+from sync_project.connectors.postgres.encoding import texts
+from sync_project.connectors.postgres.types import type_sql
+from sync_project.model.destination import Destination
+from sync_project.model.rows import Rows
+
+
+def keep(session: Session, into: Destination, rows: Rows) -> int:
+    """Returns how many were kept."""
+    key = [into.layout.column(name) for name in into.schema.key]
+    arrays = "".join(f", ${n}::text[]" for n in range(6, 6 + len(key)))
+    aliases = "".join(f", k{n}" for n in range(len(key)))
+    values = ", ".join(f"k{n}::{type_sql(column.type)}" for n, column in enumerate(key))
+    statement = f"""
+        INSERT INTO _sync.altered_values
+        SELECT $1, $2, {f"jsonb_build_array({values})" if key else "NULL"}, $3, original, $4
+        FROM unnest($5::text[]{arrays}) AS altered (original{aliases})"""
+    count = 0
+    for name, originals in rows.originals.items():
+        if originals.null_count == len(originals):
+            continue
+        altered = rows.table.filter(pc.is_valid(originals))
+        place = [into.table.namespace, into.table.name, name, into.snapshot_id]
+        keys = [texts(altered.column(column.name), column.type) for column in key]
+        count += session.execute(statement, [*place, originals.drop_null().to_pylist(), *keys]).rowcount
+    return count
+
+
+def forget_rows(
+    session: Session,
+    into: Destination,
+    relation: str,
+    columns: Mapping[str, str],
+    only: Collection[str] | None = None,
+    parameters: Sequence[object] = (),
+) -> int:
+    """For the keys in `relation`, which takes `parameters` and calls its columns as in `columns`."""
+    if not into.has_altered_values or not into.schema.key:
+        return 0
+    key = ", ".join(columns[name] for name in into.schema.key)
+    snapshot_id, names = f"${len(parameters) + 1}", f"${len(parameters) + 2}"
+    return session.execute(
+        f"""DELETE FROM _sync.altered_values USING {relation}
+            WHERE generation = {snapshot_id} AND md5(key::text) = md5(jsonb_build_array({key})::text)
+              AND ({names}::text[] IS NULL OR column_name = ANY({names}))""",
+        [*parameters, into.snapshot_id, None if only is None else list(only)],
+    ).rowcount

@@ -1,0 +1,136 @@
+"""Changes a table's columns."""
+
+from dataclasses import replace
+
+from sync_project.connectors.postgres import tables
+from sync_project.connectors.postgres.client import RefusedError, Session
+from sync_project.connectors.postgres.encoding import texts
+from sync_project.connectors.postgres.names import column_sql, fitted_column, literal, quoted, table_sql
+from sync_project.connectors.postgres.sink.views import views_set_aside
+from sync_project.connectors.postgres.types import accepts, converted, type_sql
+from sync_project.model.destination import LayoutChange
+from sync_project.model.errors import DriftError, TableError
+from sync_project.model.schema import DELETED_AT, Column, TableName
+from sync_project.model.types import DataType
+
+
+def match_columns(
+    change: LayoutChange, existing: tables.ExistingTable
+) -> tuple[dict[str, Column], list[str]]:
+    """The table's old columns that stay, by their new names, and the names of those that go."""
+    surviving = {
+        change.renames.get(column.name, column.name): column
+        for column in change.old.columns
+        if column.name not in change.replaced and fitted_column(column.name) in existing.types
+    }
+    surviving = {name: column for name, column in surviving.items() if change.new.find(name)}
+    staying = {column.name for column in surviving.values()}
+    dropped = [c.name for c in change.old.columns if c.name not in staying]
+    return surviving, [name for name in dropped if fitted_column(name) in existing.types]
+
+
+def alter(session: Session, change: LayoutChange) -> None:
+    table = table_sql(change.table)
+    existing = tables.inspect(session, table)
+    if existing is None:
+        raise DriftError(f"{change.table} is gone from the target.")
+    surviving, dropped = match_columns(change, existing)
+    retyped = [
+        (column, old.type, actual)
+        for column in change.new.columns
+        if (old := surviving.get(column.name))
+        and _needs_retype(actual := existing.types[fitted_column(old.name)], old.type, column.type)
+    ]
+    old_key = tuple(change.renames.get(name, name) for name in change.old.key)
+    if existing.key_constraint and set(old_key) != set(change.new.key):
+        session.execute(f"ALTER TABLE {table} DROP CONSTRAINT {quoted(existing.key_constraint)}")
+        for name in existing.key:
+            session.execute(f"ALTER TABLE {table} ALTER {quoted(name)} DROP NOT NULL")
+
+    renames = {old.name: name for name, old in surviving.items() if old.name != name}
+    with views_set_aside(session, change.table, dropped):
+        for name in dropped:
+            session.execute(f"ALTER TABLE {table} DROP {column_sql(name)}")
+        for statement in renames_sql(table, renames):
+            session.execute(statement)
+        with views_set_aside(session, change.table, [column.name for column, *_ in retyped]):
+            for column, old_type, actual in retyped:
+                _retype(session, change, column, old_type, actual)
+            theirs = set(existing.types) - {fitted_column(name) for name in change.old.names}
+            for column in change.new.columns:
+                if column.name not in surviving:
+                    _add(session, change, column, existing if fitted_column(column.name) in theirs else None)
+            before = replace(change.old, columns=tuple(replace(c, name=n) for n, c in surviving.items()))
+            for statement in tables.comments_sql(table, change.new, before):
+                session.execute(statement)
+            renamed = {tuple(renames.get(name, name) for name in names) for names in change.old.lookups}
+            lookups = tuple(names for names in change.new.lookups if names not in renamed)
+            tables.index_lookups(session, table, replace(change.new, lookups=lookups), change.table.name)
+
+
+def name_clash(table: TableName, column: Column, actual: str) -> TableError:
+    return TableError(
+        f"{table} has its own column {column.name} of type {actual}, "
+        f"and the source now has one of type {type_sql(column.type)}.",
+        "Rename or drop it at the target.",
+    )
+
+
+def _needs_retype(actual: str, old: DataType, new: DataType) -> bool:
+    """A column that its owner made wider than we would is left so."""
+    return actual != type_sql(new) and (actual == type_sql(old) or not accepts(actual, new))
+
+
+def renames_sql(table: str, renames: dict[str, str]) -> list[str]:
+    detours = {old: f"_sync_renaming_{n}" for n, old in enumerate(renames)}  # names may swap
+    steps = [*detours.items(), *((detours[old], new) for old, new in renames.items())]
+    return [f"ALTER TABLE {table} RENAME COLUMN {column_sql(old)} TO {column_sql(new)}" for old, new in steps]
+
+
+def _retype(session: Session, change: LayoutChange, column: Column, old: DataType, actual: str) -> None:
+    table, name = table_sql(change.table), column_sql(column.name)
+    start = f"ALTER TABLE {table} ALTER {name} TYPE {type_sql(column.type)} USING"
+    if column.type.holds(old):
+        try:
+            session.execute(f"{start} {converted(name, old, column.type)}")
+        except RefusedError as error:
+            if actual == type_sql(old):
+                raise
+            raise TableError(
+                f"The column {column.name} of {change.table} was made {actual} at the target, "
+                f"and has to hold {type_sql(column.type)}.",
+                "Give it that type.",
+            ) from error
+        return
+    try:
+        with session.transaction():
+            session.execute(f"{start} {name}::text::{type_sql(column.type)}")
+    except RefusedError as error:
+        if change.new.find(DELETED_AT) and session.value(
+            f"SELECT EXISTS (SELECT FROM {table} WHERE {DELETED_AT} IS NOT NULL AND {name} IS NOT NULL)"
+        ):
+            raise TableError(
+                f"Deleted rows that {change.table} keeps may not fit the new type of {column.name}: {error.detail}",
+                "Move those rows elsewhere.",
+            ) from error
+        if column.name in change.new.key:
+            session.execute(f"DELETE FROM {table}")
+        session.execute(f"{start} NULL")
+
+
+def _add(session: Session, change: LayoutChange, column: Column, theirs: tables.ExistingTable | None) -> None:
+    table, name = table_sql(change.table), column_sql(column.name)
+    defaults = change.defaults
+    given = defaults is not None and column.name in defaults.column_names
+    default = texts(defaults.column(column.name), column.type)[0] if defaults and given else None
+    if theirs is not None:
+        actual = theirs.types[fitted_column(column.name)]
+        if not accepts(actual, column.type):
+            raise name_clash(change.table, column, actual)
+        if given:
+            session.execute(f"UPDATE {table} SET {name} = $1::text::{actual}", [default])
+    elif default is None:
+        session.execute(f"ALTER TABLE {table} ADD {name} {type_sql(column.type)}")
+    else:  # old rows get a constant default with no rewrite
+        session.execute(f"ALTER TABLE {table} ADD {name} {type_sql(column.type)} DEFAULT {literal(default)}")
+        session.execute(f"ALTER TABLE {table} ALTER {name} DROP DEFAULT")

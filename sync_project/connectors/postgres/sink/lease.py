@@ -1,0 +1,145 @@
+"""One writer: a lease row that every writing transaction checks and locks.
+
+A holder is alive while its heartbeat connection is open and has beaten lately. Taking over ends all of
+its sessions and deletes its row, so nothing that it began before, or begins after, can commit.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from sync_project.connectors.common.heartbeat import TAKEN_OVER, HeartbeatLease
+from sync_project.connectors.postgres.client import APPLICATION, RefusedError, Session
+from sync_project.connectors.postgres.sink import state_schema
+from sync_project.model.errors import LeaseLostError, SyncError, TargetUnavailableError
+from sync_project.model.schema import TableName
+from sync_project.model.status import Holder
+
+AMONG_TABLES = "(table_schema, table_name) IN (SELECT * FROM unnest($1::text[], $2::text[]))"
+_LIVE_LEASES = f"""
+    SELECT id, holder, heartbeat FROM _sync.leases JOIN pg_stat_activity USING (pid)
+    WHERE application_name = '{APPLICATION} ' || token AND heartbeat > clock_timestamp() - $1 * interval '1 s'
+"""
+
+
+def name_arrays(tables: Collection[TableName]) -> list[object]:
+    return [[table.namespace for table in tables], [table.name for table in tables]]
+
+
+class PostgresLease(HeartbeatLease[Session]):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._beaten_at = datetime.fromtimestamp(0, UTC)
+        session.application = f"{APPLICATION} {self._token}"
+
+    def session(self) -> Session:
+        """Another connection, which ends with the others when this worker is fenced."""
+        return type(self._session)(self._session.address, self._session.application)
+
+    def claim(self, tables: Collection[TableName]) -> dict[TableName, str]:
+        session = self._session
+        with self.guarding(session):
+            state_schema.take_turn(session)
+            live = self._live()
+            owners = self._other_owners(tables)
+            taken = {table: live[lease].name for table, lease in owners.items() if lease in live}
+            self._fence(set(owners.values()) - set(live))
+            session.execute(
+                """INSERT INTO _sync.tables SELECT *, $3::text FROM unnest($1::text[], $2::text[])
+                   ON CONFLICT (table_schema, table_name) DO UPDATE SET lease = excluded.lease
+                   WHERE tables.lease <> excluded.lease""",
+                [*name_arrays(set(tables) - set(taken)), self._id],
+            )
+        return taken
+
+    def holder(self, lease: str) -> Holder | None:
+        return self._live().get(lease) if state_schema.is_installed(self._session) else None
+
+    @contextmanager
+    def guarding(self, session: Session) -> Iterator[None]:
+        """A transaction that commits only if the lease is ours throughout."""
+        with session.transaction():
+            query = "SELECT heartbeat >= $2 FROM _sync.leases WHERE token = $1 FOR KEY SHARE"
+            is_current = session.value(query, [self._token, self._beaten_at])
+            if is_current is None:
+                raise LeaseLostError(TAKEN_OVER)
+            if not is_current:
+                raise TargetUnavailableError("The target's state has gone back, as after a restore.")
+            yield
+
+    def erase(self) -> None:
+        self._session.execute("DELETE FROM _sync.leases WHERE token = $1", [self._token])
+
+    def release(self) -> None:
+        self._released.set()
+        if self._id is not None:
+            with suppress(SyncError):  # a lease that is left behind is free too, once its heartbeat ends
+                self._session.execute("UPDATE _sync.leases SET pid = 0 WHERE token = $1", [self._token])
+
+    def _install(self) -> None:
+        state_schema.install(self._session)
+
+    def _new_heart(self) -> Session:
+        return self.session()
+
+    def _take(self, lease: str, holder: str, heart: Session) -> bool:
+        with self._session.transaction():
+            state_schema.take_turn(self._session)
+            if lease in self._live():
+                return False
+            self._fence([lease, *self._long_dead()])
+            return self._enter(lease, holder, heart)
+
+    def _long_dead(self) -> list[str]:
+        """An edited script has a new lease, and leaves its old one behind."""
+        query = "SELECT id FROM _sync.leases WHERE heartbeat < now() - interval '1 day'"
+        return [lease for (lease,) in self._session.rows(query)]
+
+    def _enter(self, lease: str, holder: str, heart: Session) -> bool:
+        self._session.execute(
+            "INSERT INTO _sync.leases VALUES ($1, $2, $3, $4, clock_timestamp()) ON CONFLICT (id) DO NOTHING",
+            [lease, self._token, holder, heart.value("SELECT pg_backend_pid()")],
+        )
+        return bool(
+            self._session.value("SELECT token FROM _sync.leases WHERE id = $1", [lease]) == self._token
+        )
+
+    def _other_owners(self, tables: Collection[TableName]) -> dict[TableName, str]:
+        rows = self._session.rows(
+            f"SELECT table_schema, table_name, lease FROM _sync.tables WHERE {AMONG_TABLES} AND lease <> $3",
+            [*name_arrays(tables), self._id],
+        )
+        return {TableName(*name): lease for *name, lease in rows}
+
+    def _live(self) -> dict[str, Holder]:
+        self._session.execute(
+            "SELECT pg_stat_clear_snapshot()"
+        )  # else it stays as the transaction first saw it
+        rows = self._session.rows(_LIVE_LEASES, [self.silence_seconds])
+        return {lease: Holder(name, beat) for lease, name, beat in rows}
+
+    def _fence(self, leases: Collection[str]) -> None:
+        session = self._session
+        # Another role's sessions cannot be ended. The DELETE then waits for their transactions.
+        with suppress(RefusedError), session.transaction():
+            session.execute(
+                f"""SELECT pg_terminate_backend(activity.pid) FROM _sync.leases
+                    JOIN pg_stat_activity activity ON application_name = '{APPLICATION} ' || token
+                    WHERE id = ANY($1)""",
+                [list(leases)],
+            )
+        session.execute("DELETE FROM _sync.leases WHERE id = ANY($1)", [list(leases)])
+
+    def _beat(self, heart: Session) -> None:
+        """A heartbeat that a restore has set back stays so, and stops all writes, those to stages included."""
+        statement = """UPDATE _sync.leases SET heartbeat = $3, pid = pg_backend_pid()
+                       WHERE token = $1 AND pid <> 0 AND heartbeat >= $2"""
+        while not self._released.wait(self.beat_seconds):
+            try:
+                now = max(self._beaten_at, heart.value("SELECT now()"))
+                if heart.execute(statement, [self._token, self._beaten_at, now]).rowcount:
+                    self._beaten_at = now
+            except SyncError:
+                heart.close()
+        heart.close()

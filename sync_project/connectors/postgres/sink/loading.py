@@ -1,0 +1,135 @@
+"""Gets rows to the server by COPY: straight into a table, or into a scratch table to join with."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+
+import psycopg
+import pyarrow as pa
+from psycopg.pq import TransactionStatus
+
+from sync_project.connectors.postgres.binary_format import binary, type_oid
+from sync_project.connectors.postgres.client import RefusedError, Session
+from sync_project.connectors.postgres.encoding import csv
+from sync_project.connectors.postgres.names import column_sql, columns_sql, destination_sql
+from sync_project.model.destination import Destination
+from sync_project.model.errors import DriftError, TableError
+from sync_project.model.rows import key_text
+from sync_project.model.types import DataType, Kind
+
+_FLAG = DataType(Kind.BOOLEAN)
+_DEAD_ROWS_KEPT = 2000
+BINARY_FROM_BYTES = 1 << 16  # below that, asking for the types costs more than text does
+
+
+def copy_rows(
+    session: Session, into: Destination, table: pa.Table, *, scratch: str = "", flag: pa.Array | None = None
+) -> None:
+    """With no `scratch` table, rows go into the destination itself. `flag` is sent as a last column."""
+    types = [into.layout.column(name).type for name in table.column_names]
+    relation = scratch or destination_sql(into)
+    names = ", ".join(f"c{n}" for n in range(len(types))) if scratch else columns_sql(table.column_names)
+    sent = table
+    if flag is not None:
+        sent, types, names = table.append_column("", flag), [*types, _FLAG], f"{names}, flag"
+    in_binary = sent.nbytes >= BINARY_FROM_BYTES and _has_types(session, relation, names, types)
+    data = binary(sent, types) if in_binary else [csv(sent, types)]
+    statement = f"COPY {relation} ({names}) FROM STDIN (FORMAT {'binary' if in_binary else 'csv'})"
+    try:
+        with session.errors(), session.connection.cursor().copy(statement.encode()) as copy:
+            for part in data:
+                copy.write(part)
+    except RefusedError as error:
+        cause = error.__cause__
+        assert isinstance(cause, psycopg.Error)
+        line = re.search(r"^COPY .*?, \D+(\d+)", cause.diag.context or "", re.MULTILINE)
+        if line is None:
+            raise
+        index = int(line[1]) - 1 if in_binary else _row_at(bytes(data[0]), table.num_rows, int(line[1]))
+        row = key_text(_keys(table, into), into.schema.key, index)
+        kind = DriftError if isinstance(cause, psycopg.errors.UniqueViolation) else TableError
+        raise kind(f"The row with {row} does not fit {into.table}: {error.detail}") from error
+
+
+def _has_types(session: Session, relation: str, names: str, types: Sequence[DataType]) -> bool:
+    """Whether they are exactly ours. In a transaction, asking takes a lock that keeps them so."""
+    if session.connection.info.transaction_status is not TransactionStatus.INTRANS:
+        return False
+    found = session.execute(f"SELECT {names} FROM {relation} LIMIT 0").description or []
+    return [column.type_code for column in found] == [*map(type_oid, types)]
+
+
+def _keys(table: pa.Table, into: Destination) -> pa.Table:
+    names = table.column_names
+    return table.select([names.index(name) for name in dict.fromkeys(names)])
+
+
+def _row_at(data: bytes, rows: int, line: int) -> int:
+    """Line breaks inside values count as lines too, from the second row on."""
+    row, quoted = 0, False
+    for text in data.split(b"\n"):
+        if row or not quoted:
+            line -= 1
+        if line <= 0 and (row or not quoted):
+            break
+        quoted ^= text.count(b'"') % 2 == 1
+        row += not quoted
+    return min(row, rows - 1)
+
+
+class Scratch:
+    """Temporary tables typed like a destination. Columns are `c0`, `c1`, ... and a boolean `flag`.
+
+    They are emptied on their next use: ON COMMIT DELETE ROWS would cost every commit a pass over them all.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._numbers = itertools.count()
+        self._names: dict[tuple[str, tuple[str, ...]], str] = {}
+        self._used_rows: dict[str, int] = {}
+
+    def load(self, into: Destination, table: pa.Table, flag: pa.Array | None = None) -> str:
+        """Returns the name of a scratch table that holds just these rows."""
+        name = self._empty(destination_sql(into), table.column_names)
+        copy_rows(self._session, into, table, scratch=name, flag=flag)
+        self._used_rows[name] += table.num_rows
+        return name
+
+    def prepare(self, into: Destination, columns: Sequence[str]) -> None:
+        self._empty(destination_sql(into), columns)
+
+    def forget(self, table: str) -> None:
+        """After `table`, as SQL names it, has changed shape or gone."""
+        for key in [key for key in self._names if key[0] == table]:
+            name = self._names.pop(key)
+            del self._used_rows[name]
+            self._session.execute(f"DROP TABLE {name}")
+
+    def reset(self) -> None:
+        """After a rollback, which may have undone the making of some."""
+        self._names.clear()
+        self._used_rows.clear()
+        self._session.execute("DISCARD TEMP")
+
+    def _empty(self, table: str, columns: Sequence[str]) -> str:
+        key = (table, tuple(columns))
+        name = self._names.get(key)
+        if name is None:
+            name = self._names[key] = f"pg_temp.scratch_{next(self._numbers)}"
+            self._used_rows[name] = 0
+            picked = ", ".join(f"{column_sql(column)} AS c{n}" for n, column in enumerate(columns))
+            self._session.execute(
+                f"CREATE TABLE {name} AS SELECT {picked}, true AS flag FROM {table} LIMIT 0"
+            )
+        elif self._used_rows[name] > _DEAD_ROWS_KEPT:  # nothing vacuums a temporary table
+            self._session.execute(f"TRUNCATE {name}")
+            self._used_rows[name] = 0
+        else:
+            self._session.execute(f"DELETE FROM {name}")
+        return name
+
+
+def scratch_columns(names: Sequence[str], first: int = 0) -> Mapping[str, str]:
+    """What each column is called in a scratch table that has the alias `s`."""
+    return {name: f"s.c{n}" for n, name in enumerate(names, first)}

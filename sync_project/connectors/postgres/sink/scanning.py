@@ -1,0 +1,122 @@
+"""Reads a task's rows back, whatever types the table's owner chose."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sync_project.connectors.postgres import tables
+from sync_project.connectors.postgres.binary_format import read_binary
+from sync_project.connectors.postgres.client import Session
+from sync_project.connectors.postgres.copying_out import copy_blocks, copy_texts
+from sync_project.connectors.postgres.encoding import texts, without_nul
+from sync_project.connectors.postgres.names import column_sql, columns_sql, destination_sql, literal, live_sql
+from sync_project.connectors.postgres.source.values import typed
+from sync_project.connectors.postgres.types import type_sql
+from sync_project.model.destination import Destination
+from sync_project.model.errors import DriftError
+from sync_project.model.rows import Rows, arrow_type, no_rows
+from sync_project.model.schema import Column
+from sync_project.model.types import DataType, Kind
+
+_KEYS_AT_A_TIME = 500
+_READ_AS = {
+    **dict.fromkeys((Kind.BITS, Kind.DURATION), Kind.BIGINT),
+    **dict.fromkeys((Kind.DECIMAL, Kind.JSON), Kind.TEXT),  # a cast to a decimal would round
+    Kind.GEOMETRY: Kind.BINARY,
+}
+_REMEDY = "Correct it, or copy the table again."
+
+
+def scan(
+    session: Session, into: Destination, names: Sequence[str], keys: pa.Table | None, *, binary: bool
+) -> Generator[pa.Table, None, None]:
+    tests = [live_sql(into), *(f"t.{column_sql(name)} = {literal(value)}" for name, value in into.scope)]
+    for among in ["true"] if keys is None else _among_sql(into, keys):
+        yield from _blocks(session, into, names, f"WHERE {' AND '.join([*tests, among])}", binary=binary)
+
+
+def select(session: Session, into: Destination, names: Sequence[str], clause: str) -> pa.Table:
+    """All the rows of `t` that a JOIN or a WHERE clause picks."""
+    none = no_rows(map(into.layout.column, names))
+    return pa.concat_tables([none, *_blocks(session, into, names, clause, binary=True)]).combine_chunks()
+
+
+def _blocks(
+    session: Session, into: Destination, names: Sequence[str], clause: str, *, binary: bool
+) -> Generator[pa.Table, None, None]:
+    columns = [into.layout.column(name) for name in names]
+    read_as = [replace(c, type=DataType(_READ_AS.get(c.type.kind, c.type.kind))) for c in columns]
+    query = f"SELECT {', '.join(map(_value_sql, columns))} FROM {destination_sql(into)} t {clause}"
+    with closing((_binary if binary else _textual)(session, query, into, read_as)) as blocks:
+        for rows in blocks:
+            yield pa.table({column.name: _restored(rows, column, into) for column in columns})
+
+
+def _restored(rows: pa.Table, column: Column, into: Destination) -> pa.ChunkedArray:
+    if column.type.kind is Kind.DECIMAL:
+        return typed(rows, [column], into.table, into.schema.key, _REMEDY).column(0)
+    return rows.column(column.name).cast(arrow_type(column.type), safe=False)
+
+
+def _binary(
+    session: Session, query: str, into: Destination, columns: Sequence[Column]
+) -> Generator[pa.Table, None, None]:
+    with closing(copy_blocks(session, query, "binary")) as blocks:
+        for block in blocks:
+            yield pa.table(read_binary(block, [c.type for c in columns]), [c.name for c in columns])
+
+
+def _textual(
+    session: Session, query: str, into: Destination, columns: Sequence[Column]
+) -> Generator[pa.Table, None, None]:
+    with closing(copy_texts(session, query, [c.name for c in columns])) as blocks:
+        for block in blocks:
+            yield typed(block, columns, into.table, into.schema.key, _REMEDY)
+
+
+def read_back(session: Session, into: Destination) -> Callable[[pa.Table], pa.Table]:
+    existing = tables.inspect(session, destination_sql(into))
+    if existing is None:
+        raise DriftError(f"{into.table} is gone from the target.")
+    natives = existing.types
+
+    def stored(rows: pa.Table) -> pa.Table:
+        rows = without_nul(Rows(rows), into.layout).table
+        for index, name in enumerate(rows.column_names):
+            if natives.get(name) == "uuid":
+                digits = pc.replace_substring_regex(pc.ascii_lower(rows.column(index)), "[-{}]", "")
+                spelt = pc.replace_substring_regex(digits, "^(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
+                rows = rows.set_column(index, name, spelt)
+            elif natives.get(name, "").startswith("character("):
+                rows = rows.set_column(index, name, pc.ascii_rtrim(rows.column(index), " "))
+        return rows
+
+    return stored
+
+
+def _value_sql(column: Column) -> str:
+    name = f"t.{column_sql(column.name)}"
+    match column.type.kind:
+        case Kind.VARCHAR | Kind.TEXT | Kind.JSON | Kind.DECIMAL:
+            return f"{name}::text"
+        case Kind.BOOLEAN:
+            return f"{name}::integer <> 0"
+        case Kind.BITS:
+            return f"{name}::bigint"
+        case Kind.DURATION:
+            return f"(extract(epoch FROM {name}) * 1000000)::bigint"
+    return f"{name}::{type_sql(column.type)}"
+
+
+def _among_sql(into: Destination, keys: pa.Table) -> list[str]:
+    """COPY takes no parameters. A literal with no type takes its column's."""
+    names = keys.column_names
+    values = zip(*(texts(keys.column(name), into.layout.column(name).type) for name in names), strict=True)
+    rows = [f"({', '.join('NULL' if text is None else literal(text) for text in row)})" for row in values]
+    return [
+        f"({columns_sql(names, 't')}) IN ({', '.join(rows[start : start + _KEYS_AT_A_TIME])})"
+        for start in range(0, len(rows), _KEYS_AT_A_TIME)
+    ]

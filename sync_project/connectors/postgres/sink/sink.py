@@ -1,0 +1,270 @@
+"""A PostgreSQL database as a target."""
+
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import Self
+
+import pyarrow as pa
+
+from sync_project.connectors.postgres import tables
+from sync_project.connectors.postgres.catalog import PostgresCatalog
+from sync_project.connectors.postgres.client import Address, RefusedError, Session
+from sync_project.connectors.postgres.names import (
+    STATE_SCHEMA,
+    destination_sql,
+    fitted,
+    fitted_column,
+    quoted,
+    scope_sql,
+    stage_sql,
+    table_sql,
+)
+from sync_project.connectors.postgres.options import POSTGRES_CAPABILITIES, PostgresOptions
+from sync_project.connectors.postgres.sink import merge_insert, publishing, scanning
+from sync_project.connectors.postgres.sink.altering import alter
+from sync_project.connectors.postgres.sink.lease import PostgresLease
+from sync_project.connectors.postgres.sink.state_schema import PostgresRecords
+from sync_project.connectors.postgres.sink.writing import BY_INDEX, RowWriter
+from sync_project.interfaces.catalog import TableDescription
+from sync_project.interfaces.sink import MirrorSink
+from sync_project.model.destination import Destination, LayoutChange, NetChanges, TableKind, Written
+from sync_project.model.errors import SyncError
+from sync_project.model.rows import Rows
+from sync_project.model.schema import TableName, TableSchema
+from sync_project.model.stages import task_of_stage
+
+
+class PostgresSink(MirrorSink):
+    """A dialect replaces the parts that are named here."""
+
+    capabilities = POSTGRES_CAPABILITIES
+    session_type = Session
+    catalog_type = PostgresCatalog
+    writer_type = RowWriter
+    lease_type = PostgresLease
+    database_clauses = "ENCODING 'UTF8' TEMPLATE template0"
+    needs_temp = True
+    copies_in_binary = True
+    lease: PostgresLease
+
+    def __init__(
+        self,
+        catalog: str,
+        options: PostgresOptions,
+        database: str,
+        secrets: Collection[str],
+        lease: PostgresLease | None = None,
+    ) -> None:
+        self._address, self._is_fork = Address(catalog, options, fitted(database), secrets), lease is not None
+        self._session = lease.session() if lease else self.session_type(self._address)
+        self._writer = self.writer_type(self._session)
+        self.lease = lease or self.lease_type(self._session)
+        self.records = PostgresRecords(self._session)
+
+    def fork(self) -> Self:
+        address = self._address
+        return type(self)(address.catalog, address.options, address.database, address.secrets, self.lease)
+
+    def interrupt(self) -> None:
+        self._session.interrupt()
+
+    def close(self) -> None:
+        if not self._is_fork:
+            self.lease.release()
+        self._session.close()
+
+    def exists(self) -> bool:
+        try:
+            self._session.execute("SELECT 1")
+        except SyncError:
+            with closing(self.session_type(self._address.of_catalog())) as session:
+                query = "SELECT count(*) FROM pg_database WHERE datname = $1"
+                if not session.value(query, [self._address.database]):
+                    return False
+            raise
+        return True
+
+    def create_database(self) -> None:
+        with closing(self.session_type(self._address.of_catalog())) as session:
+            try:
+                session.execute(f"CREATE DATABASE {quoted(self._address.database)} {self.database_clauses}")
+            except RefusedError as error:
+                if not self.exists():  # else another worker was quicker
+                    raise SyncError(
+                        f"Cannot create database {self._address.database} in catalog {self._address.catalog}: "
+                        f"{error.detail}",
+                        "Create it, or give the user CREATEDB.",
+                    ) from None
+
+    def check_access(self, namespaces: Collection[str]) -> list[str]:
+        if not self.exists():
+            return []
+        session = self._session
+        user, standby, may_create, may_use_temp = session.rows(
+            """SELECT current_user, pg_is_in_recovery(),
+                      has_database_privilege(current_database(), 'CREATE'),
+                      has_database_privilege(current_database(), 'TEMP')"""
+        )[0]
+        place = f"database {self._address.database} of catalog {self._address.catalog}"
+        if standby:
+            raise SyncError(f"The server of {place} is a standby.", "Point the catalog at the primary.")
+        database = f"DATABASE {quoted(self._address.database)}"
+        missing = [] if may_use_temp or not self.needs_temp else [f"TEMP ON {database}"]
+        for namespace in sorted({STATE_SCHEMA, *namespaces}):
+            allowed = session.value(
+                """SELECT has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE')
+                   FROM pg_namespace WHERE nspname = $1""",
+                [fitted(namespace)],
+            )
+            if allowed is None and not may_create:
+                missing.append(f"CREATE ON {database}")
+            elif allowed is False:
+                missing.append(f"USAGE, CREATE ON SCHEMA {quoted(namespace)}")
+        if missing:
+            grants = " ".join(f"GRANT {right} TO {quoted(user)};" for right in dict.fromkeys(missing))
+            raise SyncError(f"The user may not create tables in {place}.", f"Run: {grants}")
+        return [f"Logged in to {place}, {self._server_name()}.", f"May create tables in {place}."]
+
+    def creation_statements(self, into: Destination) -> list[str]:
+        return publishing.creation_statements(into.table, into.layout)
+
+    def occupancy(self, tables_: Collection[TableName], /) -> dict[TableName, bool]:
+        return tables.occupancy(self._session, tables_)
+
+    def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
+        return tables.foreign_columns(self._session, table, layout, names, fitted_column)
+
+    def check_adoptable(self, into: Destination) -> None:
+        with self._session.about(into.table):
+            tables.check_adoptable(self._session, into.table, into.layout)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            with self.lease.guarding(self._session):
+                self._session.execute(BY_INDEX)
+                self._writer.begin()
+                yield
+                self._writer.finish()
+        except Exception:
+            with suppress(SyncError):
+                self._writer.reset()
+            raise
+
+    def stages(self) -> set[str]:
+        names = self._session.rows("SELECT tablename FROM pg_tables WHERE schemaname = '_sync'")
+        return {name for (name,) in names if task_of_stage(name)}
+
+    def create_stage(self, stage: Destination) -> None:
+        session, table = self._session, destination_sql(stage)
+        with session.about(stage.table), self.lease.guarding(session):
+            if session.value("SELECT to_regclass($1) IS NULL", [table]):
+                session.define([self._stage_sql(stage)])
+
+    def drop_stage(self, name: str) -> None:
+        with self.lease.guarding(self._session):
+            self._session.execute(f"DROP TABLE IF EXISTS {stage_sql(name)}")
+
+    def load(self, stage: Destination, blocks: Iterable[Rows]) -> None:
+        with self._session.about(stage.table):
+            for rows in blocks:
+                self._writer.load(stage, rows)
+
+    def index_stage(self, stage: Destination) -> None:
+        if (
+            stage.kind is TableKind.STAGE
+        ):  # an INSERT's is indexed when its first change comes, and many get none
+            with self._session.about(stage.table):
+                self._session.execute("SET LOCAL lock_timeout = 0")  # only autovacuum can be in the way
+                tables.index_stage(self._session, stage)
+
+    def count(self, into: Destination, limit: int | None = None) -> int:
+        scope, parameters = scope_sql(into)
+        rows = f"SELECT 1 FROM {destination_sql(into)} t WHERE {scope} LIMIT {limit or 'ALL'}"
+        with self._session.about(into.table):
+            return int(self._session.value(f"SELECT count(*) FROM ({rows}) AS some_rows", parameters))
+
+    def check_unique(self, stage: Destination, into: Destination) -> None:
+        with self._session.about(into.table):
+            publishing.check_unique(self._session, stage, into)
+
+    def publish(self, stage: Destination, into: Destination, old: TableSchema | None) -> None:
+        with self._session.about(into.table):
+            self._writer.scratch.forget(stage_sql(stage.snapshot_id))
+            self._writer.scratch.forget(table_sql(into.table))
+            self._writer.forget_partitions()
+            publishing.publish(self._session, stage, into, old)
+
+    def describe(self, table: TableName) -> TableDescription | None:
+        address = self._address
+        with closing(self.catalog_type(address.catalog, address.options, address.secrets)) as browser:
+            return browser.describe(address.database, table)
+
+    def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
+        with self._session.about(into.table):
+            return self._writer.fetch(into, match, columns)
+
+    def lookup(self, table: TableName, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
+        address = self._address
+        browser = self.catalog_type(address.catalog, address.options, address.secrets)
+        browser.borrow(address.database, self._session)
+        with self._session.about(table):
+            return browser.lookup(address.database, table, keys, columns)
+
+    def merge_insert(
+        self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
+    ) -> None:
+        with self._session.about(into.table):
+            for used in filter(None, [stage, into, old_keys]):
+                self._writer.scratch.forget(destination_sql(used))
+            self._writer.forget_partitions()
+            merge_insert.merge_insert(self._session, self.lease, stage, into, keys, old_keys)
+
+    def write(self, into: Destination, changes: NetChanges) -> Written:
+        with self._session.about(into.table):
+            return self._writer.write(into, changes)
+
+    def update_where(
+        self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...]
+    ) -> Written:
+        with self._session.about(into.table):
+            return self._writer.update_where(into, match, assign, returning)
+
+    def spellings(self, into: Destination, match: pa.Table, limit: int) -> pa.Table | None:
+        with self._session.about(into.table):
+            return self._writer.spellings(into, match, limit)
+
+    def scan(
+        self, into: Destination, columns: Sequence[str], match: pa.Table | None
+    ) -> Generator[pa.Table, None, None]:
+        with self._session.about(into.table):
+            yield from scanning.scan(self._session, into, columns, match, binary=self.copies_in_binary)
+
+    def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
+        return scanning.read_back(self._session, into)
+
+    def clear(self, into: Destination) -> int:
+        with self._session.about(into.table):
+            return self._writer.clear(into)
+
+    def alter(self, change: LayoutChange) -> None:
+        with self._session.about(change.table):
+            self._writer.settle(change.table)
+            alter(self._session, change)
+            self._writer.scratch.forget(table_sql(change.table))
+
+    def rewrite_columns(self, into: Destination, moves: Mapping[str, str], values: pa.Table) -> None:
+        with self._session.about(into.table):
+            self._writer.rewrite_columns(into, moves, values)
+
+    def drop_table(self, table: TableName) -> None:
+        with self._session.about(table):
+            self._writer.settle(table)
+            self._writer.scratch.forget(table_sql(table))
+            self._session.execute(f"DROP TABLE IF EXISTS {table_sql(table)}")
+
+    def _stage_sql(self, stage: Destination) -> str:
+        return tables.create_sql(destination_sql(stage), stage.layout, keyed=False)
+
+    def _server_name(self) -> str:
+        return f"PostgreSQL {self._session.value('SHOW server_version').split()[0]}"

@@ -1,0 +1,93 @@
+"""PostgreSQL will not drop or retype a column that a view uses, so such views are made anew around the change."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from sync_project.connectors.postgres.client import RefusedError, Session
+from sync_project.connectors.postgres.names import fitted_column, table_sql
+from sync_project.model.errors import TableError
+from sync_project.model.schema import TableName
+
+_DEPENDENTS = """
+WITH RECURSIVE dependent (view, depth) AS (
+    SELECT ev_class, 1 FROM pg_depend
+    JOIN pg_rewrite ON classid = 'pg_rewrite'::regclass AND pg_rewrite.oid = objid
+    JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+    WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::regclass AND attname = ANY($2::name[])
+  UNION
+    SELECT ev_class, depth + 1 FROM dependent
+    JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = view
+    JOIN pg_rewrite ON classid = 'pg_rewrite'::regclass AND pg_rewrite.oid = objid
+    WHERE ev_class <> view AND depth < 100)
+SELECT view, format('%I.%I', nspname, relname), CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END
+FROM dependent JOIN pg_class ON pg_class.oid = view JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE relkind IN ('v', 'm') GROUP BY 1, 2, 3 ORDER BY max(depth)
+"""
+_ROLE = "CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END"
+_OPTION = "CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END"
+# Each takes the view's oid, name and kind, and gives statements.
+_CREATION = """
+SELECT format('CREATE %s %s (%s) %s AS %s %s', $3::text, $2::text,
+              (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
+               WHERE attrelid = $1 AND attnum > 0),
+              'WITH (' || array_to_string(reloptions, ', ') || ')', rtrim(pg_get_viewdef(oid), ';'),
+              CASE WHEN NOT relispopulated THEN 'WITH NO DATA' END)
+FROM pg_class WHERE oid = $1
+"""
+_TRIMMINGS = f"""
+SELECT format('ALTER %s %s OWNER TO %s', $3::text, $2::text, relowner::regrole) FROM pg_class WHERE oid = $1
+UNION ALL SELECT format('GRANT %s ON %s TO %s %s', privilege_type, $2, {_ROLE}, {_OPTION})
+    FROM pg_class, aclexplode(relacl) WHERE oid = $1
+UNION ALL SELECT format('GRANT %s (%I) ON %s TO %s %s', privilege_type, attname, $2, {_ROLE}, {_OPTION})
+    FROM pg_attribute, aclexplode(attacl) WHERE attrelid = $1
+UNION ALL SELECT format('COMMENT ON %s IS %L', coalesce('COLUMN ' || $2 || '.' || quote_ident(attname),
+                                                         $3 || ' ' || $2), description)
+    FROM pg_description LEFT JOIN pg_attribute ON attrelid = objoid AND attnum = objsubid
+    WHERE classoid = 'pg_class'::regclass AND objoid = $1
+UNION ALL SELECT format('ALTER VIEW %s ALTER %I SET DEFAULT %s', $2, attname, pg_get_expr(adbin, adrelid))
+    FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum WHERE adrelid = $1
+UNION ALL SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = $1
+UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = $1
+UNION ALL SELECT pg_get_ruledef(oid) FROM pg_rewrite WHERE ev_class = $1 AND rulename <> '_RETURN'
+"""
+# Default privileges would open the new view to roles that the old one was closed to.
+_REVOCATIONS = f"""
+SELECT DISTINCT format('REVOKE ALL ON %s FROM %s', $1::text, {_ROLE})
+FROM pg_class, aclexplode(relacl) WHERE oid = $1::text::regclass AND grantee <> relowner
+"""
+
+
+@contextmanager
+def views_set_aside(session: Session, table: TableName, columns: Collection[str]) -> Iterator[None]:
+    """Drop the views that need these columns, then restore them with owner, grants, comments and indexes."""
+    views = (
+        session.rows(_DEPENDENTS, [table_sql(table), list(map(fitted_column, columns))]) if columns else []
+    )
+    for oid, name, _ in views:
+        if session.value("SELECT relkind = 'm' AND relispopulated FROM pg_class WHERE oid = $1", [oid]):
+            raise TableError(
+                f"Materialized view {name} uses a column of {table} that has to change. "
+                "Making the view anew would replace the rows that it holds.",
+                f"Run REFRESH MATERIALIZED VIEW {name} WITH NO DATA, and refresh it once the table follows again.",
+            )
+    saved = [(view[1], session.value(_CREATION, view), session.rows(_TRIMMINGS, view)) for view in views]
+    for _, name, kind in reversed(views):
+        with _naming(name, table):
+            session.execute(f"DROP {kind} {name}")
+    yield
+    for name, creation, trimmings in saved:
+        with _naming(name, table):
+            session.execute(creation)
+            for (statement,) in session.rows(_REVOCATIONS, [name]) + trimmings:
+                session.execute(statement)
+
+
+@contextmanager
+def _naming(view: str, table: TableName) -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        raise TableError(
+            f"View {view} stands in the way of a change to {table}: {error.detail}",
+            "Change or drop the view, or let the sync's user own it.",
+        ) from error

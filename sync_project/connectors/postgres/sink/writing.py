@@ -1,0 +1,392 @@
+"""Applies changed rows to a table or a stage."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sync_project.connectors.postgres import tables
+from sync_project.connectors.postgres.client import Session
+from sync_project.connectors.postgres.encoding import texts, without_nul
+from sync_project.connectors.postgres.names import (
+    column_sql,
+    columns_sql,
+    destination_sql,
+    live_sql,
+    scope_sql,
+)
+from sync_project.connectors.postgres.sink import altered_values, partitions, scanning, written_keys
+from sync_project.connectors.postgres.sink.foreign_keys import ForeignKeys, StillReferencedError
+from sync_project.connectors.postgres.sink.loading import Scratch, copy_rows, scratch_columns
+from sync_project.connectors.postgres.tables import folded_sql, has_second_unique_index, other_columns
+from sync_project.connectors.postgres.types import converted, type_sql
+from sync_project.model.destination import Deletes, Destination, NetChanges, TableKind, Written
+from sync_project.model.errors import DriftError, RejectedWriteError, TableError
+from sync_project.model.rows import Rows, arrow_type, as_type
+from sync_project.model.schema import DELETED_AT, TableName
+from sync_project.model.settings import Metadata, Mutation
+from sync_project.model.types import Kind
+
+SORTED_FROM_ROWS = 1000
+BY_INDEX = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
+
+
+@contextmanager
+def by_scanning(session: Session) -> Iterator[None]:
+    """Joins go by index unless told otherwise, since scratch tables have no statistics to plan with."""
+    session.execute("SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on")
+    yield
+    session.execute(BY_INDEX)
+
+
+def removal_sql(into: Destination, joined: str = "") -> str:
+    """The start of a statement that takes rows of `t` away, or marks them."""
+    table = destination_sql(into)
+    if into.deletes is Deletes.MARK:
+        marks = {
+            DELETED_AT: "now()",
+            Metadata.TIME: "date_trunc('second', now())",
+            Metadata.OPERATION: "'-D'",
+        }
+        assignments = ", ".join(
+            f"{name} = {value}" for name, value in marks.items() if name in into.schema.volatile
+        )
+        return f"UPDATE {table} t SET {assignments} {joined and 'FROM ' + joined}"
+    return f"DELETE FROM {table} t {joined and 'USING ' + joined}"
+
+
+class RowWriter:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.scratch = Scratch(session)
+        self._contested: set[TableName] = set()
+        self._partitions: dict[TableName, set[partitions.Values]] = defaultdict(set)
+        self._foreign_keys = ForeignKeys(session)
+        # Rows that others still refer to are deleted last, since the batch may yet move those others.
+        self._put_off: dict[str, tuple[Destination, pa.Table]] = {}
+
+    def begin(self) -> None:
+        self._foreign_keys, self._put_off = ForeignKeys(self._session), {}
+
+    def finish(self) -> None:
+        """Before the commit. Children go before their parents, in as many rounds as that takes."""
+        while waiting := list(self._put_off):
+            errors = {task: error for task in waiting if (error := self._try_put_off(task))}
+            if len(errors) == len(waiting):
+                task, error = errors.popitem()
+                raise RejectedWriteError([task], error)
+
+    def reset(self) -> None:
+        """After a rollback."""
+        self.forget_partitions()
+        self.scratch.reset()
+
+    def forget_partitions(self) -> None:
+        self._partitions.clear()
+
+    def write(self, into: Destination, changes: NetChanges) -> Written:
+        return self._write(into, changes, hoping=False)
+
+    def _write(self, into: Destination, changes: NetChanges, *, hoping: bool) -> Written:
+        self._index_stage(into)
+        rows = without_nul(changes.rows, into.layout)
+        keyed = bool(into.schema.key)
+        returned = self._call_off_deletes(into, rows.table)
+        direct = not returned and (not keyed or into.lacks_fresh_keys or hoping)
+        uncontested = into.kind is TableKind.SHARED and into.table not in self._contested
+        if uncontested and changes.fresh.true_count and not (direct or returned):
+            return self._write_hopefully(into, changes)
+        self._make_partitions(into, rows.table)
+        fresh = rows.table.filter(changes.fresh) if direct else rows.table.slice(0, 0)
+        rest, gone = rows.table, changes.gone
+        if fresh.num_rows:
+            others = pc.invert(changes.fresh)
+            rest, gone = rest.filter(others), gone.filter(others)
+        grown = forgotten = 0
+        if keyed and rest.num_rows:
+            grown, forgotten = self._write_keys(into, rest, gone)
+        if fresh.num_rows:
+            copy_rows(self._session, into, fresh)
+        if not keyed and rest.num_rows:
+            grown = self._remove_twins(into, rest)
+        if rows.originals:
+            rows = rows.take(pc.indices_nonzero(pc.invert(changes.gone)))
+        kept = altered_values.keep(self._session, into, rows) if rows.originals else 0
+        return Written(grown + fresh.num_rows + returned, kept - forgotten)
+
+    def load(self, stage: Destination, rows: Rows) -> None:
+        rows = without_nul(rows, stage.layout)
+        copy_rows(self._session, stage, rows.table)
+        if rows.originals:
+            altered_values.keep(self._session, stage, rows)
+
+    def _write_hopefully(self, into: Destination, changes: NetChanges) -> Written:
+        """Most shared tables have no other writer, and COPY is much faster than an upsert."""
+        self.scratch.prepare(into, changes.rows.table.column_names)  # or the savepoint could undo its making
+        put_off = dict(self._put_off)
+        try:
+            with self._session.transaction():
+                return self._write(into, changes, hoping=True)
+        except DriftError:
+            self._put_off = put_off
+            self._contested.add(into.table)
+        return self.write(into, changes)
+
+    def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
+        if into.staged:
+            written_keys.index_results(self._session, into, match.column_names)
+        else:
+            self.settle(into.table)
+        return self._fetch(into, match, columns)
+
+    def settle(self, table: TableName) -> None:
+        """Before a statement that must not see the rows whose deletion was put off."""
+        for task, (into, _) in list(self._put_off.items()):
+            if into.table == table and (error := self._try_put_off(task)):
+                raise error
+
+    def _fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
+        scratch = self.scratch.load(into, without_nul(Rows(match.take(_in_order(match))), into.layout).table)
+        where = f"{matches_sql(scratch_columns(match.column_names))} AND {live_sql(into)}"
+        return scanning.select(self._session, into, columns, f"JOIN {scratch} s ON {where}")
+
+    def update_where(
+        self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...]
+    ) -> Written:
+        self._index_stage(into)
+        if assign is None and into.schema.key and self._foreign_keys.on_delete(into):
+            return self._delete_by_key(into, match, returning)
+        if assign is not None and not set(into.schema.key).isdisjoint(assign.table.column_names):
+            self.settle(into.table)
+        match = without_nul(Rows(match), into.layout).table
+        assign = without_nul(assign, into.layout) if assign is not None else None
+        if assign is not None and set(into.layout.partitioned_by) <= set(assign.table.column_names):
+            self._make_partitions(into, assign.table)
+        parts = [match] if assign is None else [match, assign.table]
+        names = [name for part in parts for name in part.column_names]
+        both = pa.Table.from_arrays([column for part in parts for column in part.columns], names)
+        scratch = f"{self.scratch.load(into, both)} s"
+        matched = scratch_columns(match.column_names)
+        where = f"WHERE {matches_sql(matched)} AND {live_sql(into)}"
+        originals = self._update_originals(into, match, assign, scratch)
+        if assign is None:
+            statement = f"{removal_sql(into, scratch)} {where}"
+        else:
+            assigned = scratch_columns(assign.table.column_names, match.num_columns)
+            self._foreign_keys.check_update(into, assigned, scratch, matches_sql(matched))
+            statement = f"UPDATE {destination_sql(into)} t SET {assignments_sql(into, assigned)} FROM {scratch} {where}"
+        if returning:
+            before = ", ".join(matched.get(name, f"t.{column_sql(name)}") for name in returning)
+            statement += f" RETURNING {before}, {columns_sql(returning, 't')}"
+        cursor = self._session.execute(statement)
+        grown = -cursor.rowcount if assign is None and into.deletes is not Deletes.MARK else 0
+        if not returning:
+            return Written(grown, originals)
+        found = cursor.fetchall()
+        old = as_table(into, returning, [row[: len(returning)] for row in found])
+        new = as_table(into, returning, [row[len(returning) :] for row in found])
+        return Written(grown, originals, old, None if assign is None else new)
+
+    def spellings(self, into: Destination, match: pa.Table, limit: int) -> pa.Table | None:
+        self._index_stage(into)
+        scope, parameters = scope_sql(into)
+        names = tuple(match.column_names)
+        text = next(name for name in names if match.schema.field(name).type == pa.large_string())
+        values = match.column(text).to_pylist()
+        if all(value.isascii() and value.isprintable() for value in values):
+            parameters.append(["", *(value.rstrip(" ").lower() for value in values)])
+            scope += f" AND {folded_sql(text)} = ANY(${len(parameters)})"
+        found = self._session.rows(
+            f"SELECT DISTINCT {columns_sql(names)} FROM {destination_sql(into)} t WHERE {scope} LIMIT {limit + 1}",
+            parameters,
+        )
+        return as_table(into, names, found).drop_null() if len(found) <= limit else None
+
+    def clear(self, into: Destination) -> int:
+        scope, parameters = scope_sql(into)
+        self.settle(into.table)
+        return self._foreign_keys.delete(into, f"{removal_sql(into)} WHERE {scope}", parameters)
+
+    def rewrite_columns(self, into: Destination, moves: Mapping[str, str], values: pa.Table) -> None:
+        scope, parameters = scope_sql(into)
+        layout = into.layout
+        settings = {
+            to: converted(column_sql(origin), layout.column(origin).type, layout.column(to).type)
+            for to, origin in moves.items()
+        }
+        for name in values.column_names:
+            data_type = layout.column(name).type
+            parameters += texts(as_type(values.column(name), data_type), data_type)
+            settings[name] = f"${len(parameters)}::text::{type_sql(data_type)}"
+        assignments = ", ".join(f"{column_sql(name)} = {value}" for name, value in settings.items())
+        self._session.execute(
+            f"UPDATE {destination_sql(into)} t SET {assignments} WHERE {scope} AND {live_sql(into)}",
+            parameters,
+        )
+
+    def _update_originals(
+        self,
+        into: Destination,
+        match: pa.Table,
+        assign: Rows | None,
+        relation: str,
+        parameters: Sequence[object] = (),
+    ) -> int:
+        """Returns by how many they grew."""
+        grown, matched = 0, scratch_columns(match.column_names)
+        if set(into.schema.key) <= set(matched) and not (assign is None and into.deletes is Deletes.MARK):
+            only = None if assign is None else assign.table.column_names
+            grown -= altered_values.forget_rows(self._session, into, relation, matched, only, parameters)
+        if assign is not None and assign.originals:
+            keys = [assign.table if name in assign.table.column_names else match for name in into.schema.key]
+            keyed = pa.table({name: t.column(name) for name, t in zip(into.schema.key, keys, strict=True)})
+            grown += altered_values.keep(self._session, into, assign.with_table(keyed))
+        return grown
+
+    def _index_stage(self, into: Destination) -> None:
+        if into.kind is TableKind.RESULT_STAGE:
+            tables.index_stage(self._session, into)
+
+    def _make_partitions(self, into: Destination, rows: pa.Table) -> None:
+        if into.layout.partitioned_by and not into.staged:
+            known = self._partitions[into.table]
+            new = partitions.values_in(into, rows) - known
+            partitions.ensure(self._session, into, new)
+            known |= new
+
+    def _write_keys(self, into: Destination, rows: pa.Table, gone: pa.Array) -> tuple[int, int]:
+        """Returns the growth in rows, and how many originals were forgotten."""
+        execute, table = self._session.execute, destination_sql(into)
+        # Under a second unique index, a row may take a value only after another has given it up.
+        if rows.num_rows >= SORTED_FROM_ROWS and not has_second_unique_index(self._session, table):
+            order = _in_order(rows.select(into.schema.key))
+            rows, gone = rows.take(order), gone.take(order)
+        scratch = f"{self.scratch.load(into, rows, gone)} s"
+        columns = scratch_columns(rows.column_names)
+        same_key = matches_sql({name: columns[name] for name in into.schema.key})
+        forgotten = altered_values.forget_rows(self._session, into, scratch, columns)
+        grown, staying, wanted = 0, gone.false_count, "NOT s.flag"
+        if gone.true_count:
+            grown -= self._delete_or_put_off(into, scratch, f"s.flag AND {same_key}")
+        values = {name: value for name, value in columns.items() if name not in into.schema.key} or columns
+        if into.mutation is Mutation.REPLACE:
+            values = {**dict.fromkeys(other_columns(self._session, into), "DEFAULT"), **values}
+        if staying and into.overwrites:
+            self._foreign_keys.check_update(into, values, scratch, f"{wanted} AND {same_key}")
+            assignments = assignments_sql(into, values)
+            update = f"UPDATE {table} t SET {assignments} FROM {scratch} WHERE {wanted} AND {same_key}"
+            staying -= execute(update).rowcount
+        if staying:
+            # As a scalar subquery, the test goes by index even if the table is empty when planned.
+            grown += execute(
+                f"""INSERT INTO {table} ({columns_sql(columns)}) SELECT {", ".join(columns.values())}
+                    FROM {scratch} WHERE {wanted} AND (SELECT true FROM {table} t WHERE {same_key}) IS NULL
+                    {conflict_sql(into) if into.kind is TableKind.SHARED else ""}"""
+            ).rowcount
+        return grown, forgotten
+
+    def _delete_or_put_off(self, into: Destination, joined: str, condition: str) -> int:
+        """Returns the number of rows that go, now or at the end of the transaction."""
+        deletion = f"{removal_sql(into, joined)} WHERE {condition}"
+        if not self._foreign_keys.on_delete(into):
+            return self._session.execute(deletion).rowcount
+        try:
+            with self._session.transaction():
+                return self._foreign_keys.delete(into, deletion)
+        except StillReferencedError:
+            keys = scanning.select(self._session, into, into.schema.key, f"JOIN {joined} ON {condition}")
+        _, earlier = self._put_off.get(into.task, (into, keys.slice(0, 0)))
+        self._put_off[into.task] = into, pa.concat_tables([earlier, keys])
+        return int(keys.num_rows)
+
+    def _try_put_off(self, task: str) -> TableError | None:
+        into, keys = self._put_off[task]
+        scratch = self.scratch.load(into, keys)
+        same_key = matches_sql(scratch_columns(keys.column_names))
+        try:
+            with self._session.about(into.table), self._session.transaction():
+                self._foreign_keys.delete(into, f"{removal_sql(into, f'{scratch} s')} WHERE {same_key}")
+        except TableError as error:
+            return error
+        del self._put_off[task]
+        return None
+
+    def _call_off_deletes(self, into: Destination, rows: pa.Table) -> int:
+        """Returns how many of these rows were still waiting to be deleted."""
+        count = 0
+        for task, (other, keys) in self._put_off.items():
+            if not into.staged and (
+                task == into.task or (into.kind is TableKind.SHARED and other.table == into.table)
+            ):
+                rest = keys.join(rows.select(keys.column_names), keys.column_names, join_type="left anti")
+                self._put_off[task] = into if task == into.task else other, rest
+                count += keys.num_rows - rest.num_rows
+        return count
+
+    def _delete_by_key(self, into: Destination, match: pa.Table, returning: tuple[str, ...]) -> Written:
+        old = self._fetch(into, match, list(dict.fromkeys([*into.schema.key, *returning])))
+        written = self.write(into, NetChanges.of(Rows(old.select(into.schema.key)), gone=True))
+        return replace(written, old=old.select(returning))
+
+    def _remove_twins(self, into: Destination, rows: pa.Table) -> int:
+        names = [name for name in rows.column_names if name not in into.schema.volatile]
+        scratch = self.scratch.load(into, rows.select(names))
+        statement = twins_removal_sql(into, names, scratch, ", ".join(scratch_columns(names).values()))
+        with by_scanning(self._session):
+            removed = self._foreign_keys.delete(into, statement, scope_sql(into)[1])
+        if removed != rows.num_rows:
+            raise DriftError(f"{into.table} lacks a row that the source has deleted or changed.")
+        return 0 if into.deletes is Deletes.MARK else -removed
+
+
+def _in_order(rows: pa.Table) -> pa.Array:
+    """Keys that come in order are looked up on the same pages one after another, in far less time."""
+    return pc.sort_indices(rows, [(number, "ascending") for number in range(rows.num_columns)])
+
+
+def twins_removal_sql(into: Destination, names: Sequence[str], relation: str, values: str) -> str:
+    """For each row of `relation`, whose alias is `s`, takes away one that has its `values` in these columns.
+
+    A row's text compares NULLs, JSON and floats exactly, and can be hashed.
+    """
+    return f"""
+        WITH gone AS (SELECT ROW({values})::text AS content, count(*) FROM {relation} s GROUP BY 1),
+        twins AS (
+            SELECT t.tableoid AS part, t.ctid AS place, gone.count, row_number() OVER (PARTITION BY gone.content) AS nth
+            FROM {destination_sql(into)} t JOIN gone ON gone.content = ROW({columns_sql(names, "t")})::text
+            WHERE {scope_sql(into)[0]} AND {live_sql(into)})
+        {removal_sql(into, "twins")}
+        WHERE twins.nth <= twins.count AND t.tableoid = twins.part AND t.ctid = twins.place"""
+
+
+def conflict_sql(into: Destination) -> str:
+    """In a shared table, another writer may bring a key between our looking for it and our inserting it."""
+    names, key = into.schema.names, columns_sql(into.schema.key)
+    if into.mutation is Mutation.IGNORE:
+        return f"ON CONFLICT ({key}) DO NOTHING"
+    return f"ON CONFLICT ({key}) DO UPDATE SET ({columns_sql(names)}) = ROW({columns_sql(names, 'excluded')})"
+
+
+def matches_sql(columns: Mapping[str, str]) -> str:
+    return " AND ".join(f"t.{column_sql(name)} = {value}" for name, value in columns.items())
+
+
+def assignments_sql(into: Destination, values: Mapping[str, str]) -> str:
+    """A row that is written loses what it had in columns that its source has dropped."""
+    own = set(into.schema.names)
+    nulls = {name: "NULL" for name in into.layout.names if name not in own}
+    return ", ".join(f"{column_sql(name)} = {value}" for name, value in {**nulls, **values}.items())
+
+
+def as_table(into: Destination, names: tuple[str, ...], rows: list[tuple[object, ...]]) -> pa.Table:
+    arrays = {}
+    for index, name in enumerate(names):
+        data_type = into.layout.column(name).type
+        values = [row[index] for row in rows]
+        if data_type.kind is Kind.BITS:
+            values = [int(value, 2) if isinstance(value, str) else None for value in values]
+        arrays[name] = pa.array(values, arrow_type(data_type))
+    return pa.table(arrays)

@@ -1,0 +1,1 @@
+"""StarRocks as a target: SQL for tables, Stream Load for rows."""

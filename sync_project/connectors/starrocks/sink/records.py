@@ -1,0 +1,70 @@
+"""The table `_sync_state`. All that syncs remember is in this one table, so that one load can commit it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from sync_project.connectors.mysql.client import quoted
+from sync_project.connectors.starrocks.client import Session
+from sync_project.connectors.starrocks.names import STATE_TABLE, literal
+from sync_project.connectors.starrocks.sink.encoding import TEXT
+from sync_project.connectors.starrocks.sink.loading import OPERATION, Load
+from sync_project.connectors.starrocks.tables import create, table_names
+from sync_project.connectors.starrocks.types import LONGEST_TEXT
+from sync_project.interfaces.records import FORMAT_VERSION
+from sync_project.model.errors import SyncError
+
+Changes = Mapping[tuple[str, str], str | None]
+"""The new body of each record, by kind and id. None deletes it."""
+
+FORMAT: Changes = {("format", "version"): str(FORMAT_VERSION)}
+
+
+class Records:
+    def __init__(self, session: Session, database: str) -> None:
+        self._session, self._database = session, database
+        self._sql = f"{quoted(database)}.{quoted(STATE_TABLE)}"
+        self._installed = False
+
+    def install(self) -> None:
+        if not self._is_installed():
+            statement = f"""CREATE TABLE IF NOT EXISTS {self._sql} (
+                `kind` VARCHAR(16) NOT NULL, `id` VARCHAR(100) NOT NULL, `body` VARCHAR({LONGEST_TEXT}) NULL)
+                ENGINE=OLAP PRIMARY KEY (`kind`, `id`) DISTRIBUTED BY HASH (`id`) BUCKETS 1"""
+            create(
+                self._session.rows, lambda extra: f"{statement} PROPERTIES ({extra})" if extra else statement
+            )
+            self._installed = True  # a user who may not read it cannot see it either
+
+    def read(self, *kinds: str, prefix: str = "") -> dict[str, dict[str, str]]:
+        """As of one moment, by kind and id."""
+        found: dict[str, dict[str, str]] = defaultdict(dict)
+        if self._is_installed():
+            query = f"SELECT `kind`, `id`, `body` FROM {self._sql} WHERE `kind` IN ({', '.join(map(literal, kinds))})"
+            for kind, id, body in self._session.rows(f"{query} AND `id` LIKE {literal(prefix + '%')}"):
+                if id.startswith(prefix):
+                    found[kind][id] = body
+        return found
+
+    def _is_installed(self) -> bool:
+        if not self._installed and STATE_TABLE in table_names(self._session, self._database):
+            version = self._session.value(f"SELECT `body` FROM {self._sql} WHERE `kind` = 'format'")
+            if version not in (None, str(FORMAT_VERSION)):
+                raise SyncError(
+                    f"The state in {self._database}.{STATE_TABLE} has format {version}, "
+                    f"and this version of sync-project reads format {FORMAT_VERSION}.",
+                    "Use the version that wrote it, or a newer one.",
+                )
+            self._installed = True
+        return self._installed
+
+
+def as_load(changes: Changes) -> Load:
+    columns = {
+        "kind": [kind for kind, _ in changes],
+        "id": [id for _, id in changes],
+        "body": list(changes.values()),
+        OPERATION: ["1" if body is None else "0" for body in changes.values()],
+    }
+    return Load(STATE_TABLE, pa.table({name: pa.array(values, TEXT) for name, values in columns.items()}))

@@ -1,0 +1,121 @@
+"""Reads a task's rows back."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sync_project.connectors.mysql.client import quoted
+from sync_project.connectors.starrocks.names import destination_name, literal, live_sql, scope_sql
+from sync_project.connectors.starrocks.options import TableOptions
+from sync_project.connectors.starrocks.sink.altering import constant, found_columns
+from sync_project.connectors.starrocks.sink.database import Database
+from sync_project.connectors.starrocks.sink.encoding import TEXT, parsed, printed
+from sync_project.connectors.starrocks.types import repeats_hours
+from sync_project.model.destination import Destination
+from sync_project.model.errors import TableError
+from sync_project.model.rows import arrow_type, as_type, positions_in
+from sync_project.model.types import Kind
+
+VALUES_PER_QUERY = 1000
+_BLOCK_ROWS = 10_000
+
+
+def read_back(into: Destination, rows: pa.Table) -> pa.Table:
+    """Of two instants that print alike, the earlier is read."""
+    zone = TableOptions.read(into.options).time_zone
+    for index, name in enumerate(rows.column_names if repeats_hours(zone) else ()):
+        data_type = into.layout.column(name).type
+        if data_type.kind is Kind.INSTANT and name not in into.layout.key:
+            local = pc.local_timestamp(rows.column(index).cast(pa.timestamp("us", zone)))
+            earliest = pc.assume_timezone(local, zone, ambiguous="earliest")
+            rows = rows.set_column(index, name, earliest.cast(arrow_type(data_type)))
+    return rows
+
+
+class Scanner:
+    def __init__(self, database: Database, into: Destination) -> None:
+        self._database, self._into = database, into
+        self._table, self._zone = destination_name(into), TableOptions.read(into.options).time_zone
+        self._columns = found_columns(into.table, into.layout, database.inspect(self._table))
+
+    def scan(self, names: Sequence[str], match: pa.Table | None) -> Generator[pa.Table, None, None]:
+        if match is None:
+            yield from self._blocks(names, "1 = 1")
+            return
+        self._check_exact(match.column_names)
+        for start in range(0, match.num_rows, VALUES_PER_QUERY):
+            part = match.slice(start, VALUES_PER_QUERY)
+            for rows in self._blocks(
+                list(dict.fromkeys([*names, *part.column_names])), self._among_sql(part)
+            ):
+                yield rows.filter(pc.is_valid(positions_in(rows, part))).select(names)
+
+    def spellings(self, match: pa.Table, limit: int) -> pa.Table | None:
+        """Plain ASCII can equal only text of the same fold, or text that is not plain ASCII."""
+        names, where = match.column_names, scope_sql(self._into)
+        self._check_exact(names)
+        text = next(name for name in names if match.schema.field(name).type == TEXT)
+        values, column = match.column(text).to_pylist(), self._sql(text)
+        if len(values) <= VALUES_PER_QUERY and all(
+            value.isascii() and value.isprintable() for value in values
+        ):
+            folds = ", ".join(literal(value.rstrip(" ").lower()) for value in values)
+            where += f" AND (lower(rtrim({column})) IN ({folds}) OR {column} NOT REGEXP '^[ -~]*$')"
+        found = self._read(names, f"{where} LIMIT {limit + 1}", "DISTINCT ")
+        return found.drop_null() if found.num_rows <= limit else None
+
+    def _check_exact(self, names: Sequence[str]) -> None:
+        layout = self._into.layout
+        for name in set(names) - set(layout.key):
+            kind = layout.column(name).type.kind
+            # A decimal that StarRocks has itself turned into text may have more zeros than ours.
+            padded = kind is Kind.DECIMAL and self._columns[name].type.name == "VARCHAR"
+            if padded or (kind is Kind.INSTANT and repeats_hours(self._zone)):
+                raise TableError(f"rows cannot be found exactly by {name}, as it is stored in StarRocks")
+
+    def _blocks(self, names: Sequence[str], condition: str) -> Iterator[pa.Table]:
+        query = self._select_sql(names, f"{live_sql(self._into)} AND {condition}")
+        with closing(self._database.session.blocks(query, _BLOCK_ROWS)) as blocks:
+            yield from (self._typed(names, block) for block in blocks)
+
+    def _among_sql(self, match: pa.Table) -> str:
+        """It finds every mix of the columns' values."""
+        columns = zip(*self._keys(match, match.column_names), strict=True)
+        tests = (
+            f"{self._sql(name)} IN ({', '.join(constant(text, self._columns[name]) for text in set(texts))})"
+            for name, texts in zip(match.column_names, columns, strict=False)
+        )
+        return " AND ".join(tests) or "1 = 0"
+
+    def _keys(self, rows: pa.Table, names: Sequence[str]) -> Iterator[tuple[str, ...]]:
+        layout = self._into.layout
+        types = {name: layout.column(name).type for name in names}
+        columns = (
+            printed(
+                as_type(rows.column(name), kind), kind, in_key=name in layout.key, zone=self._zone
+            ).to_pylist()
+            for name, kind in types.items()
+        )
+        return zip(*columns, strict=True)
+
+    def _read(self, names: Sequence[str], where: str, distinct: str = "") -> pa.Table:
+        return self._typed(names, self._database.session.rows(self._select_sql(names, where, distinct)))
+
+    def _select_sql(self, names: Sequence[str], where: str, distinct: str = "") -> str:
+        picked = ", ".join(map(self._sql, names))
+        return f"SELECT {distinct}{picked} FROM {self._database.sql(self._table)} t WHERE {where}"
+
+    def _typed(self, names: Sequence[str], rows: Sequence[tuple[str, ...]]) -> pa.Table:
+        layout, columns = self._into.layout, {}
+        try:
+            for n, name in enumerate(names):
+                texts, data_type = [row[n] for row in rows], layout.column(name).type
+                columns[name] = parsed(texts, data_type, in_key=name in layout.key, zone=self._zone)
+        except ValueError as error:
+            raise TableError(f"{self._into.table} holds a value that the sync did not write.") from error
+        return pa.table(columns)
+
+    def _sql(self, name: str) -> str:
+        return f"t.{quoted(self._columns[name].name)}"

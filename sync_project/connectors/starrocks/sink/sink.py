@@ -1,0 +1,227 @@
+"""A StarRocks database as a target."""
+
+import re
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Self
+
+import pyarrow as pa
+
+from sync_project.connectors.mysql.client import RefusedError, quoted
+from sync_project.connectors.starrocks import tables
+from sync_project.connectors.starrocks.catalog import StarRocksCatalog
+from sync_project.connectors.starrocks.clauses import read_clauses
+from sync_project.connectors.starrocks.client import Address, DeniedError, about
+from sync_project.connectors.starrocks.names import (
+    column_names,
+    destination_name,
+    scope_sql,
+    stage_name,
+    table_name,
+)
+from sync_project.connectors.starrocks.options import STARROCKS_CAPABILITIES, StarRocksOptions, TableOptions
+from sync_project.connectors.starrocks.sink import altering, deleting, scanning, staging
+from sync_project.connectors.starrocks.sink.database import Database
+from sync_project.connectors.starrocks.sink.grants import missing_grants
+from sync_project.connectors.starrocks.sink.lease import StarRocksLease
+from sync_project.connectors.starrocks.sink.publishing import Publication
+from sync_project.connectors.starrocks.sink.state import StarRocksRecords
+from sync_project.connectors.starrocks.sink.writing import Writer, originals
+from sync_project.interfaces.catalog import TableDescription
+from sync_project.interfaces.sink import MirrorSink
+from sync_project.model.destination import Destination, LayoutChange, NetChanges, Written
+from sync_project.model.errors import SyncError
+from sync_project.model.rows import Rows
+from sync_project.model.schema import TableName, TableSchema
+
+_OLDEST_VERSION = (3, 3, 5)
+
+
+class StarRocksSink(MirrorSink):
+    capabilities = STARROCKS_CAPABILITIES
+    lease: StarRocksLease
+    records: StarRocksRecords
+
+    def __init__(
+        self,
+        catalog: str,
+        options: StarRocksOptions,
+        database: str,
+        secrets: Collection[str],
+        lease: StarRocksLease | None = None,
+    ) -> None:
+        self._address, self._is_fork = Address(catalog, options, secrets), lease is not None
+        self.lease = lease or StarRocksLease(self._address, database)
+        self._database = Database(self._address, database, self.lease)
+        self._session, self._writer = self._database.session, Writer(self._database)
+        self.records = StarRocksRecords(self._database.records, self.lease, database)
+        self._in_zone: set[str] = set()
+
+    def fork(self) -> Self:
+        address = self._address
+        return type(self)(address.catalog, address.options, self._database.name, address.secrets, self.lease)
+
+    def interrupt(self) -> None:
+        self._database.loader.interrupt()
+        self._session.interrupt()
+
+    def close(self) -> None:
+        if not self._is_fork:
+            self.lease.release()
+        self._database.close()
+
+    def exists(self) -> bool:
+        self._check_version()
+        try:
+            tables.table_names(self._session, self._database.name)
+        except DeniedError:
+            return True
+        except RefusedError as error:
+            if re.search(r"(?i)unknown database|database.*not (?:found|exist)", error.detail):
+                return False
+            raise
+        return True
+
+    def create_database(self) -> None:
+        self._session.rows(f"CREATE DATABASE IF NOT EXISTS {quoted(self._database.name)}")
+
+    def check_access(self, namespaces: Collection[str]) -> list[str]:
+        place = f"database {self._database.name} of catalog {self._address.catalog}"
+        exists = self.exists()
+        if missing := missing_grants(self._session, self._database.name, exists=exists):
+            raise SyncError(
+                f"The user may not do all that a sync does in {place}.", f"Run: {' '.join(missing)}"
+            )
+        self._database.loader.check_access()
+        return [
+            f"Logged in to catalog {self._address.catalog}, StarRocks {self._session.version}, by SQL and by HTTP.",
+            f"May create, load and alter tables in {place}.",
+        ]
+
+    def creation_statements(self, into: Destination) -> list[str]:
+        options = TableOptions.read(into.options)
+        clauses = tables.completed(read_clauses(options.clauses), into.table, into.layout)
+        columns = list(tables.wanted_columns(into.layout, options.time_zone).values())
+        return [tables.create_sql(self._database.sql(table_name(into.table.name)), columns, clauses)]
+
+    def occupancy(self, tables_: Collection[TableName], /) -> dict[TableName, bool]:
+        present = tables.table_names(self._session, self._database.name) if tables_ else set()
+        query = "SELECT 1 FROM {} LIMIT 1"
+        return {
+            table: bool(self._session.rows(query.format(self._database.sql(table_name(table.name)))))
+            for table in tables_
+            if table_name(table.name) in present
+        }
+
+    def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
+        ours = {name.lower() for name in column_names(layout).values()}
+        theirs = self._database.inspect(table_name(table.name)).keys() - ours
+        return {name for name in names if name.lower() in theirs}
+
+    def check_adoptable(self, into: Destination) -> None:
+        self.creation_statements(into)
+        if existing := self._database.inspect(table_name(into.table.name)):
+            wanted = tables.wanted_columns(into.layout, TableOptions.read(into.options).time_zone)
+            tables.check_adoptable(into.table, existing, wanted)
+
+    def stages(self) -> set[str]:
+        return staging.stages(self._database)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """The records are saved only once every row is visible."""
+        self.lease.check_locally()
+        try:
+            with self.records.transaction():
+                yield
+                self._writer.flush()
+        finally:
+            self._writer.forget()
+
+    def describe(self, table: TableName) -> TableDescription | None:
+        address = self._address
+        with closing(StarRocksCatalog(address.catalog, address.options, address.secrets)) as catalog:
+            return catalog.describe(self._database.name, table)
+
+    def count(self, into: Destination, limit: int | None = None) -> int:
+        table = destination_name(into)
+        with self._flushed(into.table, table):
+            if limit is None:
+                return self._database.count(table, scope_sql(into))
+            return len(
+                self._session.rows(
+                    f"SELECT 1 FROM {self._database.sql(table)} t WHERE {scope_sql(into)} LIMIT {limit:d}"
+                )
+            )
+
+    def create_stage(self, stage: Destination) -> None:
+        with about(stage.table):
+            staging.create(self._database, stage)
+
+    def drop_stage(self, name: str) -> None:
+        self._database.drop_own(stage_name(name))
+        self.lease.save_later({("zone", name): None})
+
+    def load(self, stage: Destination, blocks: Iterable[Rows]) -> None:
+        staging.load(self._database, stage, blocks)
+
+    def publish(self, stage: Destination, into: Destination, old: TableSchema | None) -> None:
+        with self._flushed(into.table, table_name(into.table.name)):
+            Publication(self._database, stage, into, old).run()
+        if into.snapshot_id:
+            self.lease.save_later({("zone", into.snapshot_id): None})
+
+    def write(self, into: Destination, changes: NetChanges) -> Written:
+        with about(into.table):
+            if into.snapshot_id not in self._in_zone:
+                staging.check_zone(self._database, into)
+                self._in_zone.add(into.snapshot_id)
+            self._writer.add(into, changes.rows.table, changes.gone)
+        self.lease.save_apart(kept := originals(into, changes.rows))
+        return Written(changes.fresh.true_count + changes.fleeting - changes.gone.true_count, len(kept))
+
+    def spellings(self, into: Destination, match: pa.Table, limit: int) -> pa.Table | None:
+        with self._flushed(into.table, destination_name(into)):
+            return scanning.Scanner(self._database, into).spellings(match, limit)
+
+    def scan(
+        self, into: Destination, columns: Sequence[str], match: pa.Table | None
+    ) -> Generator[pa.Table, None, None]:
+        with self._flushed(into.table, destination_name(into)):
+            yield from scanning.Scanner(self._database, into).scan(columns, match)
+
+    def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
+        return partial(scanning.read_back, into)
+
+    def clear(self, into: Destination) -> int:
+        with self._flushed(into.table, destination_name(into)):
+            return deleting.clear(self._database, into)
+
+    def alter(self, change: LayoutChange) -> None:
+        with self._flushed(change.table, table_name(change.table.name)):
+            altering.alter(self._database, change)
+
+    def rewrite_columns(self, into: Destination, moves: Mapping[str, str], values: pa.Table) -> None:
+        with self._flushed(into.table, destination_name(into)):
+            altering.rewrite_columns(self._database, into, moves, values)
+
+    def drop_table(self, table: TableName) -> None:
+        with self._flushed(table, name := table_name(table.name)):
+            self._database.define(f"DROP TABLE IF EXISTS {self._database.sql(name)}")
+
+    @contextmanager
+    def _flushed(self, table: TableName, stored_as: str) -> Iterator[None]:
+        """Around a statement, which has to see the rows that were gathered for the table."""
+        self.records.write_ahead()
+        self._writer.flush(stored_as)
+        with about(table):
+            yield
+
+    def _check_version(self) -> None:
+        version = re.match(r"(\d+)\.(\d+)\.(\d+)", self._session.version)
+        if version and tuple(map(int, version.groups())) < _OLDEST_VERSION:
+            raise SyncError(
+                f"Catalog {self._address.catalog} is StarRocks {version[0]}, whose DATETIME has no microseconds.",
+                f"Use {'.'.join(map(str, _OLDEST_VERSION))} or newer.",
+            )

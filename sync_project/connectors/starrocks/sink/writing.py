@@ -1,0 +1,143 @@
+"""Gathers a transaction's changes, and loads them with one operation per key and one load per table."""
+
+import json
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sync_project.connectors.starrocks.names import destination_name, digest
+from sync_project.connectors.starrocks.options import TableOptions
+from sync_project.connectors.starrocks.sink.altering import found_columns
+from sync_project.connectors.starrocks.sink.database import Database
+from sync_project.connectors.starrocks.sink.encoding import TEXT, printed
+from sync_project.connectors.starrocks.sink.loading import OPERATION, Load
+from sync_project.connectors.starrocks.sink.records import Changes
+from sync_project.connectors.starrocks.tables import Columns
+from sync_project.model.destination import Destination
+from sync_project.model.errors import RejectedWriteError, TableError
+from sync_project.model.rows import Rows, key_text
+
+_MOST_GATHERED_BYTES = 256 << 20
+
+
+def as_load(into: Destination, existing: Columns, rows: pa.Table, gone: pa.Array | None = None) -> Load:
+    """Columns of the layout that the rows lack become NULL. Those that others added keep their values."""
+    options, layout = TableOptions.read(into.options), into.layout
+    texts = {}
+    for name, column in found_columns(into.table, layout, existing).items():
+        if name not in rows.column_names:
+            texts[column.name] = pa.nulls(rows.num_rows, TEXT)
+            continue
+        values = printed(
+            rows.column(name), layout.column(name).type, in_key=name in layout.key, zone=options.time_zone
+        )
+        longest = pc.max(lengths := pc.binary_length(values)).as_py() or 0
+        if column.type.name == "VARCHAR" and longest > column.type.length:
+            row = key_text(rows, layout.key, pc.index(lengths, longest).as_py())
+            raise TableError(
+                f"The row with {row} needs {longest} bytes for {name}, and {into.table} holds {column.type.length}.",
+                "Shorten the value at the source, or leave the table out.",
+            )
+        texts[column.name] = values
+    texts[OPERATION] = (
+        pa.repeat(pa.scalar("0", TEXT), rows.num_rows) if gone is None else gone.cast("int8").cast(TEXT)
+    )
+    return Load(destination_name(into), pa.table(texts), options, partial=len(existing) > len(layout.columns))
+
+
+def send(database: Database, load: Load, existing: Columns) -> None:
+    try:
+        database.load(load)
+    except TableError as error:
+        if "primary key size" not in error.cause:
+            raise
+        key = [column.name for column in existing.values() if column.in_key]
+        sizes = pc.binary_length(
+            pc.binary_join_element_wise(*map(load.texts.column, key), pa.scalar("", TEXT))
+        )
+        row = key_text(load.texts, key, pc.index(sizes, pc.max(sizes)).as_py())
+        raise TableError(
+            f"The key {row} is longer than StarRocks allows, which is 128 bytes by default.",
+            "Raise primary_key_limit_size on the backends.",
+        ) from error
+
+
+def originals(into: Destination, rows: Rows) -> Changes:
+    """Records of what the source holds where a value had to be altered."""
+    records = {}
+    for name, values in rows.originals.items():
+        for index in pc.indices_nonzero(values.is_valid()).to_pylist():
+            key = [str(rows.table.column(part)[index].as_py()) for part in into.schema.key]
+            record = {"table": into.table.name, "key": key, "column": name, "original": values[index].as_py()}
+            records["original", f"{into.snapshot_id} {digest(key, name)}"] = json.dumps(record)
+    return records
+
+
+@dataclass
+class _Gathered:
+    existing: Columns
+    loads: dict[str, list[Load]]  # by task
+
+
+class Writer:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._tables: dict[str, _Gathered] = {}
+        self._size = 0
+
+    def add(self, into: Destination, rows: pa.Table, gone: pa.Array) -> None:
+        table = destination_name(into)
+        if table not in self._tables:
+            self._tables[table] = _Gathered(self._database.inspect(table), {})
+        gathered = self._tables[table]
+        load = as_load(into, gathered.existing, rows, gone)
+        gathered.loads.setdefault(into.task, []).append(load)
+        self._size += load.texts.nbytes
+        if self._size > _MOST_GATHERED_BYTES:
+            self.flush()
+
+    def flush(self, table: str | None = None) -> None:
+        """Returns, or raises, only once no load is under way."""
+        due = [self._tables.pop(name) for name in list(self._tables) if table in (None, name)]
+        self._size = self._size if self._tables else 0
+        if not due:
+            return
+        with ThreadPoolExecutor(self._database.address.options.parallelism, "load") as pool:
+            results = [pool.submit(self._load, gathered) for gathered in due]
+        rejections = {task: error for result in results for task, error in result.result().items()}
+        if rejections:
+            first = next(iter(rejections.values()))
+            raise RejectedWriteError([task for task, error in rejections.items() if error is first], first)
+
+    def forget(self) -> None:
+        self._tables, self._size = {}, 0
+
+    def _load(self, gathered: _Gathered) -> Mapping[str, TableError]:
+        loads = [load for loads in gathered.loads.values() for load in loads]
+        try:
+            if loads:
+                send(self._database, _merged(loads, gathered.existing), gathered.existing)
+        except TableError as error:
+            if len(gathered.loads) == 1:
+                return dict.fromkeys(gathered.loads, error)
+            # So that one shard's rows do not have the others copied again.
+            alone = (_Gathered(gathered.existing, {task: loads}) for task, loads in gathered.loads.items())
+            return next(filter(None, map(self._load, alone)), {})
+        return {}
+
+
+def _merged(loads: Iterable[Load], existing: Columns) -> Load:
+    """Of two operations on a key in one load, StarRocks does not always let the later win."""
+    first, *rest = loads
+    if not rest:
+        return first
+    texts = pa.concat_tables([load.texts for load in (first, *rest)])
+    key = {
+        f"key{n}": texts.column(column.name) for n, column in enumerate(existing.values()) if column.in_key
+    }
+    numbered = pa.table({**key, "n": pa.arange(0, texts.num_rows)})
+    last = numbered.group_by(list(key), use_threads=False).aggregate([("n", "max")]).column("n_max")
+    return replace(first, texts=texts.take(last))

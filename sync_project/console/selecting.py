@@ -1,0 +1,173 @@
+"""SELECT over the rows that a table or a logical table has now."""
+
+import math
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sync_project.connectors.common.options import METADATA_COLUMNS
+from sync_project.console.describing import Found, find_tables, merged
+from sync_project.console.results import Cell, Table
+from sync_project.console.scope import Scope
+from sync_project.engine.materialize.transform import NotFlagsError
+from sync_project.frontends.sql.statements import Describe, SelectText
+from sync_project.interfaces.query import BoundQuery
+from sync_project.model.errors import SyncError
+from sync_project.model.rows import arrow_type, as_type, repeated
+from sync_project.model.schema import Column
+from sync_project.model.settings import Flags, MappingSettings
+from sync_project.model.types import DataType, Kind
+from sync_project.model.zones import zone_named
+from sync_project.planning.dimensions import DimensionTable, catalog_hints
+from sync_project.planning.references import hints_of, name_of
+from sync_project.planning.roles import Role
+
+if TYPE_CHECKING:
+    from sync_project.query import Dimension, TableReference
+
+MOST_ROWS = 100_000
+
+_BOOLEAN = DataType(Kind.BOOLEAN)
+_METADATA_TYPES = {
+    "op_ts": DataType(Kind.INSTANT, scale=3),
+    "hg_shard_id": DataType(Kind.INT),
+    **dict.fromkeys(
+        ("hg_binlog_lsn", "hg_binlog_event_type", "hg_binlog_timestamp_us"), DataType(Kind.BIGINT)
+    ),
+}
+
+
+def select(scope: Scope, statement: SelectText) -> Table:
+    from sync_project.query import parse_select
+
+    parsed = parse_select(statement.text, statement.place, batch=True)
+    if parsed.source is None:
+        row = parsed.query([], "UTC").bind([]).evaluate(pa.table({"n": [0]}))[0].slice(0, parsed.limit)
+        return Table(tuple(row.column_names), _rows(row, "UTC"))
+    name = name_of(parsed.source)
+    found = find_tables(scope, Describe(name, hints_of(parsed.source), name.place))
+    zone = found.tables[0][0].time_zone
+    query = parsed.query([_dimension(scope, each) for each in parsed.dimensions], zone)
+    source = _Source(found)
+    while True:
+        bound = query.bind(source.columns)
+        try:
+            return Table(
+                tuple(column.name for column in bound.columns), _results(source, bound, parsed.limit, zone)
+            )
+        except NotFlagsError as error:
+            source.widened.update(error.names)
+
+
+def _dimension(scope: Scope, reference: "TableReference") -> "Dimension":
+    name, hints = name_of(reference), hints_of(reference)
+    catalog, database, written = scope.table(name)
+    Role.DIMENSION.require(catalog, name.place)
+    connection = scope.connect(catalog, catalog_hints(hints, catalog.connector.options))
+    table = connection.table_name(database, written)
+    return DimensionTable(connection.configuration, database, table, name.place).joined(hints)
+
+
+class _Source:
+    """The rows with the columns that a sync would see. `widened` are the flags that hold more than 0 and 1."""
+
+    def __init__(self, found: Found) -> None:
+        self._found, self._schema = found, merged(found).readable
+        options = found.tables[0][0].options
+        self._flags = options.apply_as_source(MappingSettings()).flags
+        names = options.value_of(METADATA_COLUMNS) if METADATA_COLUMNS in options.fields_by_key() else ()
+        self._metadata = [Column(str(name), _METADATA_TYPES.get(name, DataType(Kind.TEXT))) for name in names]
+        if clash := next((each.name for each in self._metadata if self._schema.find(each.name)), None):
+            cause = f"The table has a column {clash}, and so has '{METADATA_COLUMNS}'."
+            raise SyncError(cause, "Leave it out of that option.")
+        self.widened: set[str] = set()
+
+    @property
+    def columns(self) -> list[Column]:
+        folds = self._flags is not Flags.INTEGER
+        own = [
+            replace(column, type=_BOOLEAN)
+            if folds and column.flag_like and column.name not in self.widened
+            else column
+            for column in self._schema.columns
+        ]
+        return own + self._metadata
+
+    def batches(self, wanted: frozenset[str]) -> Generator[pa.Table, None, None]:
+        columns = [column for column in self.columns if column.name in wanted] or self.columns[:1]
+        for connection, database, table in self._found.tables:
+            own = connection.existing(database, table).schema
+            constants = {
+                "_catalog_name": connection.catalog.name,
+                **dict.fromkeys(("_db_name", "database_name", "db_name"), database),
+                **dict.fromkeys(("_table_name", "table_name"), table.name),
+                "op_ts": 0,
+                "op_type": "+I",
+            }
+            added = {*self._found.shard_columns, *(column.name for column in self._metadata)}
+            constants = {name: value for name, value in constants.items() if name in added}
+            names = [column.name for column in columns if own.find(column.name)] or own.names[:1]
+            with closing(connection.browser.scan(database, table, names)) as batches:
+                for rows in batches:
+                    yield pa.table({c.name: self._values(rows, c, constants.get(c.name)) for c in columns})
+
+    def _values(self, rows: pa.Table, column: Column, otherwise: object) -> pa.Array | pa.ChunkedArray:
+        if column.name not in rows.column_names:
+            return repeated(otherwise, arrow_type(column.type), rows.num_rows)
+        values = rows.column(column.name)
+        folded = column.flag_like and column.type == _BOOLEAN
+        if (
+            folded
+            and self._flags is Flags.BOOLEAN_WHILE_TRUE
+            and set(pc.unique(values).to_pylist()) - {0, 1, None}
+        ):
+            raise NotFlagsError([column.name])
+        return as_type(values, column.type)
+
+
+def _results(source: _Source, query: BoundQuery, limit: int | None, zone: str) -> list[tuple[Cell, ...]]:
+    parts, count = [], 0
+    with closing(source.batches(query.inputs)) as batches:
+        while (limit is None or count < limit) and (batch := next(batches, None)) is not None:
+            parts.append(query.evaluate(batch)[0].slice(0, None if limit is None else limit - count))
+            count += parts[-1].num_rows
+            if limit is None and count > MOST_ROWS:
+                raise SyncError(
+                    f"The result has more than {MOST_ROWS:,} rows.", "Narrow it with WHERE, or give a LIMIT."
+                )
+    return [row for part in parts for row in _rows(part, zone)]
+
+
+def _rows(table: pa.Table, zone: str) -> list[tuple[Cell, ...]]:
+    return list(zip(*(_cells(column, zone) for column in table.columns), strict=True))
+
+
+def _cells(values: pa.ChunkedArray, zone: str) -> Sequence[Cell]:
+    if values.type == pa.float32():  # its own shortest digits, not those of the double beside it
+        values = values.cast(pa.string()).cast(pa.float64())
+    return [_cell(value, zone) for value in values.to_pylist()]
+
+
+def _cell(value: object, zone: str) -> Cell:
+    match value:
+        case None | str() | int():
+            return value
+        case float() if math.isfinite(value):
+            return value
+        case Decimal():
+            return f"{value:f}"
+        case bytes():
+            return f"0x{value.hex()}"
+        case datetime() if value.tzinfo:
+            return str(value.astimezone(zone_named(zone)))
+        case timedelta():
+            minutes, rest = divmod(abs(value), timedelta(minutes=1))
+            fraction = f".{rest.microseconds:06}" if rest.microseconds else ""
+            return f"{'-' * (value < timedelta())}{minutes // 60:02}:{minutes % 60:02}:{rest.seconds:02}{fraction}"
+    return str(value)

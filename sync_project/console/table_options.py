@@ -1,0 +1,73 @@
+"""The options of CREATE TABLE ... WITH and of ALTER TABLE ... SET."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sync_project.console.connection import Connection
+from sync_project.frontends.sql.statements import CreateTable, Option
+from sync_project.model.errors import SyncError
+from sync_project.planning.configuration import check_table_options
+from sync_project.planning.option_keys import unknown_option
+
+_PROPERTY = "table_property."
+_MUST_NAME_CONNECTOR = {"hologres"}
+
+
+@dataclass(frozen=True)
+class CreationOptions:
+    """`ignored` are the keys of valid options that a table cannot keep."""
+
+    schema: str | None
+    properties: Mapping[str, str]
+    ignored: list[str]
+
+
+def creation_options(connection: Connection, database: str, statement: CreateTable) -> CreationOptions:
+    catalog, role = connection.catalog, connection.catalog.connector.target
+    assert role is not None
+    given = {option.key: option for option in statement.options}
+    if catalog.type in _MUST_NAME_CONNECTOR and "connector" not in given:
+        raise SyncError(
+            f"A table of the {catalog.type} catalog `{catalog.name}` must name its connector.",
+            f"Add WITH ('connector' = '{catalog.type}').",
+        )
+    _require_known(connection, statement.options)
+    options = connection.layered(statement.options).options
+    check_table_options(options, statement.options)
+    here = {key: connection.options.value_of(key) for key in options.address_keys}
+    here |= dict.fromkeys(options.database_keys, database)
+    for key in sorted(here.keys() & given.keys()):
+        if options.value_of(key) != here[key]:
+            cause = f"The option '{key}' points to another place than the table's name does."
+            raise SyncError(cause, "Remove the option.", given[key].place)
+    properties = options.table_properties()
+    kept = {"connector", role.namespace_key, *here, *properties}
+    schema = options.value_of(role.namespace_key) if role.namespace_key in given else None
+    return CreationOptions(schema, properties, [key for key in given if key not in kept])
+
+
+def changed_properties(connection: Connection, given: Sequence[Option]) -> Mapping[str, str]:
+    """Without the catalog's own properties, which are defaults for new tables."""
+    if not given:
+        raise SyncError("SET changes nothing.", f"Give it a '{_PROPERTY}...' option.")
+    _require_known(connection, given)
+    for option in given:
+        if not option.key.startswith(_PROPERTY):
+            raise SyncError(
+                f"A table does not keep the option '{option.key}'.",
+                "Give it in the WITH clause or the hint of the statement that uses the table.",
+                option.place,
+            )
+    options = connection.layered(given).options
+    return {option.key: options.table_properties()[option.key] for option in given}
+
+
+def _require_known(connection: Connection, given: Sequence[Option]) -> None:
+    model = connection.options
+    known = [key for key in model.fields_by_key() if model.knows(key)]
+    for option in given:
+        if option.key.startswith(_PROPERTY) and not any(key.startswith(_PROPERTY) for key in known):
+            cause = f"The tables of a {connection.catalog.type} catalog have no properties."
+            raise SyncError(cause, "Remove the option.", option.place)
+        if option.key not in known:
+            raise unknown_option(option, known, model.unsupported_keys)

@@ -1,0 +1,153 @@
+"""What the engine needs of a way to turn source rows into target rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, MutableMapping
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from sync_project.engine.materialize.transform import query_shape
+from sync_project.engine.state.lifecycle import Invalidated, Restarted
+from sync_project.engine.state.task_state import TaskState
+from sync_project.engine.tasks.task import TableTask
+from sync_project.interfaces.plan import TableMapping
+from sync_project.interfaces.query import BoundQuery, DimensionReaders
+from sync_project.interfaces.reports import DiscoveredMapping
+from sync_project.interfaces.sink import Sink
+from sync_project.model.changes import ChangeEvent, RowChanges, SchemaChanged, SnapshotNeeded, UpdateWhere
+from sync_project.model.destination import Destination, Written
+from sync_project.model.rows import Rows
+from sync_project.model.schema import TableName, TableSchema
+
+Occupancy = MutableMapping[TableName, bool]
+"""Whether each of some target tables has rows. Those that do not exist are left out."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a task's published rows should be: `transform` gives them for source rows.
+
+    `passed` has the columns that hold a source column value for value, with that column's name. `written_keys`
+    tells the task's rows from others', if `into` does not.
+    """
+
+    into: Destination
+    transform: Callable[[Rows], Rows]
+    query: BoundQuery | None
+    passed: Mapping[str, str]
+    written_keys: Destination | None = None
+
+
+class BatchContext(Protocol):
+    """What the writers of one transaction can know of each other."""
+
+    @property
+    def tasks(self) -> Mapping[str, TableTask]:
+        """Those in the stream, by handle."""
+
+    def writer(self, task: TableTask) -> "ChangeWriter": ...
+
+    def readers(self, task: TableTask) -> DimensionReaders:
+        """For the task's lookups in tables that the same transaction writes."""
+
+    def shares_table(self, task: TableTask) -> bool:
+        """Whether another task in the stream has its target table."""
+
+
+class ChangeWriter(ABC):
+    """Writes one task's changes in one transaction: to its stage while it has a snapshot, and else to its table.
+
+    Raises TableError for a change that only a new snapshot can bring about.
+    """
+
+    def __init__(self, task: TableTask, batch: BatchContext) -> None:
+        self._task, self._batch = task, batch
+        self.has_written = False
+
+    @abstractmethod
+    def write(self, changes: RowChanges) -> None: ...
+
+    @abstractmethod
+    def update(self, update: UpdateWhere) -> list[ChangeEvent]:
+        """Returns what it sets off in other tables."""
+
+    @abstractmethod
+    def change_schema(self, change: SchemaChanged) -> SnapshotNeeded | None: ...
+
+    @abstractmethod
+    def truncate(self) -> SnapshotNeeded | None: ...
+
+    def widen(self, names: Collection[str]) -> None:
+        """These columns were taken for booleans, and hold more than 0 and 1."""
+        self._task.save(replace(self._task.state, widened=(*self._task.state.widened, *names)))
+        self._task.apply(Restarted())
+
+    def flush(self) -> None:
+        """Writes what had to wait until every task had written."""
+        return
+
+    def settle(self) -> None:
+        """Once every task has flushed."""
+        return
+
+    def _count(self, written: Written, changes: int = 0, zero_dates: int = 0) -> None:
+        if (state := self._task.state).is_streaming:
+            old = state.counters
+            counters = replace(
+                old,
+                rows=old.rows + written.rows,
+                changes=old.changes + changes,
+                altered_values=old.altered_values + written.altered_values,
+                zero_dates=old.zero_dates + zero_dates,
+            )
+            self._task.cache.count(state.id, counters)
+            self.has_written = True
+
+
+class Materializer(ABC):
+    """For one mapping. The methods that take no task need no lease."""
+
+    def __init__(self, mapping: TableMapping) -> None:
+        self.mapping = mapping
+
+    @abstractmethod
+    def describe(self, source: TableSchema, sink: Callable[[], Sink]) -> DiscoveredMapping:
+        """The columns that a source table with this schema gives."""
+
+    @abstractmethod
+    def output(self, state: TaskState, layout: TableSchema) -> Output: ...
+
+    @abstractmethod
+    def stage(self, state: TaskState) -> Destination: ...
+
+    @abstractmethod
+    def stage_transform(self, state: TaskState) -> Callable[[Rows], Rows]:
+        """Gives source rows as the stage has them. Any thread may call the result."""
+
+    def fits_script(self, state: TaskState) -> bool:
+        """Whether the task's rows were made as the script now asks. Raises TableError if that cannot be had."""
+        return state.query == query_shape(self.mapping)
+
+    @abstractmethod
+    def review(self, task: TableTask) -> None:
+        """Takes up what has changed in the script since the task's rows were published."""
+
+    def check_rows(self, task: TableTask, occupancy: Occupancy) -> None:
+        """Asks for a new snapshot if someone has dropped or emptied the target table."""
+        has_rows = occupancy.get(self.mapping.target_table)
+        if task.state.is_streaming and (has_rows is None or (task.state.counters.rows and not has_rows)):
+            task.apply(Invalidated("the target table was emptied"))
+
+    @abstractmethod
+    def prepare_snapshot(self, task: TableTask, occupancy: Occupancy) -> tuple[tuple[str, str], ...]:
+        """Raises TableError if the snapshot could not be published. Returns the aliases of the stage's columns."""
+
+    @abstractmethod
+    def publish(self, task: TableTask, occupancy: Occupancy) -> bool:
+        """Makes the stage visible, and keeps `occupancy` up to date. False if the snapshot has to start over."""
+
+    def remove_rows(self, task: TableTask) -> bool:
+        """The source table is gone. Returns whether the script lets its rows go too."""
+        return False
+
+    @abstractmethod
+    def writer(self, task: TableTask, batch: BatchContext) -> ChangeWriter: ...

@@ -1,0 +1,124 @@
+"""The materializer of a CTAS or CDAS."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from sync_project.engine.materialize.materializer import (
+    BatchContext,
+    ChangeWriter,
+    Materializer,
+    Occupancy,
+    Output,
+)
+from sync_project.engine.materialize.mirror import ownership, publication
+from sync_project.engine.materialize.mirror.columns import (
+    computed_columns_of,
+    mirror_rows,
+    mirror_schema,
+    published_destination,
+    stage_destination,
+    wanted_schema,
+)
+from sync_project.engine.materialize.mirror.evolution import evolve
+from sync_project.engine.materialize.mirror.writer import MirrorWriter
+from sync_project.engine.materialize.transform import query_shape, table_destination
+from sync_project.engine.schema.differences import differences
+from sync_project.engine.schema.merge import check_mergeable, merged_layout
+from sync_project.engine.state.lifecycle import Invalidated
+from sync_project.engine.state.task_state import TaskState
+from sync_project.engine.tasks.task import TableTask
+from sync_project.interfaces.reports import DiscoveredMapping
+from sync_project.interfaces.sink import Sink
+from sync_project.model.changes import SchemaChanged
+from sync_project.model.destination import Deletes, Destination, LayoutChange
+from sync_project.model.errors import BusyError, TableError
+from sync_project.model.rows import Rows
+from sync_project.model.schema import TableSchema
+from sync_project.model.settings import SchemaChangeBehavior
+
+_MOST_ROWS_COUNTED = 2000
+
+
+class MirrorMaterializer(Materializer):
+    def describe(self, source: TableSchema, sink: Callable[[], Sink]) -> DiscoveredMapping:
+        schema, query = mirror_schema(self.mapping, source), self.mapping.query
+        return DiscoveredMapping(
+            self.mapping, source, schema, computed_columns_of(query, schema).lineage if query else None
+        )
+
+    def output(self, state: TaskState, layout: TableSchema) -> Output:
+        into, query = table_destination(self.mapping, state, layout), self.mapping.query
+        computed = computed_columns_of(query, into.schema) if query else None
+        passed = {name: name for name in state.source.table.names}
+        return Output(into, partial(mirror_rows, self.mapping, into), computed, passed)
+
+    def stage(self, state: TaskState) -> Destination:
+        return stage_destination(self.mapping, state)
+
+    def stage_transform(self, state: TaskState) -> Callable[[Rows], Rows]:
+        return partial(mirror_rows, self.mapping, self.stage(state))
+
+    def fits_script(self, state: TaskState) -> bool:
+        return wanted_schema(self.mapping, state) == state.published and super().fits_script(state)
+
+    def review(self, task: TableTask) -> None:
+        state, mapping = task.state, self.mapping
+        if not state.is_streaming or state.published is None:
+            return
+        wanted = wanted_schema(mapping, state)
+        if wanted.partitioned_by != state.published.partitioned_by:
+            task.apply(Invalidated("PARTITIONED BY has changed"))
+        elif changes := ", ".join(differences(state.published, wanted, {})):
+            normalizes = " (with 'enableTypeNormalization')" if mapping.settings.normalize_types else ""
+            task.apply(Invalidated(f"under the script's present options{normalizes}, {changes}"))
+        elif state.query != query_shape(mapping):
+            task.apply(Invalidated("its computed columns have changed"))
+        elif wanted != state.published:
+            with task.cache.transaction():
+                evolve(task, SchemaChanged(task.id, state.source))
+
+    def check_rows(self, task: TableTask, occupancy: Occupancy) -> None:
+        """Changes may have brought some rows since the table was emptied, so a few are counted."""
+        ownership.notice_loss(task, occupancy)
+        super().check_rows(task, occupancy)
+        state = task.state
+        least = (min(state.counters.rows, _MOST_ROWS_COUNTED) + 1) // 2
+        with suppress(BusyError, TableError):  # a write will meet the same trouble, and name it
+            worth_counting = state.is_streaming and least > (0 if state.shard else 1)
+            if worth_counting and task.sink.count(published_destination(task), least) < least:
+                task.apply(Invalidated("the target table was emptied"))
+
+    def prepare_snapshot(self, task: TableTask, occupancy: Occupancy) -> tuple[tuple[str, str], ...]:
+        replaced = {other.id for other in ownership.superseded(task)}
+        check_mergeable(
+            task.state, [other for other in task.cache.siblings(task.state) if other.id not in replaced]
+        )
+        wanted = wanted_schema(self.mapping, task.state)
+        ownership.check_writable(task, wanted, occupancy)
+        return task.sink.with_aliases(wanted).aliases
+
+    def publish(self, task: TableTask, occupancy: Occupancy) -> bool:
+        return publication.publish(task, occupancy)
+
+    def remove_rows(self, task: TableTask) -> bool:
+        if self.mapping.settings.behavior is not SchemaChangeBehavior.EVOLVE:
+            return False
+        state, layout = task.state, task.table.layout
+        if state.published is None or layout is None:
+            return True
+        into = published_destination(task)
+        if state.shard or into.deletes is not Deletes.REMOVE:
+            task.sink.clear(into)
+        else:
+            task.sink.drop_table()
+        if into.deletes is Deletes.REMOVE:
+            others = [sibling for sibling in task.cache.siblings(state) if sibling.published]
+            if others and others[0].published:
+                remaining = merged_layout(layout, others[0].published, others[0].kept, others)
+                task.sink.alter(LayoutChange(state.target_table, layout, remaining, options=into.options))
+            task.save(state.without_rows())
+        return True
+
+    def writer(self, task: TableTask, batch: BatchContext) -> ChangeWriter:
+        return MirrorWriter(task, batch)

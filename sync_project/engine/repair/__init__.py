@@ -1,0 +1,1 @@
+"""Mends the rows that a verification found wrong."""

@@ -1,0 +1,92 @@
+"""Has a sync's lease holder read again the rows that a verification found to differ."""
+
+import base64
+import json
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sync_project.engine.materialize.registry import materializer_of
+from sync_project.engine.materialize.transform import stamped
+from sync_project.engine.repair.comparison import Comparison
+from sync_project.engine.repair.reread import UnexplainedError, earlier, logged_rows
+from sync_project.engine.tasks.task import TableTask
+from sync_project.interfaces.source import Cursor, Rereader, TableReader
+from sync_project.model.changes import RowChanges
+from sync_project.model.errors import BusyError, TableError
+from sync_project.model.rows import Rows, as_type, padded, positions_in
+from sync_project.model.settings import Startup
+
+_MOST_RECOUNTED = 5_000_000
+
+
+@dataclass(frozen=True)
+class Repair:
+    """With no `keys`, the task is copied again, unless it is the `orphan_rows` of its table that are to go."""
+
+    task: str
+    keys: pa.Table | None = None
+    orphan_rows: bool = False
+
+    def dump(self) -> str:
+        sink = pa.BufferOutputStream()
+        if self.keys is not None:
+            with pa.ipc.new_stream(sink, self.keys.schema) as writer:
+                writer.write_table(self.keys)
+        return json.dumps([self.task, base64.b64encode(sink.getvalue()).decode(), self.orphan_rows])
+
+    @classmethod
+    def load(cls, text: str) -> "Repair":
+        task, keys, orphan_rows = json.loads(text)
+        return cls(task, pa.ipc.open_stream(base64.b64decode(keys)).read_all() if keys else None, orphan_rows)
+
+
+def corrections(task: TableTask, repair: Repair) -> RowChanges | None:
+    """Changes that make these rows what they were at the task's checkpoint, which must not move meanwhile.
+
+    They are the rows as they are now, less those that the log has changed since. None if that cannot be known.
+    """
+    if repair.keys is None:
+        return None
+    with closing(task.source.reader()) as reader:
+        return _corrections(task, repair.keys, reader)
+
+
+def _corrections(task: TableTask, keys: pa.Table, reader: TableReader) -> RowChanges | None:
+    source = task.source
+    assert task.position and task.table.layout
+    comparison = Comparison(task.mapping, task.state, task.table.layout)
+    table, schema, key = task.mapping.table, comparison.schema.table, keys.column_names
+    if not (comparison.mends_by_key and isinstance(reader, Rereader) and set(key) == set(schema.key)):
+        return None
+    try:
+        keys = pa.table({name: as_type(keys.column(name), schema.column(name).type) for name in key})
+        keys = keys.group_by(key).aggregate([])
+        since = earlier(task.position, source.start_position(Startup()))
+        found = list(reader.lookup(table, comparison.schema, keys))
+        cursor = Cursor(task.handle, table, comparison.schema, since)
+        for rows in logged_rows(source, reader, [cursor], source.end_position()):
+            keys = keys.join(rows.table.select(key), key, join_type="left anti")
+    except (UnexplainedError, TableError, pa.ArrowException):
+        return None
+    olds = padded(keys, schema)
+    # A collation may have found other spellings of a key too.
+    news = [rows.take(pc.indices_nonzero(pc.is_valid(positions_in(rows.table, keys)))) for rows in found]
+    both = Rows.concat([olds, *(rows.with_table(rows.table.select(schema.names)) for rows in news)])
+    both = stamped(task.mapping, int(time.time()), both)
+    return RowChanges(task.handle, both, pc.greater_equal(pa.arange(0, len(both)), len(olds)))
+
+
+def recount(task: TableTask) -> None:
+    """Whoever else added or took rows did not count them. In a large table, counting would hold up the sync."""
+    state, layout = task.state, task.table.layout
+    if not (state.is_streaming and layout) or state.counters.rows > _MOST_RECOUNTED:
+        return
+    output = materializer_of(task.mapping).output(state, layout)
+    with suppress(BusyError, TableError), task.cache.transaction():
+        task.cache.count(
+            task.id, replace(state.counters, rows=task.sink.count(output.written_keys or output.into))
+        )

@@ -1,0 +1,1 @@
+"""The loop that runs a sync, and what it needs to keep running."""

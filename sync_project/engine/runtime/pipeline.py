@@ -1,0 +1,216 @@
+"""All the work on one source server, for as long as it stays connected."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from sync_project.engine.repair.orphan_rows import remove_orphan_rows
+from sync_project.engine.repair.rows import Repair, corrections, recount
+from sync_project.engine.runtime.assigner import Assigner, TargetDatabase, check_rows
+from sync_project.engine.runtime.failover import relocate
+from sync_project.engine.runtime.requests import Request
+from sync_project.engine.snapshot.snapshotter import Snapshotter
+from sync_project.engine.state.lifecycle import (
+    Invalidated,
+    Parked,
+    Restarted,
+    ResyncRequested,
+    RetryRequested,
+)
+from sync_project.engine.stream.streamer import Streamer
+from sync_project.engine.tasks.dimensions import SyncedDimensions
+from sync_project.engine.tasks.stages import sweep_stages
+from sync_project.engine.tasks.task import TableTask, by_cache
+from sync_project.interfaces.plan import SourceEndpoint, SyncPlan, TargetEndpoint
+from sync_project.interfaces.reports import Goal, Observer, TableStatus
+from sync_project.interfaces.source import Source
+from sync_project.model.changes import Position
+from sync_project.model.errors import UnavailableError
+from sync_project.model.status import Phase
+
+_RELIST_SECONDS = 60  # for what no log tells: new grants, or a log that was reset under the reader
+_EAGER_RELIST_SECONDS = 1
+_CLAIM_PATIENCE_SECONDS = 30
+
+
+class Pipeline:
+    """`following` is the goal of a run that follows. With none, only what the requests ask for is started."""
+
+    def __init__(
+        self,
+        plan: SyncPlan,
+        endpoint: SourceEndpoint,
+        source: Source,
+        targets: Mapping[TargetEndpoint, TargetDatabase],
+        observer: Observer,
+        wake: Callable[[], None],
+    ) -> None:
+        self._endpoint, self._source = endpoint, source
+        self._assigner = Assigner(plan, endpoint, source, targets, observer)
+        self._snapshotter = Snapshotter(source, wake)
+        self._streamer = Streamer(source, wake)
+        self._listed_at: float | None = None
+        self._stages: set[str] | None = None
+        self.active_at = self._checked_at = time.monotonic()
+
+    @property
+    def tasks(self) -> Collection[TableTask]:
+        return self._assigner.tasks.values()
+
+    def step(self, following: Goal | None, requests: Collection[Request]) -> bool:
+        """Does what is due without waiting. True if more may be due at once."""
+        fresh = [request for request in requests if self._endpoint not in request.ends]
+        for request in fresh:
+            request.ends[self._endpoint] = self._source.end_position()
+        if fresh or self._listing_is_due():
+            self._relist(fresh)
+        for task in [task for task in self.tasks if task.id in task.cache.in_doubt]:
+            _resolve_doubt(task)
+
+        goals = [*filter(None, [following]), *(request.goal for request in requests)]
+        worked = self._snapshotter.collect()
+        due = [task for task in self.tasks if _needs_snapshot(task, goals, following)]
+        dimensions = SyncedDimensions(self.tasks if due else ())
+        worked |= self._snapshotter.start(due, dimensions)
+        self._sweep()
+
+        streamer = self._streamer
+        streamer.arrange(
+            (task for task in self.tasks if not dimensions.are_among(task, due)), self._snapshotter.busy_since
+        )
+        awaited = streamer.has_stages or any(map(dimensions.lag_behind, due))
+        if streamer.publish():
+            worked = True
+        elif repairs := [each for each in requests if self._has_repair(each) and self._has_reached(each)]:
+            self._repair(repairs[0])
+            worked = True
+        elif following or awaited or not all(map(self._has_reached, requests)):
+            streamer.hurry = bool(requests) or streamer.has_stages
+            if batch := streamer.read():
+                worked = True
+                self._listed_at = None if batch.tables_changed else self._listed_at
+        if worked or self._snapshotter.busy_since:
+            self.active_at = time.monotonic()
+        return worked
+
+    def satisfies(self, request: Request) -> bool:
+        if self._endpoint not in request.ends or self._listed_at is None:
+            return False
+        patient = time.monotonic() - request.since < _CLAIM_PATIENCE_SECONDS
+        if patient and any(map(request.goal.includes, self._assigner.elsewhere)):
+            return False
+        if any(task.id in task.cache.in_doubt for task in self.tasks):
+            return False
+        copying = any(
+            task.state.phase is Phase.COPYING and request.goal.includes(task.mapping) for task in self.tasks
+        )
+        return not copying and not self._has_repair(request) and self._has_reached(request)
+
+    def statuses(self, goal: Goal) -> list[TableStatus]:
+        notes = self._assigner.elsewhere | self._assigner.refused
+        unassigned = [TableStatus(mapping, Phase.PARKED, note=note) for mapping, note in notes.items()]
+        return [
+            each
+            for each in (*(task.status for task in self.tasks), *unassigned)
+            if goal.includes(each.mapping)
+        ]
+
+    def release_log(self) -> None:
+        """Only when every position in memory has been stored."""
+        self._source.retain(_positions(self.tasks))
+
+    def skip_unreadable_log(self, reason: str) -> None:
+        for task in self.tasks:
+            if task.state.checkpoint:
+                task.apply(Invalidated(reason))
+
+    def close(self) -> None:
+        self._streamer.close()
+        self._snapshotter.close()
+        self._source.close()
+
+    def _has_reached(self, request: Request) -> bool:
+        end = request.ends[self._endpoint]
+        return all(
+            each.covers(end) for each in _positions(task for task in self.tasks if task.state.is_streaming)
+        )
+
+    def _has_repair(self, request: Request) -> bool:
+        return bool(request.goal.repair) and self._endpoint not in request.repaired
+
+    def _repair(self, request: Request) -> None:
+        repair = Repair.load(request.goal.repair)
+        for task in [
+            task for task in self.tasks if task.id == repair.task and request.goal.includes(task.mapping)
+        ]:
+            if repair.orphan_rows:
+                remove_orphan_rows(task)
+            elif task.state.is_streaming and (changes := corrections(task, repair)):
+                self._streamer.mend(task, changes)
+                recount(task)
+            elif task.state.phase is not Phase.COPYING:
+                task.apply(Invalidated("a verification found differences that keys cannot mend"))
+        request.repaired.add(self._endpoint)
+
+    def _listing_is_due(self) -> bool:
+        eager = self._assigner.elsewhere or not (self._streamer.is_reading or self._snapshotter.busy_since)
+        pause = _EAGER_RELIST_SECONDS if eager else _RELIST_SECONDS
+        return self._listed_at is None or time.monotonic() - self._listed_at > pause
+
+    def _relist(self, requests: Collection[Request]) -> None:
+        listing, earlier = self._source.listing(), list(self.tasks)
+        added = self._assigner.refresh(listing)
+        if time.monotonic() - self._checked_at > _RELIST_SECONDS:
+            self._checked_at = time.monotonic()
+        else:
+            earlier = [task for task in earlier if any(each.goal.includes(task.mapping) for each in requests)]
+        check_rows(earlier)
+        for request in requests:
+            self._renew(request)
+        accepts_any_server = any(request.goal.copy_again for request in requests)
+        relocate(self._source, added, None if accepts_any_server else listing)
+        for task in (task for task in added if task.state.checkpoint):
+            with task.parking():
+                self._source.check_logged(task.mapping.table)
+        if not all(map(self._source.end_position().covers, _positions(self.tasks))):
+            raise UnavailableError(f"The log of catalog {self._endpoint.catalog} has gone back.")
+        self._listed_at = time.monotonic()
+
+    def _renew(self, request: Request) -> None:
+        for task in self.tasks:
+            if not request.goal.includes(task.mapping) or task.handle in request.renewed:
+                continue
+            if request.goal.copy_again:
+                task.apply(ResyncRequested())
+            elif task.mapping.settings.batch and task.state.phase is Phase.RETIRED:
+                task.apply(Restarted())
+            elif task.state.lifecycle.interruption.streak:
+                task.apply(RetryRequested())
+            request.renewed.add(task.handle)
+
+    def _sweep(self) -> None:
+        """Drops the stages of snapshots that were given up, here or by an earlier worker."""
+        stages = self._snapshotter.stages | {each.id for task in self.tasks if (each := task.state.snapshot)}
+        if self._stages is None or self._stages - stages - {task.state.snapshot_id for task in self.tasks}:
+            for cache, tasks in by_cache(self.tasks).items():
+                sweep_stages(cache.sink, {task.id for task in tasks}, cache.states.values(), stages)
+        self._stages = stages
+
+
+def _positions(tasks: Iterable[TableTask]) -> list[Position]:
+    one_of_each = {(task.cache, task.state.checkpoint): task for task in tasks}
+    return [position for task in one_of_each.values() if (position := task.position)]
+
+
+def _needs_snapshot(task: TableTask, goals: Collection[Goal], following: Goal | None) -> bool:
+    state = task.state.lifecycle.state
+    if isinstance(state, Parked):
+        return following is not None and state.retry_at <= time.time() and following.includes(task.mapping)
+    return task.state.phase is Phase.COPYING and any(goal.includes(task.mapping) for goal in goals)
+
+
+def _resolve_doubt(task: TableTask) -> None:
+    """A write to a sink that is not atomic broke off. The doubt ends once the task is saved with no checkpoint."""
+    if task.state.phase is Phase.PARKED:
+        task.save(task.state)
+    else:
+        task.apply(Invalidated("a change to the target was interrupted"))

@@ -1,0 +1,1 @@
+"""Decides a target table's columns."""

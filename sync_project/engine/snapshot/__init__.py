@@ -1,0 +1,1 @@
+"""Copies a table into a stage, and publishes the stage."""

@@ -1,0 +1,234 @@
+"""Starts snapshots, and takes them in when their stages are full. First loads, new shards and repairs are all alike."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+
+from sync_project.engine.materialize.materializer import Occupancy
+from sync_project.engine.materialize.registry import materializer_of, retire
+from sync_project.engine.materialize.transform import NotFlagsError, shape_of, stamped
+from sync_project.engine.schema.differences import differences
+from sync_project.engine.schema.merge import shard_names
+from sync_project.engine.snapshot.chunk_copier import ChunkCopier, SnapshotJob
+from sync_project.engine.state.cache import StateCache
+from sync_project.engine.state.lifecycle import (
+    CatchingUp,
+    Failed,
+    Invalidated,
+    Restarted,
+    SnapshotRead,
+    SnapshotStarted,
+    SnapshotState,
+    forbidden,
+)
+from sync_project.engine.tasks.dimensions import SyncedDimensions
+from sync_project.engine.tasks.takeover import is_another_server
+from sync_project.engine.tasks.task import TableTask, by_cache
+from sync_project.interfaces.source import Source
+from sync_project.model.errors import BusyError, SyncError, TableError, unforeseen
+from sync_project.model.schema import SourceSchema
+from sync_project.model.settings import Startup
+from sync_project.model.stages import new_stage
+
+_STARTS_AT_ONCE = 100
+
+
+class Snapshotter:
+    def __init__(self, source: Source, wake: Callable[[], None]) -> None:
+        self._source = source
+        self._copier = ChunkCopier(source, wake)
+        self._jobs: dict[str, SnapshotJob] = {}
+        self._reported: dict[str, int] = {}
+        self.busy_since: float | None = None
+
+    @property
+    def stages(self) -> set[str]:
+        return {job.stage.snapshot_id for job in self._jobs.values()}
+
+    def start(self, tasks: Collection[TableTask], dimensions: SyncedDimensions) -> bool:
+        """Begins or resumes these tasks' snapshots. True if some have to wait for the next call."""
+        for job in self._jobs.values():
+            job.cancelled = not _is_wanted(job)
+        idle = [
+            task
+            for task in tasks
+            if task.handle not in self._jobs and not isinstance(task.state.lifecycle.state, CatchingUp)
+            if not (dimensions.are_among(task, tasks) or dimensions.lag_behind(task))
+        ]
+        groups: dict[tuple[StateCache, Startup], list[TableTask]] = defaultdict(list)
+        for task in idle[:_STARTS_AT_ONCE]:
+            snapshot, from_log = task.state.snapshot, task.state.lifecycle.from_log
+            if snapshot is None or snapshot.whole:
+                groups[task.cache, task.mapping.settings.startup if from_log else Startup()].append(task)
+            else:
+                with task.parking():
+                    self._submit(task, self._source.estimate_rows(task.mapping.table))
+        for (cache, startup), group in groups.items():
+            self._begin_all(cache, startup, group, dimensions)
+        return len(idle) > _STARTS_AT_ONCE
+
+    def collect(self) -> bool:
+        """True if a job has ended."""
+        for handle, job in self._jobs.items():
+            if job.rows != self._reported.get(handle, 0):
+                self._reported[handle] = job.rows
+                job.task.observer.copying(job.task.mapping, job.rows, max(job.estimate, job.rows))
+        ended = {
+            job.task: job for job in (self._copier.ended.get() for _ in range(self._copier.ended.qsize()))
+        }
+        end = self._source.end_position().dump() if ended else ""
+        for task in ended:
+            del self._jobs[task.handle]
+            self._reported.pop(task.handle, None)
+        for cache, tasks in by_cache(ended).items():
+            with cache.transaction():
+                for task in tasks:
+                    self._take_in(ended[task], end)
+        if not self._jobs:
+            self.busy_since = None
+        return bool(ended)
+
+    def close(self) -> None:
+        self._copier.close()
+
+    def _begin_all(
+        self, cache: StateCache, startup: Startup, tasks: list[TableTask], dimensions: SyncedDimensions
+    ) -> None:
+        """The position is taken before the definitions, so any DDL in between is met again in the log."""
+        try:
+            position = self._source.start_position(startup).dump()
+        except TableError as error:
+            for task in tasks:
+                task.apply(Failed(str(error)))
+            return
+        with cache.transaction():
+            checkpoint = cache.new_checkpoint(position)
+            occupancy = cache.sink.occupancy({task.mapping.target_table for task in tasks})
+            for task in tasks:
+                with task.parking():
+                    self._begin(task, checkpoint, occupancy, dimensions)
+
+    def _begin(
+        self, task: TableTask, checkpoint: str, occupancy: Occupancy, dimensions: SyncedDimensions
+    ) -> None:
+        schema = self._source.describe(task.mapping.table)
+        _check_same_server(task, schema)
+        if schema is None:
+            task.cache.after_commit(partial(_retire, task))
+            return
+        if task.state.shard:
+            schema = self._source.respelt(schema, shard_names(task.cache.siblings(task.state)))
+        estimate = self._source.estimate_rows(task.mapping.table)
+        _check_allowed(task, schema, estimate)
+        flags = {column.name for column in schema.table.columns if column.flag_like}
+        # It is saved even if it clashes with other shards, which may be waiting for it to migrate.
+        task.save(
+            replace(
+                task.state, source_schema=schema, widened=tuple(n for n in task.state.widened if n in flags)
+            )
+        )
+        aliases = materializer_of(task.mapping).prepare_snapshot(task, occupancy)
+        life, now = task.state.lifecycle, time.time()
+        snapshot = SnapshotState(
+            new_stage(task.id),
+            shape_of(task.mapping),
+            whole=not life.from_log and (not schema.table.key or life.interruption.needs_whole_read),
+            exact=life.from_log,
+            sync=task.sync,
+            began_at=now,
+            seen_at=now,
+            # Whoever reads the table by the time of its changes must meet the rows that this snapshot brings.
+            stamp=int(now) if task.state.snapshot_id or task.table.layout else 0,
+            aliases=aliases,
+        )
+        task.apply(SnapshotStarted(snapshot, checkpoint))
+        if snapshot.whole or not dimensions.lag_behind(task):
+            task.cache.after_commit(partial(self._submit, task, estimate))
+
+    def _submit(self, task: TableTask, estimate: int) -> None:
+        state, materializer = task.state, materializer_of(task.mapping)
+        assert state.snapshot is not None
+        stamp, transform = (
+            partial(stamped, task.mapping, state.snapshot.stamp),
+            materializer.stage_transform(state),
+        )
+        job = self._jobs[task.handle] = SnapshotJob(
+            task,
+            state.source,
+            materializer.stage(state),
+            lambda rows: transform(stamp(rows)),
+            estimate,
+            state.snapshot.whole,
+            state.lifecycle.from_log,
+        )
+        self.busy_since = self.busy_since or time.monotonic()
+        self._copier.submit(job)
+        task.observer.copying(task.mapping, 0, estimate)
+
+    def _take_in(self, job: SnapshotJob, end: str) -> None:
+        task, error = job.task, job.error
+        if job.cancelled or not _is_wanted(job) or isinstance(error, BusyError):
+            return
+        if isinstance(error, NotFlagsError):
+            task.save(replace(task.state, widened=(*task.state.widened, *error.names)))
+            task.apply(Restarted())
+        elif isinstance(error, TableError) and self._has_changed(job):
+            task.apply(Invalidated("its definition changed during the copy"))
+        elif isinstance(error, SyncError) and not isinstance(error, TableError):
+            raise error
+        elif error is not None:
+            task.apply(Failed(str(error if isinstance(error, TableError) else unforeseen(error))))
+        elif job.snapshot is not None:
+            task.apply(
+                SnapshotRead(end, task.cache.new_checkpoint(job.snapshot.position.dump()), job.snapshot.exact)
+            )
+        else:
+            task.apply(SnapshotRead(end))
+
+    def _has_changed(self, job: SnapshotJob) -> bool:
+        try:
+            now = self._source.describe(job.task.mapping.table)
+        except TableError:
+            return False
+        return now is None or self._source.respelt(now, job.schema.table.names) != job.schema
+
+
+def _is_wanted(job: SnapshotJob) -> bool:
+    snapshot = job.task.state.snapshot
+    return snapshot is not None and snapshot.id == job.stage.snapshot_id
+
+
+def _retire(task: TableTask) -> None:
+    with task.parking():
+        retire(task)
+
+
+def _check_same_server(task: TableTask, schema: SourceSchema | None) -> None:
+    state, life, table = task.state, task.state.lifecycle, task.mapping.table
+    if not (state.counters.rows and life.left_at) or life.interruption.requested:
+        return
+    if not (schema and task.source.has_rows(table)) and is_another_server(task.source, life.left_at):
+        raise TableError(
+            f"The source is a different server, where {table} is {'empty' if schema else 'missing'}, "
+            f"so the {state.counters.rows} rows in {state.target_table} are left as they are.",
+            "Point the catalog at the right server, or run `sync-project resync` on the table to accept this one.",
+        )
+
+
+def _check_allowed(task: TableTask, schema: SourceSchema, estimate: int) -> None:
+    """Raises TableError if the script's options hold a new snapshot back."""
+    state, settings, interruption = task.state, task.mapping.settings, task.state.lifecycle.interruption
+    if state.published is None or interruption.requested:
+        return
+    if task.forbids_changes and state.source_schema:
+        changes = ", ".join(differences(state.source_schema.table, schema.table, {}))
+        if change := interruption.stopped_by or changes:
+            raise forbidden(change)
+    if not settings.batch and max(estimate, state.counters.rows) > settings.recopy_max_rows:
+        raise TableError(
+            f"It has to be copied again, because {interruption.reason}, and has more than the "
+            f"{settings.recopy_max_rows} rows that 'scan.recopy.max-rows' allows.",
+            "Run `sync-project resync` on the table when the source can bear it.",
+        )

@@ -1,0 +1,1 @@
+"""Each task's life cycle and checkpoint, in memory and as stored."""

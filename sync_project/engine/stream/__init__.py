@@ -1,0 +1,1 @@
+"""Reads a source's log and applies its changes."""

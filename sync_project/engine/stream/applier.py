@@ -1,0 +1,150 @@
+"""Hands each event of a batch to its task's writer, inside the transactions that the caller has opened."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+from sync_project.engine.materialize.materializer import ChangeWriter
+from sync_project.engine.materialize.registry import materializer_of, retire
+from sync_project.engine.materialize.transform import NotFlagsError
+from sync_project.engine.state.lifecycle import Invalidated, Pending, Stopped
+from sync_project.engine.tasks.dimensions import SyncedDimensions
+from sync_project.engine.tasks.faults import SpoiledBatchError, blaming
+from sync_project.engine.tasks.task import TableTask
+from sync_project.interfaces.query import DimensionReaders
+from sync_project.model.cascades import unknown_effects
+from sync_project.model.changes import (
+    ChangeEvent,
+    RowChanges,
+    SchemaChanged,
+    SnapshotNeeded,
+    TableDropped,
+    Truncate,
+    UpdateWhere,
+)
+
+
+class Applier:
+    """Serves one transaction. `tasks` are those that the stream was opened for, by handle."""
+
+    def __init__(self, tasks: Mapping[str, TableTask]) -> None:
+        self.tasks = tasks
+        self._writers: dict[TableTask, ChangeWriter] = {}
+        self._waiting: list[ChangeEvent] = []  # for the tables that they look rows up in
+        self._depth = 0
+
+    def apply(self, events: list[ChangeEvent]) -> None:
+        self._apply_all(events)
+        while self._waiting:
+            self._flush()
+            self._check_dimensions()
+            waiting, self._waiting, self._depth = self._waiting, [], self._depth + 1
+            self._apply_all(waiting)
+        self._depth = 0
+
+    def finish(self, committed_at: float | None) -> None:
+        self._flush()
+        lag = None if committed_at is None else max(0.0, round(time.time() - committed_at, 3))
+        for task in (task for task, writer in self._writers.items() if writer.has_written):
+            task.cache.count(task.id, replace(task.state.counters, lag_seconds=lag))
+            task.cache.after_commit(partial(_report_applied, task))
+
+    def writer(self, task: TableTask) -> ChangeWriter:
+        if task not in self._writers:
+            self._writers[task] = materializer_of(task.mapping).writer(task, self)
+        return self._writers[task]
+
+    def readers(self, task: TableTask) -> DimensionReaders:
+        return self._dimensions.readers(task)
+
+    def shares_table(self, task: TableTask) -> bool:
+        return self._tasks_by_table[task.mapping.label] > 1
+
+    @cached_property
+    def _dimensions(self) -> SyncedDimensions:
+        return SyncedDimensions(self.tasks.values())
+
+    @cached_property
+    def _tasks_by_table(self) -> Counter[tuple[str, str, str]]:
+        return Counter(task.mapping.label for task in self.tasks.values())
+
+    def _apply_all(self, events: Sequence[ChangeEvent]) -> None:
+        if spoilt := [
+            e for e in events if isinstance(e, SnapshotNeeded) and not e.by_ddl and self._reading(e.task)
+        ]:
+            raise SpoiledBatchError(spoilt)
+        for event in events:
+            task = self._reading(event.task)
+            if task and task.mapping.query and self._dimensions.depth(task) > self._depth:
+                self._waiting.append(event)
+            elif task:
+                with blaming(task):
+                    self._apply(task, event)
+            elif isinstance(event, UpdateWhere):
+                self._apply_all(unknown_effects(event.cascade))
+
+    def _reading(self, handle: str) -> TableTask | None:
+        """None once the task has left the stream."""
+        task = self.tasks.get(handle)
+        return task if task and task.state.checkpoint else None
+
+    def _apply(self, task: TableTask, event: ChangeEvent) -> None:
+        writer = self.writer(task)
+        try:
+            match event:
+                case RowChanges():
+                    _check_exact(task)
+                    writer.write(event)
+                case UpdateWhere():
+                    self._apply_all(writer.update(event))
+                case SchemaChanged():
+                    _leave_stream(task, writer.change_schema(event))
+                case Truncate():
+                    _leave_stream(task, writer.truncate())
+                case TableDropped() if task.mapping.table not in task.source.listing().tables:
+                    retire(task)
+                case TableDropped():
+                    _leave_stream(
+                        task, SnapshotNeeded(task.handle, "the source table was dropped and made anew")
+                    )
+                case SnapshotNeeded():
+                    _leave_stream(task, event)
+        except NotFlagsError as error:
+            writer.widen(error.names)
+            self._apply_all([event])
+
+    def _flush(self) -> None:
+        for task, writer in self._writers.items():
+            with blaming(task):
+                writer.flush()
+        for writer in list(self._writers.values()):
+            writer.settle()
+
+    def _check_dimensions(self) -> None:
+        """If a dimension has left the stream within the batch, the lookups have to wait for its new snapshot."""
+        tasks = {self.tasks[event.task] for event in self._waiting}
+        fillers = {filler for task in tasks for filler in self._dimensions.fillers(task)}
+        if left := [filler for filler in fillers if isinstance(filler.state.lifecycle.state, Pending)]:
+            reasons = ((task, task.state.lifecycle.interruption.reason) for task in left)
+            raise SpoiledBatchError(
+                SnapshotNeeded(task.handle, why or "a column had to be widened") for task, why in reasons
+            )
+
+
+def _leave_stream(task: TableTask, need: SnapshotNeeded | None) -> None:
+    """DDL commits alone, so the task is at the end of a transaction and the batch can go on."""
+    if need:
+        task.apply(Stopped(need.reason) if task.forbids_changes else Invalidated(need.reason, need.remedy))
+
+
+def _check_exact(task: TableTask) -> None:
+    snapshot = task.state.snapshot
+    if snapshot and not snapshot.exact and not task.state.source.table.key:
+        reason = "it has no key and no transactions, and was written while it was read"
+        raise SpoiledBatchError([SnapshotNeeded(task.handle, reason, "Give it a primary key.")])
+
+
+def _report_applied(task: TableTask) -> None:
+    task.observer.applied(task.status)

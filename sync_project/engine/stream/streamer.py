@@ -1,0 +1,179 @@
+"""Moves tasks along one source's log, all in one transaction for each batch."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from sync_project.engine.materialize.transform import wants_stamps
+from sync_project.engine.snapshot.publisher import publish_ready
+from sync_project.engine.state.lifecycle import CatchingUp, Failed, Invalidated, Streaming
+from sync_project.engine.stream.applier import Applier
+from sync_project.engine.stream.log_reader import LogReader
+from sync_project.engine.tasks.faults import LockedOutError, SpoiledBatchError
+from sync_project.engine.tasks.task import TableTask
+from sync_project.interfaces.source import Cursor, Source
+from sync_project.model.changes import Batch, RowChanges, SelfWrites
+from sync_project.model.errors import BusyError, RejectedWriteError
+
+_HURRIED_SECONDS = 0.01
+_LOCK_PAUSE_SECONDS = 1
+_LOCK_PATIENCE_SECONDS = 120
+
+
+class Streamer:
+    """While someone is waiting, it is in a `hurry`, and batches are not left to fill."""
+
+    def __init__(self, source: Source, wake: Callable[[], None]) -> None:
+        self._source, self._wake = source, wake
+        self._reader: LogReader | None = None
+        self._tasks: dict[str, TableTask] = {}
+        self._members: set[tuple[str, str]] = set()
+        self._joined_at = 0.0
+        self._paused_until = 0.0
+        self._locked_out_since: dict[str, float] = {}
+        self.hurry = False
+
+    def arrange(self, tasks: Iterable[TableTask], snapshotting_since: float | None) -> None:
+        """Has the reader serve the tasks that are streaming or catching up.
+
+        Letting a stage in takes the reader back to where its snapshot began. So while other snapshots are
+        being read, that is done less and less often.
+        """
+        now = time.monotonic()
+        lets_in = snapshotting_since is None or now - self._joined_at > max(2, (now - snapshotting_since) / 4)
+        members = {}
+        for task in tasks:
+            match task.state.lifecycle.state:
+                case Streaming():
+                    members[task.handle, task.state.snapshot_id] = task
+                case CatchingUp(snapshot) if lets_in or (task.handle, snapshot.id) in self._members:
+                    members[task.handle, snapshot.id] = task
+        if members.keys() != self._members:
+            self.close()
+            self._members, self._tasks = set(members), {task.handle: task for task in members.values()}
+            self._joined_at = now
+        elif not members:
+            self._joined_at = snapshotting_since or 0.0
+
+    @property
+    def has_stages(self) -> bool:
+        return any(task.state.snapshot for task in self._tasks.values())
+
+    @property
+    def is_reading(self) -> bool:
+        return self._reader is not None
+
+    def read(self) -> Batch | None:
+        """Applies the next batch, if one is ready. Our own writes do not count, or a run would never fall idle."""
+        if not self._tasks or time.monotonic() < self._paused_until:
+            return None
+        if self._reader is None:
+            self._reader = self._open()
+        batch = self._reader.take(wait=False)
+        with self._handling_faults():
+            batch = batch and self._apply(batch, self._reader)
+            return None if isinstance(batch, SelfWrites) and not self.hurry else batch
+        return Batch([], None)
+
+    def mend(self, task: TableTask, changes: RowChanges) -> None:
+        """Writes changes that are not from the log, and that hold as of the task's checkpoint."""
+        applier = Applier({task.handle: task})
+        with self._handling_faults(), task.cache.transaction():
+            applier.apply([changes])
+            applier.finish(None)
+            task.report(
+                f"Rows read again, as a verification found them wrong: {changes.after.false_count:,}."
+            )
+
+    def publish(self) -> bool:
+        """True if it tried to publish any stage."""
+        try:
+            return time.monotonic() >= self._paused_until and publish_ready(self._tasks.values())
+        except LockedOutError as error:
+            self._wait_for_lock(error.task, error.error)
+            return True
+
+    def close(self) -> None:
+        if self._reader is not None:
+            self._reader.close()
+            self._reader = None
+
+    @contextmanager
+    def _handling_faults(self) -> Iterator[None]:
+        """The batch has been undone, so the reader starts again from the checkpoints."""
+        try:
+            yield
+        except SpoiledBatchError as error:
+            self.close()
+            for event in error.events:
+                if (task := self._tasks.get(event.task)) and task.state.checkpoint:
+                    task.apply(Invalidated(event.reason, event.remedy, error.needs_whole_read))
+        except RejectedWriteError as error:
+            self.close()
+            for task in self._tasks.values():
+                if task.id in error.tasks and task.state.checkpoint:
+                    task.apply(Invalidated(error.cause, error.remedy))
+        except LockedOutError as error:
+            self.close()
+            self._wait_for_lock(error.task, error.error)
+
+    def _open(self) -> LogReader:
+        tasks = self._tasks.values()
+        self._regroup()  # their checkpoints may also serve snapshots, or tasks of other scripts
+        cursors = [
+            Cursor(task.handle, task.mapping.table, task.state.source, position, wants_stamps(task.mapping))
+            for task in tasks
+            if (position := task.position)
+        ]
+        seconds = min(task.mapping.settings.flush_seconds for task in tasks)
+        size = max(task.mapping.settings.pace.batch_bytes for task in tasks)
+        return LogReader(
+            self._source.stream(cursors),
+            lambda: _HURRIED_SECONDS if self.hurry else seconds,
+            size,
+            self._wake,
+        )
+
+    def _apply(self, batch: Batch, reader: LogReader) -> Batch:
+        applier, unopened = Applier(self._tasks), {task.cache for task in self._tasks.values()}
+        with ExitStack() as transactions:
+            while True:
+                while batch.events and unopened:
+                    transactions.enter_context(unopened.pop().transaction())
+                applier.apply(batch.events)
+                if batch.position is not None:
+                    break
+                batch = reader.take(wait=True) or batch
+            applier.finish(batch.committed_at)
+            checkpoints = {(task.cache, id) for task in self._tasks.values() if (id := task.state.checkpoint)}
+            for cache, id in checkpoints:
+                cache.advance(
+                    id, self._source.load_position(cache.positions[id]).advanced_to(batch.position).dump()
+                )
+        for event in batch.events:
+            if self._tasks[event.task].state.is_streaming:
+                self._locked_out_since.pop(event.task, None)
+        # Tasks that have come into step get one checkpoint, so that a batch writes one record for them all.
+        if len({(cache, cache.positions[id]) for cache, id in checkpoints}) < len(checkpoints):
+            self._regroup()
+        return batch
+
+    def _regroup(self) -> None:
+        """Gives the tasks at each position a new checkpoint, which no other task has."""
+        groups = defaultdict(list)
+        for task in self._tasks.values():
+            if checkpoint := task.state.checkpoint:
+                groups[task.cache, task.cache.positions[checkpoint]].append(task.id)
+        for (cache, position), ids in groups.items():
+            with cache.transaction():
+                cache.share(ids, cache.new_checkpoint(position))
+
+    def _wait_for_lock(self, task: TableTask, error: BusyError) -> None:
+        now, table = time.monotonic(), task.mapping.target_table
+        if task.handle not in self._locked_out_since:
+            task.observer.notice(f"Waiting for a lock on {table}.")
+        self._paused_until = now + _LOCK_PAUSE_SECONDS
+        if now - self._locked_out_since.setdefault(task.handle, now) > _LOCK_PATIENCE_SECONDS:
+            del self._locked_out_since[task.handle]
+            task.apply(Failed(f"{error.cause} End the transaction that holds {table}."))

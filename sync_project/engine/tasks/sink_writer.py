@@ -1,0 +1,182 @@
+"""The one way in which a task changes rows or columns in its sink.
+
+Before each change that could not safely be made twice, it puts the tasks concerned in doubt. It also keeps the
+records that go with the rows: chunks and altered values.
+"""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from sync_project.engine.state.cache import StateCache
+from sync_project.engine.state.task_state import TableState, TaskState
+from sync_project.engine.tasks.sink_reader import (
+    SinkReader,
+    aliased,
+    aliased_names,
+    aliased_rows,
+    aliased_table,
+)
+from sync_project.interfaces.records import ALTERED_VALUES
+from sync_project.interfaces.sink import MirrorSink, as_mirror
+from sync_project.model.destination import Deletes, Destination, LayoutChange, NetChanges, TableKind, Written
+from sync_project.model.errors import BusyError
+from sync_project.model.foreign_keys import Cascade
+from sync_project.model.rows import Rows
+from sync_project.model.schema import DELETED_AT, TableName, TableSchema
+from sync_project.model.status import Counters
+
+_ALIAS_SUFFIX = "_source"
+
+
+class SinkWriter(SinkReader):
+    """All its writes belong in a transaction of the cache."""
+
+    def __init__(self, cache: StateCache, task: str) -> None:
+        super().__init__(cache.sink)
+        self._cache, self._task = cache, task
+
+    def write(self, into: Destination, changes: NetChanges) -> Written:
+        key = into.schema.key[len(into.scope) :]
+        by_source_key = key and key == self._state.source.table.key
+        if not (by_source_key and into.kind in (TableKind.MIRROR, TableKind.STAGE)):
+            self._doubt()
+        return self._sink.apply(aliased(into), replace(changes, rows=aliased_rows(into, changes.rows)))
+
+    def update_where(
+        self, into: Destination, match: pa.Table, assign: Rows | None, cascade: Cascade | None = None
+    ) -> Written:
+        """With a `cascade`, the result has the rows that it needs."""
+        self._doubt()
+        assign, returning = (
+            None if assign is None else aliased_rows(into, assign),
+            cascade.columns if cascade else (),
+        )
+        done = self._sink.update_where(
+            aliased(into), aliased_table(into, match), assign, aliased_names(into, returning)
+        )
+        old, new = (None if rows is None else rows.rename_columns(returning) for rows in (done.old, done.new))
+        return replace(done, old=old, new=new)
+
+    def expect_cascade(self) -> None:
+        """Before an update of another table, whose effects on this one a second try would no longer find."""
+        self._doubt()
+
+    def clear(self, into: Destination) -> Written:
+        """Deletes or marks all the rows in the destination's scope."""
+        if not into.schema.key or (self._state.shard and not into.scope):
+            self._doubt(lambda sibling: not into.scope and sibling.published is not None)
+        if into.deletes is Deletes.REMOVE:
+            altered = self._sink.records.count(ALTERED_VALUES, generation=[into.snapshot_id])
+            self._cache.store.forget_altered_values([into.snapshot_id])
+            return Written(-self._mirror.clear(aliased(into)), -altered)
+        if into.deletes is Deletes.MARK:
+            self._mirror.rewrite_columns(aliased(into), {}, aliased_table(into, into.deletion_marks()))
+        return Written()
+
+    def publish(self, stage: Destination, into: Destination, sync: str) -> Counters:
+        """Makes the task's rows equal to the stage's, and gives the table the destination's layout."""
+        name, layout = into.table, into.layout
+        old = self._cache.tables[name].layout
+        if layout.key and layout.key != stage.layout.key and not into.scope:
+            self._sink.check_unique(aliased(stage), aliased(into))
+        retypes = old and any((now := layout.find(c.name)) and now.type != c.type for c in old.columns)
+        self._doubt(lambda sibling: bool(retypes) and sibling.is_streaming)
+        if old is None:  # or rows that a crash leaves would look like those of others
+            self._cache.write_ahead(name, lambda _: TableState(name, sync, layout))
+        self._reserve(name, layout)
+        counters = self._cache.store.take_counters(stage.snapshot_id)
+        self._mirror.publish(aliased(stage), aliased(into), old and old.aliased)
+        self._cache.store.forget_altered_values([into.snapshot_id])
+        self._cache.put_table(replace(self._cache.tables[name].with_layout(layout), sync=sync))
+        return replace(counters, rows=self.count(into))
+
+    def merge_insert(
+        self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
+    ) -> Counters:
+        self._doubt()
+        counters = self._cache.store.take_counters(stage.snapshot_id)
+        self._sink.merge_insert(stage, into, keys, old_keys)
+        self._cache.store.forget_altered_values([into.snapshot_id])
+        for used in filter(None, [stage, old_keys]):  # the stored state needs them until the commit
+            self._cache.after_commit(partial(self._drop_stage, used.snapshot_id))
+        return replace(counters, rows=self.count(keys))
+
+    def alter(self, change: LayoutChange) -> None:
+        """Gives the table the new layout."""
+        old, new, defaults = change.old, change.new, change.defaults
+        self._doubt()
+        self._reserve(change.table, new)
+        self._mirror.alter(
+            replace(
+                change,
+                old=old.aliased,
+                new=new.aliased,
+                renames={old.alias(before): new.alias(after) for before, after in change.renames.items()},
+                replaced=frozenset(map(old.alias, change.replaced)),
+                defaults=defaults and defaults.rename_columns([*map(new.alias, defaults.column_names)]),
+            )
+        )
+        self._cache.put_table(self._cache.tables[change.table].with_layout(new))
+
+    def rewrite_columns(self, into: Destination, moves: Mapping[str, str], values: pa.Table) -> None:
+        """In all the task's rows, with those that are marked as deleted."""
+        self._doubt()
+        moves = {into.layout.alias(to): into.layout.alias(origin) for to, origin in moves.items()}
+        self._mirror.rewrite_columns(
+            aliased(replace(into, deletes=Deletes.REMOVE)), moves, aliased_table(into, values)
+        )
+
+    def drop_table(self) -> None:
+        table = self._cache.tables[self._state.target_table]
+        self._doubt()
+        self._mirror.drop_table(table.name)
+        self._cache.store.forget_altered_values([self._state.snapshot_id])
+        self._cache.put_table(replace(table, layout=None))
+
+    def with_aliases(self, layout: TableSchema) -> TableSchema:
+        """The layout that the table is to get, with another name for each new column whose name a user has taken."""
+        table = self._cache.tables[self._state.target_table]
+        old = table.layout
+        if old is None:
+            return layout.with_aliases(())
+        aliases = dict(old.aliases)
+
+        def taken(names: Sequence[str]) -> set[str]:
+            theirs = self._mirror.foreign_columns(table.name, old.aliased, names) - set(table.reserved)
+            return theirs | set(names).intersection(aliases.values())
+
+        new = [name for name in layout.names if not old.find(name) and name != DELETED_AT]
+        for name in sorted(taken(new)) if new else ():
+            candidates = (f"{name}{_ALIAS_SUFFIX}{n if n > 1 else ''}" for n in itertools.count(1))
+            aliases[name] = next(c for c in candidates if not (layout.find(c) or old.find(c) or taken([c])))
+        return layout.with_aliases(sorted(aliases.items()))
+
+    @property
+    def _state(self) -> TaskState:
+        return self._cache.states[self._task]
+
+    @property
+    def _mirror(self) -> MirrorSink:
+        return as_mirror(self._sink)
+
+    def _doubt(self, concerns: Callable[[TaskState], bool] | None = None) -> None:
+        """The task itself, and those of its table's other tasks that the change `concerns`."""
+        siblings = filter(concerns, self._cache.siblings(self._state)) if concerns else ()
+        self._cache.doubt([self._task, *(sibling.id for sibling in siblings)])
+
+    def _reserve(self, name: TableName, layout: TableSchema) -> None:
+        """Columns that a crash leaves outside the stored layout must not be taken for a user's."""
+        old = self._cache.tables[name].layout
+        if old and (added := set(layout.aliased.names) - set(old.aliased.names)):
+            self._cache.write_ahead(
+                name, lambda table: replace(table, reserved=tuple(sorted({*table.reserved, *added})))
+            )
+
+    def _drop_stage(self, name: str) -> None:
+        with suppress(BusyError):  # a later sweep gets it
+            self._sink.drop_stage(name)

@@ -1,0 +1,1 @@
+"""Each turns one kind of text into a description of a pipeline."""

@@ -1,0 +1,152 @@
+"""The grammar of CREATE TABLE with columns, ALTER TABLE and DROP TABLE."""
+
+from collections.abc import Sequence
+
+from sync_project.frontends.sql.clauses import ClauseParser
+from sync_project.frontends.sql.statements import (
+    AddColumns,
+    Alteration,
+    AlterTable,
+    ColumnList,
+    CreateTable,
+    DeclaredColumn,
+    DropTable,
+    ModifyColumns,
+    Name,
+    RenameColumn,
+    RenameTable,
+    SetProperties,
+)
+from sync_project.frontends.sql.types import parse_type
+from sync_project.model.errors import Place, SyncError
+from sync_project.model.schema import Column
+
+_CREATE = (
+    "Write CREATE TABLE [IF NOT EXISTS] name (column type [NOT NULL] [COMMENT '...'], ... "
+    "[, PRIMARY KEY (column, ...) NOT ENFORCED]) [COMMENT '...'] [PARTITIONED BY (column, ...)] [WITH (...)]."
+)
+_ALTER = (
+    "Write ALTER TABLE name and then SET ('key' = 'value', ...), RENAME TO name, RENAME column TO name, "
+    "ADD column type [COMMENT '...'] or MODIFY column type COMMENT '...'."
+)
+
+
+class TableDdlParser(ClauseParser):
+    def _parse_table_definition(self, name: Name, if_not_exists: bool, place: Place) -> CreateTable:
+        cursor = self._cursor
+        columns: list[DeclaredColumn] = []
+        keys: list[ColumnList] = []
+        cursor.expect("(", remedy=_CREATE)
+        while not columns or cursor.accept(","):
+            if cursor.at("PRIMARY", "KEY") or cursor.at("CONSTRAINT"):
+                keys.append(self._parse_key_constraint())
+            else:
+                columns.append(self._parse_column(_CREATE, keys))
+        cursor.expect(")", remedy=_CREATE)
+        comment = self._parse_comment()
+        partitioned_by = self._parse_partitioning()
+        options = self._parse_options() if cursor.accept("WITH") else ()
+        if cursor.at("AS"):
+            raise SyncError(
+                "A table that is filled from another takes its columns from there.",
+                "Leave out the list of columns, or create the table first with `sync-project sql`.",
+                cursor.place,
+            )
+        self._parse_end(_CREATE)
+        if len(keys) > 1:
+            raise SyncError("The table has two primary keys.", "List all key columns in one.", keys[1].place)
+        key = keys[0] if keys else None
+        _check_names(columns, [names for names in (key, partitioned_by) if names])
+        return CreateTable(name, tuple(columns), key, comment, partitioned_by, options, if_not_exists, place)
+
+    def _parse_key_constraint(self) -> ColumnList:
+        cursor, place = self._cursor, self._cursor.place
+        if cursor.accept("CONSTRAINT"):
+            self._parse_identifier()
+        cursor.expect("PRIMARY", "KEY", "(", remedy=_CREATE)
+        names = self._parse_list(self._parse_identifier)
+        cursor.expect(")", remedy=_CREATE)
+        cursor.accept("NOT", "ENFORCED")
+        return ColumnList(names, place)
+
+    def _parse_column(self, remedy: str, keys: list[ColumnList] | None = None) -> DeclaredColumn:
+        """Where `keys` is given, the column may declare itself the key."""
+        cursor, place = self._cursor, self._cursor.place
+        watermark = cursor.at("WATERMARK", "FOR")
+        name = self._parse_identifier()
+        data_type = None if watermark or cursor.at("AS") else parse_type(cursor)
+        if data_type is None or cursor.at("METADATA"):
+            cause = "A catalog's table cannot hold computed columns, metadata columns or watermarks."
+            raise SyncError(cause, "Leave it out.", place)
+        not_null, comment = False, ""
+        while True:
+            if cursor.accept("NOT", "NULL"):
+                not_null = True
+            elif cursor.at("COMMENT"):
+                comment = self._parse_comment()
+            elif keys is not None and cursor.accept("PRIMARY", "KEY"):
+                cursor.accept("NOT", "ENFORCED")
+                keys.append(ColumnList((name,), place))
+            elif not cursor.accept("NULL"):
+                break
+        if not (cursor.at_end or cursor.spelling in (",", ")", ";")):
+            raise cursor.unexpected("the end of the column", remedy)
+        return DeclaredColumn(Column(name, data_type, comment), not_null, place)
+
+    def _parse_alter_table(self, place: Place) -> AlterTable:
+        if_exists = self._parse_if_exists(_ALTER)
+        name = self._parse_table_name()
+        change = self._parse_alteration()
+        self._parse_end(_ALTER)
+        return AlterTable(name, change, if_exists, place)
+
+    def _parse_alteration(self) -> Alteration:
+        cursor = self._cursor
+        if cursor.accept("SET"):
+            return SetProperties(self._parse_options())
+        if cursor.accept("RENAME", "TO"):
+            return RenameTable(self._parse_table_name())
+        if cursor.accept("RENAME"):
+            cursor.accept("COLUMN")
+            name = self._parse_identifier()
+            cursor.expect("TO", remedy=_ALTER)
+            return RenameColumn(name, self._parse_identifier())
+        if cursor.accept("ADD"):
+            return AddColumns(self._parse_altered_columns())
+        if cursor.accept("MODIFY"):
+            return ModifyColumns(self._parse_altered_columns())
+        raise cursor.unexpected("SET, RENAME, ADD or MODIFY", _ALTER)
+
+    def _parse_altered_columns(self) -> tuple[DeclaredColumn, ...]:
+        cursor = self._cursor
+        if cursor.at("PRIMARY", "KEY") or cursor.at("CONSTRAINT"):
+            raise SyncError("A table's key cannot be changed.", "Create a new table.", cursor.place)
+        cursor.accept("COLUMN")
+        if not cursor.accept("("):
+            return (self._parse_column(_ALTER),)
+        columns = self._parse_list(lambda: self._parse_column(_ALTER))
+        cursor.expect(")", remedy=_ALTER)
+        _check_names(columns, [])
+        return columns
+
+    def _parse_drop_table(self, place: Place) -> DropTable:
+        remedy = "Write DROP TABLE [IF EXISTS] name."
+        if_exists = self._parse_if_exists(remedy)
+        name = self._parse_table_name()
+        self._parse_end(remedy)
+        return DropTable(name, if_exists, place)
+
+
+def _check_names(columns: Sequence[DeclaredColumn], lists: Sequence[ColumnList]) -> None:
+    names: set[str] = set()
+    for declared in columns:
+        if declared.column.name in names:
+            raise SyncError("There is already a column of this name.", "Rename one.", declared.place)
+        names.add(declared.column.name)
+    for listed in lists:
+        if not names.issuperset(listed.names) or len(set(listed.names)) < len(listed.names):
+            raise SyncError(
+                "This list names a column twice, or one that the table does not have.",
+                "Check the names and their letter case.",
+                listed.place,
+            )

@@ -1,0 +1,101 @@
+"""Tests all that a run needs, and writes nothing."""
+
+from collections import defaultdict
+from contextlib import closing
+
+from sync_project.engine.materialize.mirror.columns import planned_destination
+from sync_project.engine.materialize.mirror.ownership import check_unclaimed, check_vacant, supersedes
+from sync_project.engine.runtime.overview import Sources, listed_sources
+from sync_project.engine.schema.merge import shard_clash, union_of, unmergeable
+from sync_project.engine.state.store import StateStore
+from sync_project.engine.state.task_state import StoredState
+from sync_project.engine.tasks.ids import home, missing_database, task_id
+from sync_project.engine.tasks.takeover import refused_takeovers
+from sync_project.interfaces.plan import SyncPlan, TargetEndpoint
+from sync_project.interfaces.reports import CheckReport, DiscoveredMapping
+from sync_project.interfaces.sink import Sink, as_mirror
+from sync_project.model.errors import SyncError, TableError
+from sync_project.model.schema import TableName
+from sync_project.operations.discovery import discover_mappings
+
+
+def check(plan: SyncPlan) -> CheckReport:
+    with listed_sources(plan) as sources:
+        checking = _Checking(plan, sources)
+        for source in sources.connected.values():
+            try:
+                checking.passed += source.check_access()
+            except SyncError as error:
+                checking.problems.append(error)
+        found = discover_mappings(plan, sources)
+        checking.problems += found.problems
+        for endpoint in plan.targets:
+            try:
+                with closing(endpoint.connect()) as sink:
+                    checking.target(
+                        endpoint, sink, [each for each in found.mappings if each.mapping.target == endpoint]
+                    )
+            except SyncError as error:
+                checking.problems.append(error)
+    return CheckReport(
+        found.mappings, tuple(checking.passed), tuple(checking.statements), tuple(checking.problems)
+    )
+
+
+class _Checking:
+    def __init__(self, plan: SyncPlan, sources: Sources) -> None:
+        self._plan, self._sources = plan, sources
+        self.passed: list[str] = []
+        self.statements: list[str] = []
+        self.problems: list[SyncError] = []
+
+    def target(self, endpoint: TargetEndpoint, sink: Sink, mappings: list[DiscoveredMapping]) -> None:
+        tables: dict[TableName, list[DiscoveredMapping]] = defaultdict(list)
+        for each in mappings:
+            if not each.mapping.settings.shares_table:  # discovery has checked those against their tables
+                tables[each.mapping.target_table].append(each)
+        stored, occupancy = StoredState(), {}
+        if sink.exists():
+            self.passed += sink.check_access({table.namespace for table in tables})
+            by_task = {task_id(each.mapping): each.mapping for each in mappings}
+            stored = StateStore(sink).load({home(mapping, id) for id, mapping in by_task.items()})
+            occupancy = sink.occupancy(tables)
+            self.problems += refused_takeovers(
+                self._plan.name, by_task, stored, self._sources.connected
+            ).values()
+        elif error := missing_database(endpoint, self._plan):
+            raise error
+        else:
+            self.passed += sink.check_access({table.namespace for table in tables})
+            self.passed.append(f"Database {endpoint.database} of catalog {endpoint.catalog} will be created.")
+        for table, shards in tables.items():
+            try:
+                _check_shards(shards)
+                layout = union_of([shard.target_schema for shard in shards])
+                self.statements += as_mirror(sink).creation_statements(
+                    planned_destination(shards[0].mapping, layout)
+                )
+                if table in occupancy and not (table in stored.tables and stored.tables[table].layout):
+                    check_vacant(as_mirror(sink), shards[0].mapping, layout, occupancy[table])
+                elif occupancy.get(table):
+                    self._check_unclaimed(shards, stored)
+            except TableError as error:
+                self.problems.append(error)
+
+    def _check_unclaimed(self, shards: list[DiscoveredMapping], stored: StoredState) -> None:
+        mapping, own = shards[0].mapping, {task_id(shard.mapping) for shard in shards}
+        for other in stored.tasks.values():
+            if (
+                other.target_table == mapping.target_table
+                and other.id not in own
+                and supersedes(mapping, other)
+            ):
+                check_unclaimed(mapping, other, stored.tables[mapping.target_table], self._plan.name)
+
+
+def _check_shards(shards: list[DiscoveredMapping]) -> None:
+    distinct = list({shard.source_schema: shard for shard in shards if shard.mapping.shard}.values())
+    for index, shard in enumerate(distinct):
+        for other in distinct[:index]:
+            if clash := shard_clash(other.source_schema, shard.source_schema):
+                raise unmergeable(other.mapping.partition, shard.mapping.partition, clash)

@@ -1,0 +1,55 @@
+"""How well a sync keeps up."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sync_project.engine.runtime.overview import Sources, StoredTask, listed_sources, read_overview
+from sync_project.interfaces.plan import SourceEndpoint, SyncPlan
+from sync_project.interfaces.source import DatingSource
+from sync_project.model.errors import HistoryLostError, SyncError
+from sync_project.operations.findings import LogDistance, judged
+from sync_project.operations.health_report import SyncHealth
+from sync_project.operations.stalls import Stalls
+
+
+def read_health(plan: SyncPlan, stalls: Stalls | None = None) -> SyncHealth:
+    in_step: dict[tuple[SourceEndpoint, str], list[StoredTask]] = defaultdict(list)
+    found = []
+    with listed_sources(plan) as sources:
+        overview = read_overview(plan, sources, with_unreachable=True)
+        for task in overview.tasks:
+            in_step[task.status.mapping.source, task.position].append(task)
+        for (source, position), tasks in in_step.items():
+            distance = _distance(sources, source, position, tasks)
+            for task in tasks:
+                stall = (
+                    stalls.lag_seconds(task.status, position, behind=bool(distance.behind))
+                    if stalls
+                    else None
+                )
+                found.append(
+                    judged(task.status, task.state, replace(distance, stall_seconds=stall), plan.schedules)
+                )
+    found.sort(key=lambda each: (each.status.mapping.label, each.status.mapping.partition))
+    return SyncHealth(tuple(found), overview.holder, tuple(sources.problems), overview.complete)
+
+
+def _distance(
+    sources: Sources, endpoint: SourceEndpoint, stored: str, tasks: Sequence[StoredTask]
+) -> LogDistance:
+    source = sources.connected.get(endpoint)
+    if not (stored and source):
+        return LogDistance()
+    try:
+        position, end = source.load_position(stored), source.end_position()
+        behind = not (position.covers(end) and end.covers(position))
+        if not behind or not isinstance(source, DatingSource):
+            return LogDistance(behind)
+        schemas = {task.status.mapping.table: task.state.source for task in tasks if task.state}
+        return LogDistance(behind, source.backlog(position, schemas))
+    except HistoryLostError:
+        return LogDistance(behind=True, lost=True)
+    except SyncError as error:
+        sources.problems.append(error)
+        return LogDistance()
