@@ -164,7 +164,7 @@ class Guard:
             self._refuse("a write through a partitioned table", text)
         if text.startswith("UPDATE") or "DO UPDATE" in text:
             assignments = re.split(r"\b(?:FROM|WHERE)\b", re.split(r"\bSET\b", text, maxsplit=1)[1])[0]
-            assigned = {name.strip('"') for name in re.findall(rf"({_NAME}) =", assignments)}
+            assigned = {name.strip('"') for name in re.findall(rf"(?:^|,) *({_NAME}) =", assignments)}
             if any(in_key and name in assigned for name, _, in_key in _columns(connection, table)):
                 self._refuse("an update of the key", text)
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from sync_project.connectors.mysql.sink.lease import MySqlLease
-from sync_project.connectors.mysql.source.reader import Pace
 from sync_project.engine.runtime.runner import run_sync
 from sync_project.engine.state.store import StateStore
 from sync_project.interfaces.reports import Goal, Observer
 from sync_project.model.errors import SyncError, TargetUnavailableError
+from sync_project.model.settings import Pace
 from sync_project.operations.status import read_status
 from sync_project_tests.support.waiting import wait_until
 
@@ -44,11 +44,11 @@ def test_a_holder_that_freezes_in_a_transaction_is_fenced(sync, connect, monkeyp
 
 def test_a_user_who_may_not_write_is_told_what_to_grant(sync, connect):
     with connect() as target:
-        assert target.verify([])
+        assert target.check_access([])
     sync.target.execute(f"REVOKE DELETE ON {sync.target.name}.* FROM {sync.target.name}")
 
     with connect() as target, pytest.raises(SyncError, match="GRANT SELECT, INSERT"):
-        target.verify([])
+        target.check_access([])
 
 
 def test_our_own_writes_keep_no_run_alive_and_ask_for_no_other(sync):

@@ -252,7 +252,7 @@ class Interpreter:
                 if concerned and not isinstance(change, SchemaChanged):
                     concerned.stopped = True
                     self._trackers.pop(change.task, None)
-                self._cascades, self._audiences = None, {}
+                self._foreign_keys, self._audiences = None, {}
 
 
 def _decoded(tracker: Tracker, decoder: RowDecoder, pending: Sequence[bytes]) -> list[ChangeEvent]:
