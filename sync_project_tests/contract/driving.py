@@ -5,6 +5,7 @@ import struct
 from collections import Counter
 from decimal import Decimal
 
+from sync_project.connectors.starrocks.sink.lease import SILENCE_SECONDS
 from sync_project_tests.support.comparing import source_columns, source_rows
 from sync_project_tests.support.syncing import Sync, mysql_catalog, options_sql
 
@@ -26,6 +27,13 @@ class SinkSync(Sync):
     def insert(self, statement):
         """Names the source's tables in full: beside a MySQL target, `src.t` could mean a database of that."""
         return self.write(statement.replace("src.", f"src.{self.source.name}."))
+
+    def outwait_lease(self):
+        """Where a sink cannot see that a worker has died, moves the clock past the silence that it waits for."""
+        if guard := getattr(self.target, "guard", None):
+            guard.age_leases()
+        if double := getattr(self.target, "double", None):
+            double.faults.advance_clock(SILENCE_SECONDS)
 
     def rows(self, table, columns):
         """Sorted, for columns with spaces between their names."""

@@ -189,6 +189,22 @@ def test_a_second_worker_has_the_first_do_its_work(sync):
         assert first.copied == ["t", "t"]
 
 
+def test_a_killed_worker_is_taken_over_with_no_new_copy(sync):
+    sync.source.execute(
+        f"CREATE TABLE t (id INT PRIMARY KEY, n INT) SELECT n AS id, 0 AS n FROM {numbers(50)}"
+    )
+    sync.write(settings={"sink.buffer-flush.interval-ms": 50})
+    change = "UPDATE t SET n = n + 1 WHERE id = {0} % 50; DELETE FROM t WHERE id = -{0}; INSERT INTO t VALUES (-{0} - 1, 0)"
+    with traffic(sync.source, change.format), sync.process() as worker:
+        first = wait_until(lambda: sync.rows("t", "id n"))
+        wait_until(lambda: len(set(sync.rows("t", "id n")) - set(first)) > 20)
+        worker.kill()
+        worker.wait()
+    sync.outwait_lease()
+
+    assert sync.settle() == []
+
+
 @needs("no NUL")
 def test_nul_in_text_is_replaced_and_counted_while_the_row_has_it(sync):
     sync.source.execute(rf"{SMALL}; UPDATE t SET v = 'a\0' WHERE id = 1")

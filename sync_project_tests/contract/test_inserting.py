@@ -87,8 +87,7 @@ def test_a_killed_worker_is_resumed_and_leaves_no_stray_row(sync):
         wait_until(lambda: len(set(sync.rows("r", "n")) - set(seen)) > 20)
         run.kill()
         run.wait()
-    if guard := getattr(sync.target, "guard", None):
-        guard.age_leases()
+    sync.outwait_lease()
 
     copied = sync.once()
     assert (
