@@ -12,9 +12,9 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from sync_project.cli.completion import NameCompleter
 from sync_project.cli.output import complain, say
 from sync_project.console import Console
+from sync_project.console.storage import ignore_in_git
 from sync_project.frontends.sql.tokens import TokenKind, tokenize
 from sync_project.model.errors import SyncError
-from sync_project.planning.storage import ignore_in_git
 
 HELP = """End a statement with a semicolon. Tab completes names, and QUIT or Ctrl-D leaves.
   CREATE CATALOG name WITH (...);   DROP CATALOG name;   USE CATALOG name;   USE database;

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sync_project.cli.formats import Format, print_result
-from sync_project.console.console import Console, check_immediate
+from sync_project.console.console import Console, check_console_statement
 from sync_project.frontends.sql.parser import MAX_SCRIPT_SIZE, parse_script
 from sync_project.frontends.sql.statements import Statement
 from sync_project.planning import Project
@@ -38,6 +38,6 @@ def parse_bytes(content: bytes, name: str) -> list[Statement]:
 def run_statements(console: Console, statements: Sequence[Statement], output: Format) -> None:
     """Stop at the first error."""
     for statement in statements:
-        check_immediate(statement)
+        check_console_statement(statement)
     for statement in statements:
         print_result(console.execute(statement), output)

@@ -4,11 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from sync_project.connectors.common.options import SECRET_KEYS
+from sync_project.console import storage
 from sync_project.console.results import Done
 from sync_project.console.scope import Scope
-from sync_project.frontends.sql.statements import CreateCatalog, DropCatalog
+from sync_project.frontends.description import CreateCatalog
+from sync_project.frontends.sql.statements import DropCatalog
 from sync_project.model.errors import SyncError
-from sync_project.planning import Project, storage
+from sync_project.planning import Project
 from sync_project.planning.catalogs import CatalogScope, declare
 from sync_project.planning.files import display_name
 from sync_project.planning.secrets import reference_to, sole_variable

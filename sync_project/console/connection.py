@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import cast
 
-from sync_project.frontends.sql.statements import Option
+from sync_project.frontends.description import Option
 from sync_project.interfaces.catalog import Catalog, TableDescription, TableEditor
 from sync_project.model.errors import SyncError
 from sync_project.model.schema import TableName

@@ -11,10 +11,11 @@ from sync_project.console.scope import InUse, Scope
 from sync_project.console.selecting import select
 from sync_project.console.showing import show
 from sync_project.console.tables import run_table_ddl
+from sync_project.frontends.description import CreateCatalog, Name, Option, Transfer, UseCatalog, UseDatabase
 from sync_project.frontends.sql import statements as sql
+from sync_project.frontends.sql.pipeline import unalterable
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning import Project
-from sync_project.planning.catalogs import unalterable
 
 
 class Console:
@@ -35,20 +36,20 @@ class Console:
             raise
 
     def execute(self, statement: sql.Statement) -> Result:
-        check_immediate(statement)
+        check_console_statement(statement)
         with self.scope(statement.place) as scope:
             match statement:
-                case sql.CreateCatalog():
+                case CreateCatalog():
                     return create_catalog(self.project, scope, statement)
                 case sql.DropCatalog():
                     done = drop_catalog(self.project, scope, statement)
                     if statement.name.parts[0].lower() == (self.in_use.catalog or "").lower():
                         self.in_use = InUse()
                     return done
-                case sql.UseCatalog(name):
+                case UseCatalog(name):
                     self.in_use = InUse(scope.catalog(name.parts[0]).name)
                     return Done(f"Using the catalog `{self.in_use.catalog}`.")
-                case sql.UseDatabase(name):
+                case UseDatabase(name):
                     catalog, database = scope.database(name.parts)
                     scope.connect(catalog).require_database(database)
                     self.in_use = InUse(catalog.name, database)
@@ -64,7 +65,7 @@ class Console:
             assert isinstance(statement, sql.TableDdl)
             return run_table_ddl(scope, statement)
 
-    def preview(self, name: sql.Name, limit: int) -> Table:
+    def preview(self, name: Name, limit: int) -> Table:
         """Some rows as text. Those of a logical table come from its first shard."""
         with self.scope(name.place) as scope:
             connection, database, table = find_tables(scope, sql.Describe(name, (), name.place)).tables[0]
@@ -73,16 +74,10 @@ class Console:
         return Table(tuple(rows.column_names), [tuple(row.values()) for row in rows.to_pylist()])
 
 
-def check_immediate(statement: sql.Statement) -> None:
+def check_console_statement(statement: sql.Statement) -> None:
     """Needs no server, so a whole file can be checked before any of it runs."""
     match statement:
-        case (
-            sql.CreateTableAs()
-            | sql.CreateDatabaseAs()
-            | sql.InsertSelect()
-            | sql.StatementSet()
-            | sql.SetOption()
-        ):
+        case Transfer() | Option() | sql.InsertSelect() | sql.StatementSet():
             raise SyncError(
                 "This statement belongs to a sync, which goes on running.",
                 "Put it in a script in syncs/, and start that with `sync-project run` or `sync-project up`.",

@@ -8,7 +8,8 @@ from sync_project.console.connection import Connection
 from sync_project.console.results import Cell, Table
 from sync_project.console.scope import Scope
 from sync_project.engine.schema.merge import shard_clash, union_of, unmergeable
-from sync_project.frontends.sql.statements import Describe, Name
+from sync_project.frontends.description import Name
+from sync_project.frontends.sql.statements import Describe
 from sync_project.frontends.sql.types import flink_name
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.model.errors import SyncError

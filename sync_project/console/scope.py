@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sync_project.console.connection import Connection
-from sync_project.frontends.sql.statements import Name, Option
+from sync_project.frontends.description import Name, Option
 from sync_project.model.errors import SyncError
 from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope
 from sync_project.planning.configuration import Configurer

@@ -16,6 +16,7 @@ from sync_project.console.describing import Found, find_tables, merged
 from sync_project.console.results import Cell, Table
 from sync_project.console.scope import Scope
 from sync_project.engine.materialize.transform import NotFlagsError
+from sync_project.frontends.sql.pipeline import name_and_hints
 from sync_project.frontends.sql.statements import Describe, SelectText
 from sync_project.interfaces.query import BoundQuery
 from sync_project.model.errors import SyncError
@@ -25,7 +26,6 @@ from sync_project.model.settings import Flags, MappingSettings
 from sync_project.model.types import DataType, Kind
 from sync_project.model.zones import zone_named
 from sync_project.planning.dimensions import DimensionTable, catalog_hints
-from sync_project.planning.references import hints_of, name_of
 from sync_project.planning.roles import Role
 
 if TYPE_CHECKING:
@@ -50,8 +50,8 @@ def select(scope: Scope, statement: SelectText) -> Table:
     if parsed.source is None:
         row = parsed.query([], "UTC").bind([]).evaluate(pa.table({"n": [0]}))[0].slice(0, parsed.limit)
         return Table(tuple(row.column_names), _rows(row, "UTC"))
-    name = name_of(parsed.source)
-    found = find_tables(scope, Describe(name, hints_of(parsed.source), name.place))
+    name, hints = name_and_hints(parsed.source)
+    found = find_tables(scope, Describe(name, hints, name.place))
     zone = found.tables[0][0].time_zone
     query = parsed.query([_dimension(scope, each) for each in parsed.dimensions], zone)
     source = _Source(found)
@@ -66,7 +66,7 @@ def select(scope: Scope, statement: SelectText) -> Table:
 
 
 def _dimension(scope: Scope, reference: "TableReference") -> "Dimension":
-    name, hints = name_of(reference), hints_of(reference)
+    name, hints = name_and_hints(reference)
     catalog, database, written = scope.table(name)
     Role.DIMENSION.require(catalog, name.place)
     connection = scope.connect(catalog, catalog_hints(hints, catalog.connector.options))

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sync_project.console.connection import Connection
-from sync_project.frontends.sql.statements import CreateTable, Option
+from sync_project.frontends.description import Option
+from sync_project.frontends.sql.statements import CreateTable
 from sync_project.model.errors import SyncError
 from sync_project.planning.configuration import check_table_options
 from sync_project.planning.option_keys import unknown_option

@@ -7,19 +7,8 @@ from sync_project.console.results import Done
 from sync_project.console.scope import Scope
 from sync_project.console.synced import require_unsynced_column, synced_state, taking_name
 from sync_project.console.table_options import changed_properties, creation_options
-from sync_project.frontends.sql.statements import (
-    AddColumns,
-    AlterTable,
-    CreateTable,
-    DeclaredColumn,
-    DropTable,
-    ModifyColumns,
-    Name,
-    RenameColumn,
-    RenameTable,
-    SetProperties,
-    TableDdl,
-)
+from sync_project.frontends.description import Name
+from sync_project.frontends.sql import statements as sql
 from sync_project.frontends.sql.types import flink_name
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.model.errors import SyncError
@@ -27,13 +16,13 @@ from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.planning.suggestions import did_you_mean
 
 
-def run_table_ddl(scope: Scope, statement: TableDdl) -> Done:
+def run_table_ddl(scope: Scope, statement: sql.TableDdl) -> Done:
     edit = _TableEdit(scope, statement.name)
-    if isinstance(statement, CreateTable):
+    if isinstance(statement, sql.CreateTable):
         return edit.create(statement)
     if statement.if_exists and not edit.exists(edit.table):
         return Done(f"There is no table {edit.label(edit.table)}.")
-    return edit.drop() if isinstance(statement, DropTable) else edit.alter(statement)
+    return edit.drop() if isinstance(statement, sql.DropTable) else edit.alter(statement)
 
 
 class _TableEdit:
@@ -52,7 +41,7 @@ class _TableEdit:
     def label(self, table: TableName) -> str:
         return f"{self._connection.catalog.name}.{self._database}.{self._connection.written_name(table)}"
 
-    def create(self, statement: CreateTable) -> Done:
+    def create(self, statement: sql.CreateTable) -> Done:
         options = creation_options(self._connection, self._database, statement)
         table = self._connection.table_name(self._database, self._written, options.schema)
         if options.schema not in (None, table.namespace):
@@ -83,22 +72,22 @@ class _TableEdit:
         self._editor.drop(self._database, self.table)
         return Done(f"Dropped the table {self.label(self.table)}.{note}")
 
-    def alter(self, statement: AlterTable) -> Done:
+    def alter(self, statement: sql.AlterTable) -> Done:
         existing, note = self._connection.existing(self._database, self.table), ""
         match statement.change:
-            case RenameTable(to):
+            case sql.RenameTable(to):
                 return self._rename(to)
-            case SetProperties(options):
+            case sql.SetProperties(options):
                 properties = changed_properties(self._connection, options)
                 self._editor.set_properties(self._database, self.table, properties)
-            case AddColumns(columns):
+            case sql.AddColumns(columns):
                 self._add(existing, columns)
-            case RenameColumn(name, to):
+            case sql.RenameColumn(name, to):
                 self._column(existing, name)
                 self._require_free(existing, to)
                 note = self._comeback(f"the column `{name}`", name)
                 self._editor.rename_column(self._database, self.table, name, to)
-            case ModifyColumns(columns):
+            case sql.ModifyColumns(columns):
                 self._comment(existing, columns)
         return Done(f"Altered the table {self.label(self.table)}.{note}")
 
@@ -119,7 +108,7 @@ class _TableEdit:
             self._editor.rename(self._database, self.table, renamed)
         return Done(f"Renamed the table {self.label(self.table)} to {self.label(renamed)}.{note}")
 
-    def _add(self, existing: TableDescription, columns: Sequence[DeclaredColumn]) -> None:
+    def _add(self, existing: TableDescription, columns: Sequence[sql.DeclaredColumn]) -> None:
         for declared in columns:
             self._require_free(existing, declared.column.name)
             if declared.not_null:
@@ -128,7 +117,7 @@ class _TableEdit:
         for declared in columns:
             self._editor.add_column(self._database, self.table, declared.column)
 
-    def _comment(self, existing: TableDescription, columns: Sequence[DeclaredColumn]) -> None:
+    def _comment(self, existing: TableDescription, columns: Sequence[sql.DeclaredColumn]) -> None:
         for declared in columns:
             name, given = declared.column.name, declared.column.type
             actual = flink_name(self._column(existing, name).type)

@@ -8,7 +8,8 @@ import dagster as dg
 from sync_project.console import Console, Table
 from sync_project.console.catalogs import stored_catalogs_by_script
 from sync_project.console.results import Cell
-from sync_project.frontends.sql.statements import Describe, Name
+from sync_project.frontends.description import Name
+from sync_project.frontends.sql.statements import Describe
 from sync_project.model.errors import SyncError
 from sync_project.orchestration.catalog_jobs import CATALOG_FIELD, FORM, as_job, editing_jobs, failing_plainly
 from sync_project.orchestration.discovery import DiscoveryCache

@@ -10,6 +10,7 @@ import dagster as dg
 from sync_project.connectors.common.options import SECRET_KEYS
 from sync_project.connectors.registry import CONNECTORS
 from sync_project.console import Console, Done
+from sync_project.frontends.description import CreateCatalog, Name, Option, UseCatalog, UseDatabase
 from sync_project.frontends.sql import statements as sql
 from sync_project.frontends.sql.parser import parse_script
 from sync_project.model.errors import Place, SyncError
@@ -62,9 +63,9 @@ def _create_job(project: Project, kind: str) -> dg.JobDefinition:
             values = {"type": kind} | {key: str(config[key]) for key in fields}
             values["password"] = _password(config["password_secret"].strip())
             values |= _other_options(config["options"], values)
-            options = tuple(sql.Option(key, value, FORM) for key, value in values.items())
-            name = sql.Name((config["name"].strip(),), FORM)
-            _execute(context, Console(project), sql.CreateCatalog(name, options, False, FORM))
+            options = tuple(Option(key, value, FORM) for key, value in values.items())
+            name = Name((config["name"].strip(),), FORM)
+            _execute(context, Console(project), CreateCatalog(name, options, False, FORM))
 
     return as_job(create, f"create_{kind}_catalog")
 
@@ -108,7 +109,7 @@ def _drop_job(project: Project) -> dg.JobDefinition:
     @dg.op(config_schema={"name": CATALOG_FIELD})
     def remove_catalog(context: dg.OpExecutionContext) -> None:
         """Removes a stored catalog, and names the scripts that need it. No table is touched."""
-        name = sql.Name((context.op_config["name"].strip(),), FORM)
+        name = Name((context.op_config["name"].strip(),), FORM)
         with failing_plainly():
             _execute(context, Console(project), sql.DropCatalog(name, False, FORM))
 
@@ -127,14 +128,14 @@ def _ddl_job(project: Project) -> dg.JobDefinition:
         console, config = Console(project), context.op_config
         with failing_plainly():
             statements = parse_script(config["statements"], "statements")
-            others = [each for each in statements if not isinstance(each, sql.TableDdl | sql.UseDatabase)]
+            others = [each for each in statements if not isinstance(each, sql.TableDdl | UseDatabase)]
             if others or not statements:
                 raise SyncError(
                     "This job runs only USE, and CREATE TABLE with columns, ALTER TABLE and DROP TABLE.",
                     "Catalogs have jobs of their own, and syncs belong in syncs/.",
                     others[0].place if others else None,
                 )
-            console.execute(sql.UseCatalog(sql.Name((config["catalog"].strip(),), FORM), FORM))
+            console.execute(UseCatalog(Name((config["catalog"].strip(),), FORM), FORM))
             for statement in statements:
                 _execute(context, console, statement)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sync_project.connectors.common.options import SECRET_KEYS
 from sync_project.connectors.registry import CONNECTORS, Connector
-from sync_project.frontends.sql.statements import CreateCatalog, Option
+from sync_project.frontends.description import CreateCatalog, Option
 from sync_project.model.errors import Place, SyncError
-from sync_project.planning.files import display_name, read_statements, sql_files
+from sync_project.planning.files import display_name, read_catalog, sql_files
 from sync_project.planning.name_pattern import NamePattern
 from sync_project.planning.option_keys import check_references, unknown_option
 from sync_project.planning.secrets import sole_variable, variables_in
@@ -82,29 +82,14 @@ def _catalog_type(statement: CreateCatalog) -> str:
     return kind
 
 
-def unalterable(place: Place) -> SyncError:
-    return SyncError(
-        "A catalog cannot be changed in place.",
-        "Run DROP CATALOG and then CREATE CATALOG, with `sync-project sql`.",
-        place,
-    )
-
-
 def read_stored(path: Path, root: Path) -> CatalogDeclaration:
-    statements = read_statements(path, root)
-    if len(statements) != 1 or not isinstance(statements[0], CreateCatalog):
-        stray = [s for index, s in enumerate(statements) if index or not isinstance(s, CreateCatalog)]
-        raise SyncError(
-            "A file in the catalogs folder must hold one CREATE CATALOG and nothing else.",
-            "Give each catalog its own file, and put other statements in the syncs folder.",
-            stray[0].place if stray else Place(display_name(path, root), 1, 1),
-        )
-    catalog = declare(statements[0], stored=True)
+    statement = read_catalog(path, root)
+    catalog = declare(statement, stored=True)
     if catalog.name.lower() != path.stem.lower():
         raise SyncError(
             f"The catalog `{catalog.name}` is in a file of another name.",
             f"Rename the file to {catalog.name}.sql, or the catalog to `{path.stem}`.",
-            statements[0].name.place,
+            statement.name.place,
         )
     return catalog
 

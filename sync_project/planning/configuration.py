@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from sync_project.connectors.common.options import SECRET_KEYS, CatalogOptions
-from sync_project.frontends.sql.statements import Option
+from sync_project.frontends.description import Option
 from sync_project.model.errors import SyncError
 from sync_project.planning.catalogs import CatalogDeclaration
 from sync_project.planning.option_keys import check_references, unknown_option

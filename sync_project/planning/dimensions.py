@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 from sync_project.connectors.common.option_types import read_choice, read_duration, read_whole_number
 from sync_project.connectors.common.options import CatalogOptions
-from sync_project.frontends.sql.statements import Option
+from sync_project.frontends.description import Option
 from sync_project.model.errors import Place, SyncError, TableError, UnavailableError
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.planning.configuration import Configuration, invalid_value

@@ -1,9 +1,12 @@
-"""Reads a project's text files."""
+"""Reads a project's files. This is the only module of the planner that knows a front end."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from sync_project.frontends.description import CreateCatalog, Step
 from sync_project.frontends.sql.parser import MAX_SCRIPT_SIZE, parse_script
+from sync_project.frontends.sql.pipeline import steps_of
 from sync_project.frontends.sql.statements import Statement
 from sync_project.model.errors import Place, SyncError
 
@@ -52,3 +55,20 @@ def as_text(content: bytes, name: str) -> str:
 
 def read_statements(path: Path, root: Path) -> list[Statement]:
     return parse_script(read_text(path, root), display_name(path, root))
+
+
+def read_pipeline(path: Path, root: Path) -> Iterator[Step]:
+    """The front end is chosen here. Every script is SQL so far."""
+    return steps_of(read_statements(path, root))
+
+
+def read_catalog(path: Path, root: Path) -> CreateCatalog:
+    statements = read_statements(path, root)
+    if len(statements) == 1 and isinstance(statements[0], CreateCatalog):
+        return statements[0]
+    stray = [s for index, s in enumerate(statements) if index or not isinstance(s, CreateCatalog)]
+    raise SyncError(
+        "A file in the catalogs folder must hold one CREATE CATALOG and nothing else.",
+        "Give each catalog its own file, and put other statements in the syncs folder.",
+        stray[0].place if stray else Place(display_name(path, root), 1, 1),
+    )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from sync_project.frontends.sql.statements import Pattern
+from sync_project.frontends.description import Pattern
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning.suggestions import did_you_mean
 from sync_project.planning.table_filter import compile_pattern

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 
 from sync_project.connectors.registry import TargetRole
-from sync_project.frontends.sql.statements import CreateDatabaseAs, CreateTableAs, Name, Option
+from sync_project.frontends.description import (
+    DatabaseTransfer,
+    Name,
+    Option,
+    Transfer,
+)
 from sync_project.model.errors import SyncError
 from sync_project.model.schema import TableName
 from sync_project.planning.configuration import Configuration
-from sync_project.planning.session import Insert, Location
+from sync_project.planning.resolution import Location
 
 
 def database_of(location: Location, side: Configuration, own: Sequence[Option]) -> str:
@@ -46,22 +51,19 @@ def table_of(name: Name, side: Configuration, database: str, own: Sequence[Optio
 
 
 def target_table(
-    statement: CreateTableAs | CreateDatabaseAs | Insert,
-    target: Configuration,
-    role: TargetRole,
-    database: str,
+    transfer: Transfer, target: Configuration, role: TargetRole, database: str
 ) -> tuple[str, str]:
     """The namespace, and but for a CDAS the table."""
-    whole = isinstance(statement, CreateDatabaseAs)
-    name = Name(("",), statement.target.place) if whole else statement.target
+    whole = isinstance(transfer, DatabaseTransfer)
+    name = Name(("",), transfer.target.place) if whole else transfer.target
     if role.namespace_key:
-        table = table_of(name, target, database, (*statement.options, *statement.hints))
+        table = table_of(name, target, database, (*transfer.target_options, *transfer.source_options))
         return table.namespace, table.name
     if role.reserved_namespaces.fullmatch(database):
         cause = f"The database `{database}` is kept for the server itself."
         raise SyncError(cause, "Choose another database.", name.place)
     if not role.table_key:
-        check_table_hint(statement.options, name.parts[-1])
+        check_table_hint(transfer.target_options, name.parts[-1])
     given = target.written.get(role.table_key)
     if given and whole:
         cause = f"The option '{given.key}' does not apply to a whole database."

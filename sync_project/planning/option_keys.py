@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from sync_project.connectors.common.options import CatalogOptions
-from sync_project.frontends.sql.statements import Option
+from sync_project.frontends.description import Option
 from sync_project.model.errors import SyncError
 from sync_project.planning.secrets import has_broken_reference, variables_in
 from sync_project.planning.suggestions import did_you_mean

@@ -3,13 +3,13 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
 from sync_project.connectors.common.options import CatalogOptions
-from sync_project.frontends.sql.statements import CreateDatabaseAs, CreateTableAs, Option
+from sync_project.frontends.description import DatabaseTransfer, Name, Option, QueryTransfer, TableTransfer
 from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.settings import MappingSettings, Materialization
@@ -20,17 +20,16 @@ from sync_project.planning.name_pattern import NamePattern
 from sync_project.planning.naming import check_table_hint, database_of, table_of, target_table
 from sync_project.planning.option_keys import own_options, tuning_options
 from sync_project.planning.overlaps import check_overlaps
-from sync_project.planning.references import hints_of, name_of
+from sync_project.planning.resolution import Location, ResolvedTransfer
 from sync_project.planning.roles import Role
 from sync_project.planning.routes import DatabaseRoute, Origin, TableRoute
 from sync_project.planning.schedule_settings import schedules_of
-from sync_project.planning.session import Insert, Location, Transfer
 from sync_project.planning.set_statement import local_time_zone
 from sync_project.planning.table_filter import TableFilter
 
 if TYPE_CHECKING:
     from sync_project.interfaces.query import Query
-    from sync_project.query import Dimension, TableReference
+    from sync_project.query import Dimension
 
 
 class Planner:
@@ -43,7 +42,7 @@ class Planner:
         self._by_schema: dict[Hashable, list[TableRoute | DatabaseRoute]] = defaultdict(list)
         self._meanings: list[object] = []
 
-    def plan(self, transfers: Sequence[Transfer], settings: Sequence[Option] = ()) -> SyncPlan:
+    def plan(self, transfers: Sequence[ResolvedTransfer], settings: Sequence[Option] = ()) -> SyncPlan:
         """`settings` are those in force at the script's end, which are the whole sync's."""
         routes = tuple(map(self._route, transfers))
         for neighbours in self._by_schema.values():
@@ -51,115 +50,113 @@ class Planner:
         schedules = schedules_of(settings)
         if schedules.materialize:  # a following run ends when the fingerprint changes
             self._meanings.append("scheduled")
-        fingerprint = hashlib.sha256(json.dumps(self._meanings).encode()).hexdigest()
+        fingerprint = hashlib.sha256(json.dumps(self._meanings, default=str).encode()).hexdigest()
         return SyncPlan(self._name, routes, fingerprint, schedules)
 
-    def _route(self, transfer: Transfer) -> TableRoute | DatabaseRoute:
-        statement = transfer.statement
-        _check_roles(transfer)
-        writer = transfer.target.catalog.connector.target
+    def _route(self, resolved: ResolvedTransfer) -> TableRoute | DatabaseRoute:
+        transfer = resolved.transfer
+        _check_roles(resolved)
+        writer = resolved.target.catalog.connector.target
         assert writer is not None
-        target = self._configure_target(transfer)
-        joined = statement.select.dimensions if isinstance(statement, Insert) else ()
-        dimensions = [self._dimension(*each) for each in zip(joined, transfer.dimensions, strict=True)]
+        target = self._configure_target(resolved)
+        joined = transfer.dimensions if isinstance(transfer, QueryTransfer) else ()
+        dimensions = [
+            self._dimension(*table, at) for table, at in zip(joined, resolved.dimensions, strict=True)
+        ]
         origins, names = zip(
-            *(self._origin(transfer, each, target, dimensions) for each in transfer.sources), strict=True
+            *(self._origin(resolved, each, target, dimensions) for each in resolved.sources), strict=True
         )
-        database = database_of(transfer.target, target, statement.options)
-        namespace, target_name = target_table(statement, target, writer, database)
+        database = database_of(resolved.target, target, transfer.target_options)
+        namespace, target_name = target_table(transfer, target, writer, database)
         endpoint = self._endpoints.target(target, writer, database)
-        common = (origins, endpoint, namespace, statement.place, statement.source.place)
+        common = (origins, endpoint, namespace, transfer.place, transfer.source.place)
         route: TableRoute | DatabaseRoute
-        if isinstance(statement, CreateDatabaseAs):
-            route = DatabaseRoute(*common, TableFilter(statement.including), TableFilter(statement.excluding))
+        if isinstance(transfer, DatabaseTransfer):
+            route = DatabaseRoute(*common, TableFilter(transfer.including), TableFilter(transfer.excluding))
             selection: list[object] = [
-                sorted(p.text for p in ps) for ps in (statement.including, statement.excluding)
+                sorted(p.text for p in ps) for ps in (transfer.including, transfer.excluding)
             ]
         else:
             route = TableRoute(
                 *common,
                 names[0],
                 target_name,
-                transfer.sources[0].other_database,
+                resolved.sources[0].other_database,
                 tuple(each.label for each in dimensions),
-                tuple(
-                    partial(
-                        _ambiguity, self._configurer.configure(each.rival[0], []), each.rival[1], each.place
-                    )
-                    for each in transfer.locations
-                    if each.rival
-                ),
+                self._ambiguities(resolved),
             )
             selection = [names[0].text, target_name]
         self._by_schema[server_of(target), database, namespace].append(route)
         self._meanings.append([_meaning(target), database, namespace, selection])
         return route
 
+    def _ambiguities(self, resolved: ResolvedTransfer) -> tuple[Callable[[], SyncError | None], ...]:
+        rivals = [(*each.rival, each.place) for each in resolved.locations if each.rival]
+        configure = self._configurer.configure
+        return tuple(partial(_ambiguity, configure(catalog, []), name, at) for catalog, name, at in rivals)
+
     def _origin(
-        self, transfer: Transfer, location: Location, target: Configuration, dimensions: "Sequence[Dimension]"
+        self,
+        resolved: ResolvedTransfer,
+        location: Location,
+        target: Configuration,
+        dimensions: "Sequence[Dimension]",
     ) -> tuple[Origin, NamePattern]:
         """With the name of its table, for the statements that have one."""
-        statement, reader = transfer.statement, location.catalog.connector.source
+        transfer, reader = resolved.transfer, location.catalog.connector.source
         assert reader is not None
-        reading, writing = location.catalog.connector.options, transfer.target.catalog.connector.options
+        reading, writing = location.catalog.connector.options, resolved.target.catalog.connector.options
         layers = [
-            *tuning_options((*transfer.settings, *_unknown_to(writing, statement.options)), reading),
-            *own_options(statement.hints, reading, writing),
+            *tuning_options((*resolved.settings, *_unknown_to(writing, transfer.target_options)), reading),
+            *own_options(transfer.source_options, reading, writing),
         ]
         source = self._configurer.configure(location.catalog, layers)
-        database = database_of(location, source, statement.hints)
-        place, whole = statement.source.place, isinstance(statement, CreateDatabaseAs)
+        database = database_of(location, source, transfer.source_options)
+        place, whole = transfer.source.place, isinstance(transfer, DatabaseTransfer)
         if whole and database.lower() in reader.system_databases:
             raise SyncError(
                 f"`{database}` is a system database, which is never synced as a whole or by pattern.",
                 "Name one of your own databases, or a single table with CREATE TABLE ... AS TABLE.",
                 place,
             )
-        table = table_of(statement.source, source, database, statement.hints)
-        check_table_hint(statement.hints, None if whole else table.name)
-        settings = target.options.apply_as_target(source.options.apply_as_source(_stated_settings(transfer)))
+        table = table_of(transfer.source, source, database, transfer.source_options)
+        check_table_hint(transfer.source_options, None if whole else table.name)
+        settings = target.options.apply_as_target(source.options.apply_as_source(_stated_settings(resolved)))
         if settings.shares_table and settings.soft_delete:
             raise SyncError(
                 "The option 'sink.soft-delete' does not apply to INSERT INTO, which adds no column to its table.",
                 "Set it to 'false' in a hint after the target, or use CREATE TABLE ... AS TABLE.",
                 target.written["sink.soft-delete"].place,
             )
-        query = self._query(transfer, dimensions, local_time_zone(transfer.settings) or settings.time_zone)
-        self._meanings.append(
-            [
-                _meaning(source),
-                location.by_pattern,
-                database,
-                table.namespace,
-                repr(settings),
-                query and query.fingerprint,
-            ]
-        )
+        query = self._query(resolved, dimensions, local_time_zone(resolved.settings) or settings.time_zone)
+        self._meanings += [_meaning(source), location.by_pattern, database, table.namespace]
+        self._meanings += [settings.comment, settings.key, settings.partitioned_by, settings.insert_columns]
+        self._meanings.append(query and query.fingerprint)
         namespace, name = (
             NamePattern(part, place, literal=not reader.mirrors) for part in (table.namespace, table.name)
         )
         endpoint = self._endpoints.source(source, reader, database)
-        return Origin(
-            endpoint, namespace, settings, reader.system_databases, location.by_pattern, query
-        ), name
+        origin = Origin(endpoint, namespace, settings, reader.system_databases, location.by_pattern, query)
+        return origin, name
 
-    def _query(self, transfer: Transfer, dimensions: "Sequence[Dimension]", time_zone: str) -> "Query | None":
-        statement = transfer.statement
-        if isinstance(statement, Insert):
-            return statement.select.query(dimensions, time_zone)
-        if isinstance(statement, CreateDatabaseAs) or not statement.computed:
+    def _query(
+        self, resolved: ResolvedTransfer, dimensions: "Sequence[Dimension]", time_zone: str
+    ) -> "Query | None":
+        transfer = resolved.transfer
+        if isinstance(transfer, QueryTransfer):
+            return transfer.select.query(dimensions, time_zone)
+        if not isinstance(transfer, TableTransfer) or not transfer.computed:
             return None
 
         from sync_project.query import Computed, computed_columns
 
         columns = [
             Computed(each.name, each.expression, each.expression_place, each.comment, each.first, each.after)
-            for each in statement.computed
+            for each in transfer.computed
         ]
         return computed_columns(columns, time_zone)
 
-    def _dimension(self, reference: "TableReference", location: Location) -> "Dimension":
-        hints, name = hints_of(reference), name_of(reference)
+    def _dimension(self, name: Name, hints: Sequence[Option], location: Location) -> "Dimension":
         own = catalog_hints(hints, location.catalog.connector.options)
         side = self._configurer.configure(location.catalog, own)
         database = database_of(location, side, own)
@@ -168,25 +165,25 @@ class Planner:
         self._meanings.append([_meaning(side), database, str(table), cache_of(hints)])
         return DimensionTable(side, database, table, name.place).joined(hints)
 
-    def _configure_target(self, transfer: Transfer) -> Configuration:
-        statement, target = transfer.statement, transfer.target.catalog
-        reading, writing = transfer.sources[0].catalog.connector.options, target.connector.options
-        own = own_options(statement.options, writing, reading)
-        for hint in statement.hints if isinstance(statement, Insert) else ():
+    def _configure_target(self, resolved: ResolvedTransfer) -> Configuration:
+        transfer, target = resolved.transfer, resolved.target.catalog
+        reading, writing = resolved.sources[0].catalog.connector.options, target.connector.options
+        own = own_options(transfer.target_options, writing, reading)
+        for hint in transfer.source_options if isinstance(transfer, QueryTransfer) else ():
             if hint.key in ("mutatetype", "ignoredelete"):
                 cause = f"The option '{hint.key}' is about writing, and this hint follows the source."
                 raise SyncError(cause, "Put it in a hint after the target's name.", hint.place)
         # What the source's hint says is the source's, unless it can only be about a target.
         hints = [
             hint
-            for hint in statement.hints
-            if not isinstance(statement, Insert)
+            for hint in transfer.source_options
+            if not isinstance(transfer, QueryTransfer)
             or hint.key.startswith("sink.")
             or not reading.knows(hint.key)
         ]
-        layers = [*tuning_options(transfer.settings, writing), *own, *tuning_options(hints, writing)]
+        layers = [*tuning_options(resolved.settings, writing), *own, *tuning_options(hints, writing)]
         configuration = self._configurer.configure(target, layers)
-        if not isinstance(statement, Insert):
+        if not isinstance(transfer, QueryTransfer):
             check_table_options(configuration.options, own)
         return configuration
 
@@ -208,38 +205,44 @@ def _unknown_to(model: type[CatalogOptions], options: Iterable[Option]) -> list[
     return [option for option in options if not model.knows(option.key)]
 
 
-def _check_roles(transfer: Transfer) -> None:
-    statement, target = transfer.statement, transfer.target
-    inserts = isinstance(statement, Insert)
+def _check_roles(resolved: ResolvedTransfer) -> None:
+    transfer, target = resolved.transfer, resolved.target
+    inserts = isinstance(transfer, QueryTransfer)
     (Role.RESULT if inserts else Role.MIRROR).require(target.catalog, target.place)
-    for source in transfer.sources:
+    for source in resolved.sources:
         (Role.SOURCE if inserts else Role.ORIGINAL).require(source.catalog, source.place)
-    for dimension in transfer.dimensions:
+    for dimension in resolved.dimensions:
         Role.DIMENSION.require(dimension.catalog, dimension.place)
-    if isinstance(statement, CreateTableAs) and statement.key:
+    if isinstance(transfer, TableTransfer) and transfer.key:
         if not Role.RESULT.suits(target.catalog.connector):
             raise SyncError(
                 f"A table of the {target.catalog.type} catalog `{target.catalog.name}` keeps its source's key.",
                 "Remove the PRIMARY KEY clause.",
-                statement.key.place,
+                transfer.key.place,
             )
-        if len(set(statement.key.names)) < len(statement.key.names):
-            raise SyncError("This key names a column twice.", "Name each column once.", statement.key.place)
+        if len(set(transfer.key.names)) < len(transfer.key.names):
+            raise SyncError("This key names a column twice.", "Name each column once.", transfer.key.place)
 
 
-def _stated_settings(transfer: Transfer) -> MappingSettings:
-    statement = transfer.statement
-    if isinstance(statement, Insert):
-        return MappingSettings(materialization=Materialization.INSERT, insert_columns=statement.columns)
-    if isinstance(statement, CreateDatabaseAs):
+def _stated_settings(resolved: ResolvedTransfer) -> MappingSettings:
+    transfer = resolved.transfer
+    if isinstance(transfer, QueryTransfer):
+        return MappingSettings(materialization=Materialization.INSERT, insert_columns=transfer.columns)
+    if not isinstance(transfer, TableTransfer):
         return MappingSettings(creates_database=True)
     return MappingSettings(
-        comment=statement.comment,
-        partitioned_by=statement.partitioned_by.names if statement.partitioned_by else (),
-        key=statement.key.names if statement.key else (),
+        comment=transfer.comment,
+        partitioned_by=transfer.partitioned_by.names if transfer.partitioned_by else (),
+        key=transfer.key.names if transfer.key else (),
     )
 
 
 def _meaning(side: Configuration) -> list[object]:
-    keys = sorted(side.options.connection_keys())
-    return [side.catalog.name.lower(), side.catalog.type, {key: side.public_value(key) for key in keys}]
+    """The fingerprint takes a side's options by their keys, so renaming a field of ours leaves it alone."""
+    options = side.options
+    values = {key: side.public_value(key) for key in options.connection_keys()}
+    for key, name in options.fields_by_key().items():
+        changed = options.value_of(key) != type(options).model_fields[name].default
+        if changed and key not in values and key not in options.database_keys:
+            values[key] = options.value_of(key)
+    return [side.catalog.name.lower(), side.catalog.type, sorted(values.items())]

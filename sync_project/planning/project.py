@@ -9,10 +9,10 @@ from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope, read_stored
 from sync_project.planning.configuration import Configurer
-from sync_project.planning.files import display_name, read_statements, sql_files
+from sync_project.planning.files import display_name, read_pipeline, sql_files
 from sync_project.planning.planner import Planner
+from sync_project.planning.resolution import Resolver
 from sync_project.planning.secrets import Secrets
-from sync_project.planning.session import Session, Transfer
 from sync_project.planning.suggestions import did_you_mean
 
 
@@ -40,19 +40,20 @@ class Project:
 
     def plan(self, script: Path, overrides: Mapping[str, Mapping[str, str]] = {}) -> SyncPlan:
         """`overrides` replaces, by catalog name and option key, what CREATE CATALOG says."""
-        session = Session(CatalogScope(self.root))
-        transfers = list(session.run(read_statements(script, self.root)))
+        resolver = Resolver(CatalogScope(self.root))
+        transfers = list(resolver.resolve(read_pipeline(script, self.root)))
         if not transfers:
             raise SyncError(
                 "The script syncs nothing.",
                 "Add a CREATE TABLE ... AS TABLE, a CREATE DATABASE ... AS DATABASE or an INSERT INTO ... SELECT.",
                 Place(display_name(script, self.root), 1, 1),
             )
-        return Planner(script.stem, Configurer(self.root, overrides)).plan(transfers, session.settings)
+        return Planner(script.stem, Configurer(self.root, overrides)).plan(transfers, resolver.settings)
 
     def catalogs(self, script: Path) -> list[CatalogDeclaration]:
         """The catalogs that the script reads or writes. No secret needs to be set."""
-        used = [side.catalog for each in self._transfers(script) for side in each.locations]
+        transfers = Resolver(CatalogScope(self.root)).resolve(read_pipeline(script, self.root))
+        used = [side.catalog for each in transfers for side in each.locations]
         return list({catalog.name: catalog for catalog in used}.values())
 
     def stored_catalogs(
@@ -72,9 +73,6 @@ class Project:
     def load_secrets(self) -> None:
         """Puts `.env` into the environment. Variables that are already set keep their values."""
         Secrets(self.root).export()
-
-    def _transfers(self, script: Path) -> list[Transfer]:
-        return list(Session(CatalogScope(self.root)).run(read_statements(script, self.root)))
 
     def _script(self, name: str, syncs: Sequence[Path]) -> Path:
         candidates = [

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache
 from zoneinfo import available_timezones
 
-from sync_project.frontends.sql.statements import Option
+from sync_project.frontends.description import Option
 from sync_project.interfaces.plan import Schedules
 
 _CRON_NAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from sync_project.connectors.common.option_types import read_choice, read_duration, read_time_zone
 from sync_project.connectors.registry import CONNECTORS
-from sync_project.frontends.sql.statements import Option
+from sync_project.frontends.description import Option
 from sync_project.planning.configuration import check_value, invalid_value
 from sync_project.planning.option_keys import unknown_option
 from sync_project.planning.schedule_settings import SCHEDULE_SETTINGS

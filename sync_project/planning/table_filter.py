@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sync_project.frontends.sql.statements import Pattern
+from sync_project.frontends.description import Pattern
 from sync_project.model.errors import SyncError
 
 _REMEDY = "Write a regular expression in Python's syntax: .* stands for any text, and \\ escapes a character."

@@ -2,12 +2,10 @@
 
 import re
 
-from sqlglot.tokenizer_core import TokenType
-
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.types import DataType, Kind
 from sync_project.query.functions import FUNCTIONS
-from sync_project.query.reading import SEE_DOCS, Reader
+from sync_project.query.reading import HEX_STRING, NUMBER, SEE_DOCS, STRING, Reader
 from sync_project.query.syntax import Join, Node, Statement, TableReference
 from sync_project.query.times import BARE_CLOCKS
 
@@ -95,7 +93,7 @@ class Grammar(Reader):
         return tuple(parts)
 
     def _table(self, *, lookup: bool) -> tuple[TableReference, str]:
-        place, first = self.here, self._index
+        place, first = self.here, self.position
         if self.word(1) == "(":
             raise SyncError(
                 f"{self.word()}(...), a table function or window, is not supported.", SEE_DOCS, place
@@ -111,7 +109,7 @@ class Grammar(Reader):
             ):
                 raise SyncError("A JOIN as of an event time is not supported.", _LOOKUP, time.place)
         alias = self._alias() or parts[-1]
-        hints = self._hints(first, self._index)
+        hints = self._hints(first, self.position)
         if len(hints) > 1:
             raise SyncError("This table has two hints.", "Put all options in one.", hints[1][1])
         return TableReference(parts, place, hints[0] if hints else None), alias
@@ -140,13 +138,13 @@ class Grammar(Reader):
 
     def operand(self) -> Node:
         place, word = self.here, self.word()
-        if self.at(TokenType.STRING):
+        if self.at(STRING):
             return Node("string", place, words=(self.take(),))
         if (token := self.token()) and (odd := _ODD_NUMBER.match(self.sql, token.start)):
             raise SyncError(f"{odd[0]} is not a number.", "If it is a name, put it in backticks.", place)
-        if self.at(TokenType.HEX_STRING):
+        if self.at(HEX_STRING):
             return Node("bytes", place, words=(self.take().lower(),))
-        if self.at(TokenType.NUMBER) or (word == "." and self.at(TokenType.NUMBER, 1)):
+        if self.at(NUMBER) or (word == "." and self.at(NUMBER, 1)):
             return Node("number", place, words=(("0." if self.accept(".") else "") + self.take().upper(),))
         if self.accept("NULL"):
             return Node("null", place)
@@ -158,9 +156,7 @@ class Grammar(Reader):
             return inner
         if self.accept("CASE"):
             return self._case(place)
-        if word == "INTERVAL" and (
-            self.at(TokenType.STRING, 1) or self.at(TokenType.NUMBER, 1) or self.word(1) == "-"
-        ):
+        if word == "INTERVAL" and (self.at(STRING, 1) or self.at(NUMBER, 1) or self.word(1) == "-"):
             self.take()
             amount = ("-" if self.accept("-") else "") + self.take()
             unit = self._unit()
@@ -172,7 +168,7 @@ class Grammar(Reader):
                     "INTERVAL ... TO is not supported.", "Add up intervals of one unit each.", place
                 )
             return Node("interval", place, words=(amount, unit))
-        if word in ("DATE", "TIME", "TIMESTAMP") and self.at(TokenType.STRING, 1):
+        if word in ("DATE", "TIME", "TIMESTAMP") and self.at(STRING, 1):
             self.take()
             text = self.operand()
             scale = 0 if word == "DATE" else min(6, len(text.words[0].partition(".")[2]))
@@ -228,7 +224,7 @@ class Grammar(Reader):
                 words = (self._unit(),)
                 self.expect("FROM" if name == "EXTRACT" else ",")
             while not arguments or self.one_of(",", *_SEPARATORS.get(name, ())):
-                if name == "JSON_OBJECT" and self.at(TokenType.STRING, 1):
+                if name == "JSON_OBJECT" and self.at(STRING, 1):
                     self.accept("KEY")
                 arguments.append(self.value())
             if name in ("FLOOR", "CEIL", "CEILING") and self.accept("TO"):

@@ -1,4 +1,7 @@
-"""A cursor over sqlglot's tokens that knows places, and turns sqlglot's operator trees into nodes."""
+"""A cursor over sqlglot's tokens that knows places, and turns sqlglot's operator trees into nodes.
+
+This is the only module that imports sqlglot. It uses private members of the parser, which a test lists.
+"""
 
 import bisect
 import itertools
@@ -18,7 +21,8 @@ from sync_project.query.syntax import Node
 T = TypeVar("T")
 MAX_QUERY_SIZE = 100_000
 SEE_DOCS = "See docs/expressions.md for what a query may hold."
-_QUOTED = {TokenType.STRING, TokenType.IDENTIFIER, TokenType.HEX_STRING}
+STRING, HEX_STRING, NUMBER = TokenType.STRING, TokenType.HEX_STRING, TokenType.NUMBER
+_QUOTED = {STRING, HEX_STRING, TokenType.IDENTIFIER}
 # Invisible marks are blanks, but not within quotes.
 _INVISIBLE = re.compile(r"('[^']*'|`[^`]*`|(?:--|//)[^\n]*|/\*.*?\*/)|[\u200b\u2060\ufeff\x1a]", re.DOTALL)
 _RESERVED = re.compile(
@@ -90,6 +94,10 @@ class Reader(Parser):
         start, lines = self._start, bisect.bisect_left(self._line_ends, offset)
         column = offset - self._line_ends[lines - 1] if lines else start.column + offset
         return Place(start.file, start.line + lines, column)
+
+    @property
+    def position(self) -> int:
+        return self._index
 
     @property
     def here(self) -> Place:

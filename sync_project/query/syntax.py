@@ -1,8 +1,8 @@
-"""What a query says, apart from how it is laid out. A `repr` here leaves out places and hints."""
+"""What a query says, apart from how it is laid out."""
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from sync_project.model.errors import Place
 from sync_project.model.types import DataType
@@ -13,7 +13,7 @@ class Node:
     """`name` is an operator or a function in upper case, or else a kind of leaf in lower case."""
 
     name: str
-    place: Place = field(repr=False)
+    place: Place
     arguments: tuple["Node", ...] = ()
     words: tuple[str, ...] = ()
     type: DataType | None = None
@@ -43,7 +43,7 @@ class TableReference:
 
 @dataclass(frozen=True)
 class Join:
-    table: TableReference = field(repr=False)
+    table: TableReference
     alias: str
     outer: bool
     condition: Node
@@ -52,7 +52,7 @@ class Join:
 @dataclass(frozen=True)
 class Statement:
     outputs: tuple[tuple[Node, str], ...]
-    source: TableReference | None = field(default=None, repr=False)
+    source: TableReference | None = None
     alias: str = ""
     joins: tuple[Join, ...] = ()
     condition: Node | None = None
@@ -60,4 +60,28 @@ class Statement:
 
 
 def fingerprint_of(*meaning: object) -> str:
-    return hashlib.sha256(repr(meaning).encode()).hexdigest()[:16]
+    return hashlib.sha256(_stored_text(meaning).encode()).hexdigest()[:16]
+
+
+def _stored_text(value: object) -> str:
+    """Task ids in the target hold a hash of this text, so it must never change. It omits places and tables."""
+    match value:
+        case Node(name, _, arguments, words, data_type):
+            return _record("Node", name=name, arguments=arguments, words=words, type=data_type)
+        case Join(_, alias, outer, on):
+            return _record("Join", alias=alias, outer=outer, condition=on)
+        case Statement(outputs, _, alias, joins, where, limit):
+            return _record(
+                "Statement", outputs=outputs, alias=alias, joins=joins, condition=where, limit=limit
+            )
+        case DataType(kind, length, scale):
+            return f"DataType(kind=<Kind.{kind.name}: '{kind.value}'>, length={length}, scale={scale})"
+        case list():
+            return f"[{', '.join(map(_stored_text, value))}]"
+        case tuple():
+            return f"({', '.join(map(_stored_text, value))}{',' if len(value) == 1 else ''})"
+    return repr(value)  # Only strings, numbers, booleans and None are left.
+
+
+def _record(label: str, **parts: object) -> str:
+    return f"{label}({', '.join(f'{key}={_stored_text(part)}' for key, part in parts.items())})"

@@ -1,4 +1,4 @@
-from sync_project.frontends.sql.statements import Name
+from sync_project.frontends.description import Name
 from sync_project.model.errors import Place
 from sync_project_tests.console.shell import mysql_catalog, postgres_catalog
 

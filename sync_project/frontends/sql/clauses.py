@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from sync_project.frontends.description import ColumnList, Name, Option
 from sync_project.frontends.sql.cursor import Cursor
-from sync_project.frontends.sql.statements import ColumnList, Name, Option, OtherStatement
+from sync_project.frontends.sql.statements import OtherStatement
 from sync_project.frontends.sql.tokens import TokenKind
 from sync_project.model.errors import Place, SyncError
 
@@ -54,6 +55,22 @@ class ClauseParser:
         names = self._parse_list(self._parse_identifier)
         cursor.expect(")", remedy=remedy)
         return ColumnList(names, place)
+
+    def _parse_primary_key(self, remedy: str) -> ColumnList:
+        cursor, place = self._cursor, self._cursor.place
+        if cursor.accept("CONSTRAINT"):
+            self._parse_identifier()
+        cursor.expect("PRIMARY", "KEY", "(", remedy=remedy)
+        names = self._parse_list(self._parse_identifier)
+        cursor.expect(")", remedy=remedy)
+        return ColumnList(names, place)
+
+    def _parse_one_or_many(self, parse_item: Callable[[], _Item], remedy: str) -> tuple[_Item, ...]:
+        if not self._cursor.accept("("):
+            return (parse_item(),)
+        items = self._parse_list(parse_item)
+        self._cursor.expect(")", remedy=remedy)
+        return items
 
     def _parse_options(self) -> tuple[Option, ...]:
         cursor = self._cursor

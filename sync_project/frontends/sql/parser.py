@@ -1,29 +1,18 @@
 """A recursive-descent parser, with one method for each rule of the grammar."""
 
-from sync_project.frontends.sql.cursor import Cursor
-from sync_project.frontends.sql.statements import (
+from sync_project.frontends.description import (
     ColumnList,
     ComputedColumn,
     CreateCatalog,
-    CreateDatabaseAs,
-    CreateTable,
-    CreateTableAs,
-    Describe,
-    DropCatalog,
-    InsertSelect,
-    InsertValues,
+    DatabaseTransfer,
     Option,
-    OtherStatement,
     Pattern,
-    SelectText,
-    SetOption,
-    Show,
-    Shown,
-    Statement,
-    StatementSet,
+    TableTransfer,
     UseCatalog,
     UseDatabase,
 )
+from sync_project.frontends.sql import statements as sql
+from sync_project.frontends.sql.cursor import Cursor
 from sync_project.frontends.sql.table_ddl import TableDdlParser
 from sync_project.frontends.sql.tokens import TokenKind
 from sync_project.model.errors import Place, SyncError
@@ -61,7 +50,7 @@ _OTHER_STATEMENTS = (  # longer names first
 )
 
 
-def parse_script(text: str, file: str) -> list[Statement]:
+def parse_script(text: str, file: str) -> list[sql.Statement]:
     """`file` is what errors call the script."""
     if len(text) > MAX_SCRIPT_SIZE:
         raise SyncError(
@@ -80,8 +69,8 @@ def parse_hint(comment: str, place: Place) -> tuple[Option, ...]:
 
 
 class _Parser(TableDdlParser):
-    def parse_script(self) -> list[Statement]:
-        statements: list[Statement] = []
+    def parse_script(self) -> list[sql.Statement]:
+        statements: list[sql.Statement] = []
         while self._has_more():
             statements.append(self._parse_statement_set() or self._parse_statement())
         return statements
@@ -96,7 +85,7 @@ class _Parser(TableDdlParser):
             pass
         return not self._cursor.at_end
 
-    def _parse_statement_set(self) -> StatementSet | None:
+    def _parse_statement_set(self) -> sql.StatementSet | None:
         cursor, place = self._cursor, self._cursor.place
         if cursor.accept("BEGIN"):
             cursor.expect("STATEMENT", "SET", remedy=_STATEMENT_SET)
@@ -104,17 +93,17 @@ class _Parser(TableDdlParser):
             cursor.expect("SET", "BEGIN", remedy=_STATEMENT_SET)
         else:
             return None
-        statements: list[Statement] = []
+        statements: list[sql.Statement] = []
         while self._has_more():
             if cursor.accept("END"):
                 self._parse_end(_STATEMENT_SET)
-                return StatementSet(tuple(statements), place)
+                return sql.StatementSet(tuple(statements), place)
             if cursor.at("BEGIN") or cursor.at("EXECUTE", "STATEMENT"):
                 raise SyncError("Statement sets do not nest.", "Close the first one with END;", cursor.place)
             statements.append(self._parse_statement())
         raise SyncError("This statement set is never closed.", "Add END; after its last statement.", place)
 
-    def _parse_statement(self) -> Statement:
+    def _parse_statement(self) -> sql.Statement:
         cursor, place = self._cursor, self._cursor.place
         if cursor.accept("CREATE", "CATALOG"):
             return self._parse_create_catalog(place)
@@ -125,12 +114,12 @@ class _Parser(TableDdlParser):
         if cursor.accept("INSERT", "INTO") or cursor.accept("EXECUTE", "INSERT", "INTO"):
             return self._parse_insert(place)
         if cursor.at("SELECT"):
-            return SelectText(self._parse_query(), place)
+            return sql.SelectText(self._parse_query(), place)
         if cursor.accept("SET"):
             option = self._parse_option(_SET)
             self._parse_end(_SET)
-            return SetOption(option, place)
-        if statement := self._parse_immediate(place):
+            return option
+        if statement := self._parse_console_statement(place):
             return statement
         for name in _OTHER_STATEMENTS:
             if cursor.at(*name.split()):
@@ -143,7 +132,7 @@ class _Parser(TableDdlParser):
             "a statement", "Start with a keyword such as CREATE, USE, SET or SHOW, or with -- for a comment."
         )
 
-    def _parse_immediate(self, place: Place) -> Statement | None:
+    def _parse_console_statement(self, place: Place) -> sql.Statement | None:
         cursor = self._cursor
         if cursor.accept("SHOW"):
             return self._parse_show(place)
@@ -156,15 +145,15 @@ class _Parser(TableDdlParser):
             if_exists = self._parse_if_exists(remedy)
             name = self._parse_name(1, remedy)
             self._parse_end(remedy)
-            return DropCatalog(name, if_exists, place)
+            return sql.DropCatalog(name, if_exists, place)
         if cursor.accept("DESCRIBE") or cursor.accept("DESC"):
             name = self._parse_table_name()
             hints = self._parse_hint()
             self._parse_end("Write DESCRIBE table.")
-            return Describe(name, hints, place)
+            return sql.Describe(name, hints, place)
         return None
 
-    def _parse_insert(self, place: Place) -> InsertSelect | InsertValues | OtherStatement:
+    def _parse_insert(self, place: Place) -> sql.InsertSelect | sql.InsertValues | sql.OtherStatement:
         cursor = self._cursor
         target = self._parse_table_name()
         options = self._parse_hint()
@@ -179,10 +168,10 @@ class _Parser(TableDdlParser):
         options = options or self._parse_hint()
         start = cursor.place
         if cursor.at("VALUES"):
-            return InsertValues(target, options, columns, self._parse_query(), start, place)
+            return sql.InsertValues(target, options, columns, self._parse_query(), start, place)
         if not (cursor.at("SELECT") or cursor.at("(", "SELECT") or cursor.at("WITH")):
             raise cursor.unexpected("SELECT or VALUES", _INSERT)
-        return InsertSelect(target, options, columns, SelectText(self._parse_query(), start), place)
+        return sql.InsertSelect(target, options, columns, sql.SelectText(self._parse_query(), start), place)
 
     def _parse_query(self) -> str:
         """Finds only where it ends."""
@@ -193,18 +182,18 @@ class _Parser(TableDdlParser):
         self._parse_end(_INSERT)
         return text
 
-    def _parse_show(self, place: Place) -> Show:
+    def _parse_show(self, place: Place) -> sql.Show:
         cursor = self._cursor
-        what = next((each for each in Shown if cursor.accept(*each.split())), None)
+        what = next((each for each in sql.Shown if cursor.accept(*each.split())), None)
         if what is None:
             raise cursor.unexpected("CATALOGS, DATABASES, TABLES or CURRENT", _SHOW)
-        parts = {Shown.DATABASES: 1, Shown.TABLES: 2}.get(what)
+        parts = {sql.Shown.DATABASES: 1, sql.Shown.TABLES: 2}.get(what)
         inside = parts and (cursor.accept("FROM") or cursor.accept("IN"))
         within = self._parse_name(parts, _SHOW) if parts and inside else None
         negated = cursor.accept("NOT", "LIKE")
         like = self._parse_string("a pattern", _SHOW) if negated or cursor.accept("LIKE") else None
         self._parse_end(_SHOW)
-        return Show(what, within, like, negated, place)
+        return sql.Show(what, within, like, negated, place)
 
     def _parse_use(self, place: Place) -> UseCatalog | UseDatabase:
         remedy = "Write USE CATALOG catalog, USE database or USE catalog.database."
@@ -225,7 +214,7 @@ class _Parser(TableDdlParser):
         self._parse_end(_CATALOG)
         return CreateCatalog(name, options, if_not_exists, place, comment)
 
-    def _parse_create_table(self, place: Place) -> CreateTableAs | CreateTable | OtherStatement:
+    def _parse_create_table(self, place: Place) -> TableTransfer | sql.CreateTable | sql.OtherStatement:
         cursor = self._cursor
         if_not_exists = self._parse_if_not_exists(_CTAS)
         target = self._parse_table_name()
@@ -244,17 +233,17 @@ class _Parser(TableDdlParser):
         hints = self._parse_hint()
         computed = self._parse_computed_columns()
         self._parse_end(_COLUMN if computed else _CTAS)
-        return CreateTableAs(target, source, options, hints, comment, key, partitioned_by, computed, place)
+        return TableTransfer(target, source, options, hints, place, comment, key, partitioned_by, computed)
 
-    def _parse_create_database(self, place: Place) -> CreateDatabaseAs | OtherStatement:
+    def _parse_create_database(self, place: Place) -> DatabaseTransfer | sql.OtherStatement:
         cursor = self._cursor
         naming = "Name a database as catalog.database, and a schema in WITH ('schemaname' = '...')."
         self._parse_if_not_exists(_CDAS)
         target = self._parse_name(2, naming)
-        comment = self._parse_comment()
+        self._parse_comment()
         options = self._parse_options() if cursor.accept("WITH") else ()
         if cursor.at(";") or cursor.at_end:
-            return OtherStatement("CREATE DATABASE without AS DATABASE", place)
+            return sql.OtherStatement("CREATE DATABASE without AS DATABASE", place)
         cursor.expect("AS", "DATABASE", remedy=_CDAS)
         source = self._parse_name(2, naming)
         including: tuple[Pattern, ...] = ()
@@ -265,7 +254,7 @@ class _Parser(TableDdlParser):
         excluding = self._parse_patterns() if cursor.accept("EXCLUDING") else ()
         hints = self._parse_hint()
         self._parse_end(_CDAS)
-        return CreateDatabaseAs(target, source, options, hints, comment, including, excluding, place)
+        return DatabaseTransfer(target, source, options, hints, place, including, excluding)
 
     def _parse_patterns(self) -> tuple[Pattern, ...]:
         self._cursor.expect("TABLE", remedy=_CDAS)
@@ -278,24 +267,16 @@ class _Parser(TableDdlParser):
     def _parse_key(self) -> ColumnList:
         cursor = self._cursor
         cursor.expect("(", remedy=_KEY)
-        place = cursor.place
-        if cursor.accept("CONSTRAINT"):
-            self._parse_identifier()
-        cursor.expect("PRIMARY", "KEY", "(", remedy=_KEY)
-        names = self._parse_list(self._parse_identifier)
-        cursor.expect(")", "NOT", "ENFORCED", ")", remedy=_KEY)
-        return ColumnList(names, place)
+        key = self._parse_primary_key(_KEY)
+        cursor.expect("NOT", "ENFORCED", ")", remedy=_KEY)
+        return key
 
     def _parse_computed_columns(self) -> tuple[ComputedColumn, ...]:
         cursor = self._cursor
         if not cursor.accept("ADD"):
             return ()
         cursor.expect("COLUMN", remedy=_COLUMN)
-        if not cursor.accept("("):
-            return (self._parse_computed_column(),)
-        columns = self._parse_list(self._parse_computed_column)
-        cursor.expect(")", remedy=_COLUMN)
-        return columns
+        return self._parse_one_or_many(self._parse_computed_column, _COLUMN)
 
     def _parse_computed_column(self) -> ComputedColumn:
         cursor, place = self._cursor, self._cursor.place

@@ -1,103 +1,12 @@
-"""Statements as they are written, before any name is looked up."""
+"""The statements that are particular to SQL. The others are parsed straight into steps of a pipeline."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar
 
+from sync_project.frontends.description import ColumnList, Name, Option, Step
 from sync_project.model.errors import Place
 from sync_project.model.schema import Column
-
-
-@dataclass(frozen=True)
-class Option:
-    """`key` is in lower case. `value` may be a password."""
-
-    key: str
-    value: str = field(repr=False)
-    place: Place
-
-
-@dataclass(frozen=True)
-class Name:
-    parts: tuple[str, ...]
-    place: Place
-
-
-@dataclass(frozen=True)
-class Pattern:
-    text: str
-    place: Place
-
-
-@dataclass(frozen=True)
-class ColumnList:
-    names: tuple[str, ...]
-    place: Place
-
-
-@dataclass(frozen=True)
-class ComputedColumn:
-    name: str
-    expression: str = field(repr=False)
-    comment: str
-    first: bool
-    after: str | None
-    place: Place
-    expression_place: Place
-
-
-@dataclass(frozen=True)
-class CreateCatalog:
-    name: Name
-    options: tuple[Option, ...]
-    if_not_exists: bool
-    place: Place
-    comment: str = ""
-
-
-@dataclass(frozen=True)
-class UseCatalog:
-    name: Name
-    place: Place
-
-
-@dataclass(frozen=True)
-class UseDatabase:
-    name: Name
-    place: Place
-
-
-@dataclass(frozen=True)
-class SetOption:
-    option: Option
-    place: Place
-
-
-@dataclass(frozen=True)
-class CreateTableAs:
-    target: Name
-    source: Name
-    options: tuple[Option, ...]
-    hints: tuple[Option, ...]
-    comment: str
-    key: ColumnList | None
-    partitioned_by: ColumnList | None
-    computed: tuple[ComputedColumn, ...]
-    place: Place
-
-
-@dataclass(frozen=True)
-class CreateDatabaseAs:
-    """An empty `including` means all tables."""
-
-    target: Name
-    source: Name
-    options: tuple[Option, ...]
-    hints: tuple[Option, ...]
-    comment: str
-    including: tuple[Pattern, ...]
-    excluding: tuple[Pattern, ...]
-    place: Place
 
 
 @dataclass(frozen=True)
@@ -248,12 +157,7 @@ class OtherStatement:
 TableDdl = CreateTable | AlterTable | DropTable
 
 Statement = (
-    CreateCatalog
-    | UseCatalog
-    | UseDatabase
-    | SetOption
-    | CreateTableAs
-    | CreateDatabaseAs
+    Step
     | InsertSelect
     | InsertValues
     | SelectText

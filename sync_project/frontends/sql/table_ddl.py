@@ -2,21 +2,9 @@
 
 from collections.abc import Sequence
 
+from sync_project.frontends.description import ColumnList, Name
+from sync_project.frontends.sql import statements as sql
 from sync_project.frontends.sql.clauses import ClauseParser
-from sync_project.frontends.sql.statements import (
-    AddColumns,
-    Alteration,
-    AlterTable,
-    ColumnList,
-    CreateTable,
-    DeclaredColumn,
-    DropTable,
-    ModifyColumns,
-    Name,
-    RenameColumn,
-    RenameTable,
-    SetProperties,
-)
 from sync_project.frontends.sql.types import parse_type
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.schema import Column
@@ -32,14 +20,15 @@ _ALTER = (
 
 
 class TableDdlParser(ClauseParser):
-    def _parse_table_definition(self, name: Name, if_not_exists: bool, place: Place) -> CreateTable:
+    def _parse_table_definition(self, name: Name, if_not_exists: bool, place: Place) -> sql.CreateTable:
         cursor = self._cursor
-        columns: list[DeclaredColumn] = []
+        columns: list[sql.DeclaredColumn] = []
         keys: list[ColumnList] = []
         cursor.expect("(", remedy=_CREATE)
         while not columns or cursor.accept(","):
             if cursor.at("PRIMARY", "KEY") or cursor.at("CONSTRAINT"):
-                keys.append(self._parse_key_constraint())
+                keys.append(self._parse_primary_key(_CREATE))
+                cursor.accept("NOT", "ENFORCED")
             else:
                 columns.append(self._parse_column(_CREATE, keys))
         cursor.expect(")", remedy=_CREATE)
@@ -57,19 +46,11 @@ class TableDdlParser(ClauseParser):
             raise SyncError("The table has two primary keys.", "List all key columns in one.", keys[1].place)
         key = keys[0] if keys else None
         _check_names(columns, [names for names in (key, partitioned_by) if names])
-        return CreateTable(name, tuple(columns), key, comment, partitioned_by, options, if_not_exists, place)
+        return sql.CreateTable(
+            name, tuple(columns), key, comment, partitioned_by, options, if_not_exists, place
+        )
 
-    def _parse_key_constraint(self) -> ColumnList:
-        cursor, place = self._cursor, self._cursor.place
-        if cursor.accept("CONSTRAINT"):
-            self._parse_identifier()
-        cursor.expect("PRIMARY", "KEY", "(", remedy=_CREATE)
-        names = self._parse_list(self._parse_identifier)
-        cursor.expect(")", remedy=_CREATE)
-        cursor.accept("NOT", "ENFORCED")
-        return ColumnList(names, place)
-
-    def _parse_column(self, remedy: str, keys: list[ColumnList] | None = None) -> DeclaredColumn:
+    def _parse_column(self, remedy: str, keys: list[ColumnList] | None = None) -> sql.DeclaredColumn:
         """Where `keys` is given, the column may declare itself the key."""
         cursor, place = self._cursor, self._cursor.place
         watermark = cursor.at("WATERMARK", "FOR")
@@ -91,53 +72,50 @@ class TableDdlParser(ClauseParser):
                 break
         if not (cursor.at_end or cursor.spelling in (",", ")", ";")):
             raise cursor.unexpected("the end of the column", remedy)
-        return DeclaredColumn(Column(name, data_type, comment), not_null, place)
+        return sql.DeclaredColumn(Column(name, data_type, comment), not_null, place)
 
-    def _parse_alter_table(self, place: Place) -> AlterTable:
+    def _parse_alter_table(self, place: Place) -> sql.AlterTable:
         if_exists = self._parse_if_exists(_ALTER)
         name = self._parse_table_name()
         change = self._parse_alteration()
         self._parse_end(_ALTER)
-        return AlterTable(name, change, if_exists, place)
+        return sql.AlterTable(name, change, if_exists, place)
 
-    def _parse_alteration(self) -> Alteration:
+    def _parse_alteration(self) -> sql.Alteration:
         cursor = self._cursor
         if cursor.accept("SET"):
-            return SetProperties(self._parse_options())
+            return sql.SetProperties(self._parse_options())
         if cursor.accept("RENAME", "TO"):
-            return RenameTable(self._parse_table_name())
+            return sql.RenameTable(self._parse_table_name())
         if cursor.accept("RENAME"):
             cursor.accept("COLUMN")
             name = self._parse_identifier()
             cursor.expect("TO", remedy=_ALTER)
-            return RenameColumn(name, self._parse_identifier())
+            return sql.RenameColumn(name, self._parse_identifier())
         if cursor.accept("ADD"):
-            return AddColumns(self._parse_altered_columns())
+            return sql.AddColumns(self._parse_altered_columns())
         if cursor.accept("MODIFY"):
-            return ModifyColumns(self._parse_altered_columns())
+            return sql.ModifyColumns(self._parse_altered_columns())
         raise cursor.unexpected("SET, RENAME, ADD or MODIFY", _ALTER)
 
-    def _parse_altered_columns(self) -> tuple[DeclaredColumn, ...]:
+    def _parse_altered_columns(self) -> tuple[sql.DeclaredColumn, ...]:
         cursor = self._cursor
         if cursor.at("PRIMARY", "KEY") or cursor.at("CONSTRAINT"):
             raise SyncError("A table's key cannot be changed.", "Create a new table.", cursor.place)
         cursor.accept("COLUMN")
-        if not cursor.accept("("):
-            return (self._parse_column(_ALTER),)
-        columns = self._parse_list(lambda: self._parse_column(_ALTER))
-        cursor.expect(")", remedy=_ALTER)
+        columns = self._parse_one_or_many(lambda: self._parse_column(_ALTER), _ALTER)
         _check_names(columns, [])
         return columns
 
-    def _parse_drop_table(self, place: Place) -> DropTable:
+    def _parse_drop_table(self, place: Place) -> sql.DropTable:
         remedy = "Write DROP TABLE [IF EXISTS] name."
         if_exists = self._parse_if_exists(remedy)
         name = self._parse_table_name()
         self._parse_end(remedy)
-        return DropTable(name, if_exists, place)
+        return sql.DropTable(name, if_exists, place)
 
 
-def _check_names(columns: Sequence[DeclaredColumn], lists: Sequence[ColumnList]) -> None:
+def _check_names(columns: Sequence[sql.DeclaredColumn], lists: Sequence[ColumnList]) -> None:
     names: set[str] = set()
     for declared in columns:
         if declared.column.name in names:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sync_project.frontends.sql.statements import CreateCatalog
+from sync_project.frontends.description import CreateCatalog
 from sync_project.model.errors import SyncError
 from sync_project.planning.files import read_text, sql_files
 from sync_project.planning.secrets import parse_env, reference_to, variables_in

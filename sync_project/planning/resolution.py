@@ -1,41 +1,26 @@
-"""Goes through a script in order, and finds the catalog behind every name. Needs no secret."""
+"""Goes through the steps of a pipeline in order, and finds the catalog behind every name without any secret."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from sync_project.frontends.sql.statements import (
-    AlterTable,
+from sync_project.frontends.description import (
     CreateCatalog,
-    CreateDatabaseAs,
-    CreateTable,
-    CreateTableAs,
-    Describe,
-    DropCatalog,
-    DropTable,
-    InsertSelect,
-    InsertValues,
+    DatabaseTransfer,
     Name,
     Option,
-    OtherStatement,
-    SelectText,
-    SetOption,
-    Show,
-    Statement,
-    StatementSet,
+    QueryTransfer,
+    Step,
+    TableTransfer,
+    Transfer,
     UseCatalog,
     UseDatabase,
 )
 from sync_project.model.errors import Place, SyncError
-from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope, unalterable
+from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope
 from sync_project.planning.name_pattern import NamePattern
-from sync_project.planning.references import hints_of, name_of
 from sync_project.planning.roles import Role
 from sync_project.planning.set_statement import check_setting
-
-if TYPE_CHECKING:
-    from sync_project.query import Select
 
 
 @dataclass(frozen=True)
@@ -55,23 +40,10 @@ class Location:
 
 
 @dataclass(frozen=True)
-class Insert:
-    """An INSERT INTO whose SELECT is parsed. `options` follow the target, and `hints` the source."""
+class ResolvedTransfer:
+    """A transfer with the catalogs behind its names, and the settings that are in force for it."""
 
-    target: Name
-    source: Name
-    options: tuple[Option, ...]
-    hints: tuple[Option, ...]
-    columns: tuple[str, ...]
-    select: "Select"
-    place: Place
-
-
-@dataclass(frozen=True)
-class Transfer:
-    """A CTAS, CDAS or INSERT, with the SET statements that are in force for it."""
-
-    statement: CreateTableAs | CreateDatabaseAs | Insert
+    transfer: Transfer
     sources: tuple[Location, ...]
     target: Location
     settings: tuple[Option, ...]
@@ -82,7 +54,7 @@ class Transfer:
         return *self.sources, *self.dimensions, self.target
 
 
-class Session:
+class Resolver:
     def __init__(self, catalogs: CatalogScope) -> None:
         self._catalogs = catalogs
         self._catalog: CatalogDeclaration | None = None
@@ -93,73 +65,32 @@ class Session:
     def settings(self) -> tuple[Option, ...]:
         return tuple(self._settings.values())
 
-    def run(self, statements: Iterable[Statement]) -> Iterator[Transfer]:
-        for statement in statements:
-            match statement:
+    def resolve(self, steps: Iterable[Step]) -> Iterator[ResolvedTransfer]:
+        for step in steps:
+            match step:
                 case CreateCatalog():
-                    self._catalogs.add(statement)
+                    self._catalogs.add(step)
                 case UseCatalog(name):
                     self._catalog, self._database = self._catalogs.get(name.parts[0], name.place), None
                 case UseDatabase(name):
                     location = self._locate_database(name)
                     self._catalog, self._database = location.catalog, location.database
-                case SetOption(option):
-                    check_setting(option)
-                    self._settings[option.key] = option
-                case StatementSet():
-                    yield from self.run(statement.statements)
-                case CreateTableAs():
-                    target = self._locate_table(statement.target, Role.MIRROR)
-                    sources = self._by_pattern(statement.source, 3) or (
-                        self._locate_table(statement.source, Role.ORIGINAL),
-                    )
-                    yield Transfer(statement, sources, target, self.settings)
-                case CreateDatabaseAs():
-                    target = self._locate_database(statement.target)
-                    sources = self._by_pattern(statement.source, 2) or (
-                        self._locate_database(statement.source),
-                    )
-                    yield Transfer(statement, sources, target, self.settings)
-                case InsertSelect():
-                    yield self._insert(statement)
-                case (
-                    CreateTable()
-                    | AlterTable()
-                    | DropTable()
-                    | DropCatalog()
-                    | Show()
-                    | Describe()
-                    | SelectText()
-                    | InsertValues()
-                ):
-                    raise SyncError(
-                        f"{statement.title} does not belong in a sync script, which is run again at every start.",
-                        "Run it once with `sync-project sql`, and take it out of the script.",
-                        statement.place,
-                    )
-                case OtherStatement("ALTER CATALOG", place):
-                    raise unalterable(place)
-                case OtherStatement(kind, place):
-                    raise SyncError(
-                        f"{kind} is not supported in a sync script.",
-                        "Use CREATE TABLE ... AS TABLE to sync a table, CREATE DATABASE ... AS DATABASE "
-                        "to sync a database, or INSERT INTO ... SELECT to sync a query.",
-                        place,
-                    )
-
-    def _insert(self, written: InsertSelect) -> Transfer:
-        from sync_project.query import parse_select
-
-        select = parse_select(written.select.text, written.select.place)
-        assert select.source is not None  # only a batch may do without
-        source, hints = name_of(select.source), hints_of(select.source)
-        return Transfer(
-            Insert(written.target, source, written.options, hints, written.columns, select, written.place),
-            self._by_pattern(source, 3) or (self._locate_table(source, Role.SOURCE),),
-            self._locate_table(written.target, Role.RESULT),
-            self.settings,
-            tuple(self._locate_table(name_of(each), Role.DIMENSION) for each in select.dimensions),
-        )
+                case Option():
+                    check_setting(step)
+                    self._settings[step.key] = step
+                case TableTransfer(target, source):
+                    into = self._locate_table(target, Role.MIRROR)
+                    sources = self._by_pattern(source, 3) or (self._locate_table(source, Role.ORIGINAL),)
+                    yield ResolvedTransfer(step, sources, into, self.settings)
+                case DatabaseTransfer(target, source):
+                    into = self._locate_database(target)
+                    sources = self._by_pattern(source, 2) or (self._locate_database(source),)
+                    yield ResolvedTransfer(step, sources, into, self.settings)
+                case QueryTransfer(target, source):
+                    sources = self._by_pattern(source, 3) or (self._locate_table(source, Role.SOURCE),)
+                    into = self._locate_table(target, Role.RESULT)
+                    joined = tuple(self._locate_table(name, Role.DIMENSION) for name, _ in step.dimensions)
+                    yield ResolvedTransfer(step, sources, into, self.settings, joined)
 
     def _by_pattern(self, name: Name, full_length: int) -> tuple[Location, ...]:
         """The sources of a full name whose catalog part is a pattern."""

@@ -1,0 +1,117 @@
+"""The description of a pipeline, which every front end produces and the planner takes.
+
+It holds names as the user wrote them. No catalog, secret or server has been consulted yet.
+"""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from sync_project.model.errors import Place
+
+if TYPE_CHECKING:
+    from sync_project.query import Select
+
+
+@dataclass(frozen=True)
+class Option:
+    """`key` is in lower case. `value` may be a password."""
+
+    key: str
+    value: str = field(repr=False)
+    place: Place
+
+
+@dataclass(frozen=True)
+class Name:
+    parts: tuple[str, ...]
+    place: Place
+
+
+@dataclass(frozen=True)
+class Pattern:
+    text: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class ColumnList:
+    names: tuple[str, ...]
+    place: Place
+
+
+@dataclass(frozen=True)
+class ComputedColumn:
+    name: str
+    expression: str = field(repr=False)
+    comment: str
+    first: bool
+    after: str | None
+    place: Place
+    expression_place: Place
+
+
+@dataclass(frozen=True)
+class CreateCatalog:
+    name: Name
+    options: tuple[Option, ...]
+    if_not_exists: bool
+    place: Place
+    comment: str = ""
+
+
+@dataclass(frozen=True)
+class UseCatalog:
+    """Later names that give no catalog are in this one."""
+
+    name: Name
+    place: Place
+
+
+@dataclass(frozen=True)
+class UseDatabase:
+    """Later names that give no database are in this one."""
+
+    name: Name
+    place: Place
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """Rows go from `source` to `target`. The options lie over those of each side's catalog."""
+
+    target: Name
+    source: Name
+    target_options: tuple[Option, ...]
+    source_options: tuple[Option, ...]
+    place: Place
+
+
+@dataclass(frozen=True)
+class TableTransfer(Transfer):
+    """One table or logical table is mirrored."""
+
+    comment: str = ""
+    key: ColumnList | None = None
+    partitioned_by: ColumnList | None = None
+    computed: tuple[ComputedColumn, ...] = ()
+
+
+@dataclass(frozen=True)
+class DatabaseTransfer(Transfer):
+    """A database is mirrored. An empty `including` means all its tables."""
+
+    including: tuple[Pattern, ...] = ()
+    excluding: tuple[Pattern, ...] = ()
+
+
+@dataclass(frozen=True)
+class QueryTransfer(Transfer):
+    """A query's results go into an existing table. `dimensions` has the name and options of each joined table."""
+
+    columns: tuple[str, ...]
+    select: "Select"
+    dimensions: tuple[tuple[Name, tuple[Option, ...]], ...]
+
+
+# A pipeline is a sequence of steps, each of which sees those before it. An option sets a default for later steps.
+Step = CreateCatalog | UseCatalog | UseDatabase | Option | Transfer
