@@ -73,15 +73,15 @@ class BarReporter(Reporter):
 
     def draw(self) -> None:
         wanted: dict[TableMapping | None, tuple[str, int, int]] = {}
-        if copies := self.copies:
+        if snapshots := self.snapshots:
             self._bars.captions.pop(self.sync, None)
-            tables = counted(self.copied_tables + len(copies), "table")
-            wanted[None] = (f"{self.sync}: {self.copied_tables:,} of {tables}", *self.copy_totals())
-            started = (mapping for mapping, (rows, _) in copies.items() if rows)
+            tables = counted(self.copied_tables + len(snapshots), "table")
+            wanted[None] = (f"{self.sync}: {self.copied_tables:,} of {tables}", *self.snapshot_totals())
+            started = (mapping for mapping, (rows, _) in snapshots.items() if rows)
             for mapping in heapq.nlargest(
-                TABLE_BARS, started, key=lambda mapping: _interest(*copies[mapping])
+                TABLE_BARS, started, key=lambda mapping: _display_priority(*snapshots[mapping])
             ):
-                wanted[mapping] = (f"  {target_name(mapping)}", *copies[mapping])
+                wanted[mapping] = (f"  {target_name(mapping)}", *snapshots[mapping])
         for key in self._tasks.keys() - wanted.keys():
             self._bars.remove_task(self._tasks.pop(key).task)
         now = time.monotonic()
@@ -97,11 +97,11 @@ class BarReporter(Reporter):
         self._drawn_at = time.monotonic()
 
     def close(self) -> None:
-        self.copies.clear()
+        self.snapshots.clear()
         self.draw()
         self._bars.captions.pop(self.sync, None)
 
 
-def _interest(rows: int, estimate: int) -> tuple[bool, int]:
+def _display_priority(rows: int, estimate: int) -> tuple[bool, int]:
     """A full table may wait long to be published, and must not hide those that are filling."""
     return rows < estimate, estimate

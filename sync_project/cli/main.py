@@ -9,7 +9,7 @@ import typer
 from sync_project.cli.formats import Format
 from sync_project.cli.output import complain
 from sync_project.model.errors import SyncError
-from sync_project.startup import collect_less_often, refuse_imports
+from sync_project.startup import collect_less_often
 
 if TYPE_CHECKING:
     from sync_project.planning import Project
@@ -147,8 +147,6 @@ def slots(
 
 
 def main() -> None:
-    # Arrow and DuckDB import these if they can, which takes a third of a second. No command needs them.
-    refuse_imports("numpy", "pandas")
     collect_less_often()
     try:
         app()

@@ -16,7 +16,7 @@ from sync_project.planning import Project
 def run_once(project: Project, scripts: Sequence[Path]) -> int:
     """Bring every sync up to date, and return the exit code."""
     plans = readable_plans(project, scripts)
-    return reach([(plan, Goal()) for plan in plans]) or int(len(plans) < len(scripts))
+    return run_goals([(plan, Goal()) for plan in plans]) or int(len(plans) < len(scripts))
 
 
 def readable_plans(project: Project, scripts: Sequence[Path]) -> list[SyncPlan]:
@@ -33,7 +33,7 @@ def readable_plans(project: Project, scripts: Sequence[Path]) -> list[SyncPlan]:
     return plans
 
 
-def reach(goals: Sequence[tuple[SyncPlan, Goal]]) -> int:
+def run_goals(goals: Sequence[tuple[SyncPlan, Goal]]) -> int:
     """Work on all the goals at once, and return the exit code."""
     with catching_signals() as interruption, reporters() as reporter:
         workers = [Worker(plan, goal, reporter(plan.name)) for plan, goal in goals]

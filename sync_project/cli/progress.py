@@ -25,7 +25,7 @@ class Reporter(Observer):
 
     def __init__(self, sync: str) -> None:
         self.sync = sync
-        self.copies: dict[TableMapping, tuple[int, int]] = {}
+        self.snapshots: dict[TableMapping, tuple[int, int]] = {}
         self.copied_tables = 0
         self.copied_rows = 0
         self.repeats = True
@@ -35,10 +35,10 @@ class Reporter(Observer):
         self._summed_rows = 0
 
     def copying(self, mapping: TableMapping, rows: int, estimate: int) -> None:
-        self.copies[mapping] = (rows, max(rows, estimate))
+        self.snapshots[mapping] = (rows, max(rows, estimate))
 
     def published(self, status: TableStatus) -> None:
-        self.copies.pop(status.mapping, None)
+        self.snapshots.pop(status.mapping, None)
         self.copied_tables += 1
         self.copied_rows += status.rows
         self.show_copied(f"Copied {target_name(status.mapping)}: {counted(status.rows, 'row')}.")
@@ -47,7 +47,7 @@ class Reporter(Observer):
         self._changed[status.mapping] = status
 
     def happened(self, status: TableStatus, event: str) -> None:
-        self.copies.pop(status.mapping, None)  # a copy that goes on is reported again
+        self.snapshots.pop(status.mapping, None)  # a copy that goes on is reported again
         self.notice(f"{target_name(status.mapping)}: {event}")
 
     def notice(self, message: str) -> None:
@@ -59,8 +59,8 @@ class Reporter(Observer):
         elapsed = time.monotonic() - self._summed_at
         if elapsed < LINE_SECONDS:
             return
-        rows, estimate = self.copy_totals()
-        if self.copies:
+        rows, estimate = self.snapshot_totals()
+        if self.snapshots:
             self.notice(f"Copying: {pace(rows, estimate, (rows - self._summed_rows) / elapsed)}.")
         if changes := self.take_changes():
             self.notice(changes)
@@ -72,10 +72,10 @@ class Reporter(Observer):
     def show_copied(self, message: str) -> None:
         self.notice(message)
 
-    def copy_totals(self) -> tuple[int, int]:
+    def snapshot_totals(self) -> tuple[int, int]:
         """Rows copied and rows expected, over all the tables of this run."""
-        rows = sum(rows for rows, _ in self.copies.values())
-        estimate = sum(estimate for _, estimate in self.copies.values())
+        rows = sum(rows for rows, _ in self.snapshots.values())
+        estimate = sum(estimate for _, estimate in self.snapshots.values())
         return self.copied_rows + rows, self.copied_rows + estimate
 
     def take_changes(self) -> str:

@@ -24,7 +24,7 @@ _COMMAND = re.compile(r"\s*(quit|exit|help)\s*;?\s*", re.IGNORECASE)
 _PASSWORD = re.compile(r"password(?!'\s*=\s*'\$\{secret_values\.[\w.-]+\}'[^'])", re.IGNORECASE)
 
 
-class _DiscreetHistory(FileHistory):
+class _PasswordFreeHistory(FileHistory):
     """The arrow keys bring back all of this session. Only what is passed to `keep` reaches the file."""
 
     def __init__(self, root: Path) -> None:
@@ -44,8 +44,8 @@ class _DiscreetHistory(FileHistory):
                 super().store_string(text)
 
 
-def converse(console: Console, run: Callable[[str], None]) -> None:
-    history = _DiscreetHistory(console.project.root)
+def run_prompt(console: Console, run: Callable[[str], None]) -> None:
+    history = _PasswordFreeHistory(console.project.root)
     completer = NameCompleter(console)
     session = PromptSession[str](
         history=history,
@@ -91,9 +91,8 @@ def _enter_ends_statements() -> KeyBindings:
 
 def _is_complete(text: str) -> bool:
     *tokens, last = tokenize(text)
-    if (
-        last.kind is TokenKind.FAULT
-    ):  # after a missing quote, a semicolon gets the error instead of a new line
+    # After a missing quote, a semicolon shows the error instead of starting a new line.
+    if last.kind is TokenKind.FAULT:
         return text.rstrip().endswith(";")
     ended = not tokens or (tokens[-1].kind, tokens[-1].text) == (TokenKind.SYMBOL, ";")
     return ended or bool(_COMMAND.fullmatch(text))

@@ -18,9 +18,8 @@ def remove(project: Project, script: Path, *, confirmed: bool) -> None:
     if not confirmed:
         _confirm(plan)
     removal = remove_sync(plan, others)
-    say(
-        f"{plan.name}: Removed the state of {counted(removal.tasks, 'source table')}. The target tables stay."
-    )
+    removed = counted(removal.tasks, "source table")
+    say(f"{plan.name}: Removed the state of {removed}. The target tables stay.")
     for sync, tasks in sorted(removal.left.items()):
         say(f"{plan.name}: Left the state of {counted(tasks, 'source table')} to the sync {sync}.")
     if removal.problems:

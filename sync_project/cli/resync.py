@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sync_project.cli.once import reach, readable_plans
+from sync_project.cli.once import readable_plans, run_goals
 from sync_project.interfaces.plan import TableMapping
 from sync_project.interfaces.reports import Goal, Selection
 from sync_project.model.errors import SyncError
@@ -36,7 +36,7 @@ def resync(project: Project, scripts: Sequence[Path], table: str) -> int:
     selection = select(table, known)
     goal = Goal(only=frozenset({selection}), copy_again=True)
     owners = [plan for plan, own in zip(plans, mappings, strict=True) if any(map(selection.includes, own))]
-    return reach([(plan, goal) for plan in owners])
+    return run_goals([(plan, goal) for plan in owners])
 
 
 def select(table: str, mappings: Sequence[TableMapping]) -> Selection:

@@ -24,9 +24,9 @@ def run_sql(project: Project, texts: Sequence[str], file: Path | None, output: F
     elif file or not sys.stdin.isatty():
         run_statements(console, parse_bytes(sys.stdin.buffer.read(MAX_SCRIPT_SIZE + 1), "stdin"), output)
     else:
-        from sync_project.cli.prompt import converse
+        from sync_project.cli.prompt import run_prompt
 
-        converse(
+        run_prompt(
             console, lambda text: run_statements(console, parse_bytes(os.fsencode(text), "input"), output)
         )
 

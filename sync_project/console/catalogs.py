@@ -21,7 +21,7 @@ def create_catalog(project: Project, scope: Scope, statement: CreateCatalog) -> 
     if kept := _existing(root, statement):
         return kept
     connection = scope.connect(catalog)
-    connection.browser.tables(connection.default_database)
+    connection.client.tables(connection.default_database)
     options, notes = [], []
     with storage.editing(root):
         if kept := _existing(root, statement):  # another process was quicker

@@ -2,16 +2,26 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import cast
 
+from sync_project.connectors.common.options import METADATA_COLUMNS
 from sync_project.frontends.description import Option
-from sync_project.interfaces.catalog import Catalog, TableDescription, TableEditor
+from sync_project.interfaces.catalog import Catalog, TableDescription
 from sync_project.model.errors import SyncError
-from sync_project.model.schema import TableName
+from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.model.settings import MappingSettings
+from sync_project.model.types import DataType, Kind
 from sync_project.planning.catalogs import CatalogDeclaration
 from sync_project.planning.configuration import Configuration, Configurer
+from sync_project.planning.naming import split_table_name
 from sync_project.planning.suggestions import did_you_mean
+
+_METADATA_TYPES = {
+    "op_ts": DataType(Kind.INSTANT, scale=3),
+    "hg_shard_id": DataType(Kind.INT),
+    **dict.fromkeys(
+        ("hg_binlog_lsn", "hg_binlog_event_type", "hg_binlog_timestamp_us"), DataType(Kind.BIGINT)
+    ),
+}
 
 
 class Connection:
@@ -20,14 +30,9 @@ class Connection:
         self._configurer = configurer
         self.configuration = configurer.configure(catalog, hints)
         self.options = self.configuration.options
-        self.browser: Catalog = catalog.connector.browse(
+        self.client: Catalog = catalog.connector.browse(
             catalog.name, self.options, self.configuration.secrets
         )
-
-    @property
-    def editor(self) -> TableEditor:
-        require_editable(self.catalog)
-        return cast(TableEditor, self.browser)
 
     @property
     def default_database(self) -> str:
@@ -37,9 +42,18 @@ class Connection:
     def time_zone(self) -> str:
         return self.options.apply_as_source(MappingSettings()).time_zone
 
+    @property
+    def metadata_columns(self) -> list[Column]:
+        names = (
+            self.options.value_of(METADATA_COLUMNS)
+            if METADATA_COLUMNS in self.options.fields_by_key()
+            else ()
+        )
+        return [Column(str(name), _METADATA_TYPES.get(name, DataType(Kind.TEXT))) for name in names]
+
     @cached_property
     def databases(self) -> list[str]:
-        return self.browser.databases()
+        return self.client.databases()
 
     def layered(self, options: Iterable[Option]) -> Configuration:
         return self._configurer.configure(self.catalog, options)
@@ -55,20 +69,7 @@ class Connection:
 
     def table_name(self, database: str, written: str, schema: str | None = None) -> TableName:
         """`schema` is for a name that gives none."""
-        role = self.catalog.connector.target
-        if role is None or not role.namespace_key:
-            return TableName(database, written)
-        prefix, dot, name = written.partition(".")
-        if dot and not (prefix and name):
-            raise SyncError("The name lacks a part beside its dot.", "Write `schema.table`.")
-        default = schema or self.options.value_of(role.namespace_key)
-        table = TableName(prefix, name) if dot else TableName(default, written)
-        if role.reserved_namespaces.fullmatch(table.namespace):
-            raise SyncError(
-                f"The schema `{table.namespace}` is kept for the state of syncs or for the server itself.",
-                "Choose another schema.",
-            )
-        return table
+        return split_table_name(self.configuration, database, written, schema)
 
     def written_name(self, table: TableName) -> str:
         """Without `public.`, wherever the name then still means this table."""
@@ -78,11 +79,14 @@ class Connection:
         plain = table.namespace == role.default_namespace == self.options.value_of(role.namespace_key)
         return table.name if plain and "." not in table.name else str(table)
 
+    def label(self, database: str, table: TableName) -> str:
+        return f"{self.catalog.name}.{database}.{self.written_name(table)}"
+
     def table_names(self, database: str) -> list[str]:
-        return sorted(map(self.written_name, self.browser.tables(database)))
+        return sorted(map(self.written_name, self.client.tables(database)))
 
     def existing(self, database: str, table: TableName) -> TableDescription:
-        if description := self.browser.describe(database, table):
+        if description := self.client.describe(database, table):
             return description
         name = self.written_name(table)
         suggestion = did_you_mean(name, self.table_names(database))
@@ -92,12 +96,9 @@ class Connection:
         )
 
     def close(self) -> None:
-        self.browser.close()
+        self.client.close()
 
 
-def require_editable(catalog: CatalogDeclaration) -> None:
-    if not catalog.connector.edits_tables:
-        raise SyncError(
-            f"Tables cannot be created, altered or dropped through the {catalog.type} catalog `{catalog.name}`.",
-            "Use the server's own client.",
-        )
+def no_column(table: str, name: str, schema: TableSchema) -> SyncError:
+    remedy = did_you_mean(name, schema.names) or "DESCRIBE lists its columns."
+    return SyncError(f"The table {table} has no column `{name}`.", remedy)

@@ -68,9 +68,9 @@ class Console:
     def preview(self, name: Name, limit: int) -> Table:
         """Some rows as text. Those of a logical table come from its first shard."""
         with self.scope(name.place) as scope:
-            connection, database, table = find_tables(scope, sql.Describe(name, (), name.place)).tables[0]
+            connection, database, table = find_tables(scope, name).tables[0]
             connection.existing(database, table)
-            rows = connection.browser.preview(database, table, limit)
+            rows = connection.client.preview(database, table, limit)
         return Table(tuple(rows.column_names), [tuple(row.values()) for row in rows.to_pylist()])
 
 

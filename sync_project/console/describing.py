@@ -3,12 +3,11 @@
 import re
 from dataclasses import dataclass, replace
 
-from sync_project.connectors.common.options import METADATA_COLUMNS
 from sync_project.console.connection import Connection
 from sync_project.console.results import Cell, Table
 from sync_project.console.scope import Scope
 from sync_project.engine.schema.merge import shard_clash, union_of, unmergeable
-from sync_project.frontends.description import Name
+from sync_project.frontends.description import Name, Option
 from sync_project.frontends.sql.statements import Describe
 from sync_project.frontends.sql.types import flink_name
 from sync_project.interfaces.catalog import TableDescription
@@ -22,11 +21,6 @@ from sync_project.planning.name_pattern import NamePattern
 COLUMNS = ("name", "type", "null", "key", "extras", "comment", "server type")
 
 _TEXT = DataType(Kind.TEXT)
-_METADATA_TYPES = {
-    "op_ts": "TIMESTAMP_LTZ(3)",
-    "hg_shard_id": "INT",
-    **dict.fromkeys(("hg_binlog_lsn", "hg_binlog_event_type", "hg_binlog_timestamp_us"), "BIGINT"),
-}
 
 
 @dataclass(frozen=True)
@@ -39,10 +33,10 @@ class Found:
 
 def describe(scope: Scope, statement: Describe) -> Table:
     """Rows with no type follow the columns, and hold the table's comment and properties."""
-    found = find_tables(scope, statement)
+    found = find_tables(scope, statement.name, statement.hints)
     description = merged(found)
-    options = found.tables[0][0].options
-    schema, settings = description.schema, options.apply_as_source(MappingSettings())
+    connection = found.tables[0][0]
+    schema, settings = description.schema, connection.options.apply_as_source(MappingSettings())
     key = f"PRI({', '.join(schema.key)})"
     rows: list[tuple[Cell, ...]] = [
         (
@@ -56,29 +50,26 @@ def describe(scope: Scope, statement: Describe) -> Table:
         )
         for column in schema.columns
     ]
-    for name in options.value_of(METADATA_COLUMNS) if METADATA_COLUMNS in options.fields_by_key() else ():
-        rows.append(
-            (str(name), _METADATA_TYPES.get(name, "STRING"), False, None, "METADATA VIRTUAL", None, None)
-        )
+    for column in connection.metadata_columns:
+        rows.append((column.name, flink_name(column.type), False, None, "METADATA VIRTUAL", None, None))
     if schema.comment:
         rows.append(("table_comment", None, None, None, None, schema.comment, None))
     rows += [(name, None, None, None, value, None, None) for name, value in description.properties.items()]
     return Table(COLUMNS, rows)
 
 
-def find_tables(scope: Scope, statement: Describe) -> Found:
-    name = statement.name
+def find_tables(scope: Scope, name: Name, hints: tuple[Option, ...] = ()) -> Found:
     catalogs = NamePattern(name.parts[0], name.place, re.IGNORECASE)
     if len(name.parts) == 3 and catalogs.is_pattern:
         matching = scope.catalogs.matching(catalogs, name.place)
-        connections = [scope.connect(catalog, statement.hints) for catalog in matching]
+        connections = [scope.connect(catalog, hints) for catalog in matching]
         return _shards(connections, name.parts[1], name, ("_catalog_name", "_db_name", "_table_name"))
     catalog, database, written = scope.table(name)
-    connection = scope.connect(catalog, statement.hints)
+    connection = scope.connect(catalog, hints)
     table = connection.table_name(database, written)
     has_pattern = any(NamePattern(part, name.place).is_pattern for part in (database, written))
     may_be_logical = has_pattern and catalog.has_logical_tables
-    if may_be_logical and not connection.browser.describe(database, table):
+    if may_be_logical and not connection.client.describe(database, table):
         return _shards([connection], database, name, ("_db_name", "_table_name"))
     connection.require_database(database)
     return Found([(connection, database, table)])

@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from sync_project.console.connection import no_column
 from sync_project.console.results import Done
 from sync_project.console.scope import Scope
 from sync_project.console.synced import synced_state
@@ -11,7 +12,6 @@ from sync_project.model.errors import SyncError
 from sync_project.model.schema import Column, TableSchema
 from sync_project.model.settings import MappingSettings, Materialization
 from sync_project.planning.roles import Role
-from sync_project.planning.suggestions import did_you_mean
 
 
 def insert_values(scope: Scope, statement: InsertValues) -> Done:
@@ -23,7 +23,7 @@ def insert_values(scope: Scope, statement: InsertValues) -> Done:
     connection.require_database(database)
     table = connection.table_name(database, written)
     schema = connection.existing(database, table).schema
-    label = f"{catalog.name}.{database}.{connection.written_name(table)}"
+    label = connection.label(database, table)
     if Role.MIRROR.suits(catalog.connector) and (state := synced_state(connection, database, table)):
         raise SyncError(
             f"The sync `{state.sync}` keeps {label} equal to its source.", "Insert the rows at the source."
@@ -32,10 +32,8 @@ def insert_values(scope: Scope, statement: InsertValues) -> Done:
     if len(set(columns)) < len(columns):
         raise SyncError("The list of columns names one twice.", "Name each column once.")
     rows = values_rows(statement.values, statement.values_place, columns, connection.time_zone)
-    mutation = connection.options.apply_as_target(
-        MappingSettings(materialization=Materialization.INSERT)
-    ).mutation
-    cast(RowStore, connection.browser).upsert(database, table, rows, mutation)
+    settings = connection.options.apply_as_target(MappingSettings(materialization=Materialization.INSERT))
+    cast(RowStore, connection.client).upsert(database, table, rows, settings.mutation)
     return Done(f"Sent {rows.num_rows:,} {'row' if rows.num_rows == 1 else 'rows'} to {label}.")
 
 
@@ -43,5 +41,4 @@ def _column(schema: TableSchema, name: str, label: str) -> Column:
     alike = [column for column in schema.columns if column.name.lower() == name.lower()]
     if column := schema.find(name) or (alike[0] if len(alike) == 1 else None):
         return column
-    remedy = did_you_mean(name, schema.names) or "DESCRIBE lists its columns."
-    raise SyncError(f"The table {label} has no column `{name}`.", remedy)
+    raise no_column(label, name, schema)

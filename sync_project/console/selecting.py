@@ -17,7 +17,7 @@ from sync_project.console.results import Cell, Table
 from sync_project.console.scope import Scope
 from sync_project.engine.materialize.transform import NotFlagsError
 from sync_project.frontends.sql.pipeline import name_and_hints
-from sync_project.frontends.sql.statements import Describe, SelectText
+from sync_project.frontends.sql.statements import SelectText
 from sync_project.interfaces.query import BoundQuery
 from sync_project.model.errors import SyncError
 from sync_project.model.rows import arrow_type, as_type, repeated
@@ -34,13 +34,6 @@ if TYPE_CHECKING:
 MOST_ROWS = 100_000
 
 _BOOLEAN = DataType(Kind.BOOLEAN)
-_METADATA_TYPES = {
-    "op_ts": DataType(Kind.INSTANT, scale=3),
-    "hg_shard_id": DataType(Kind.INT),
-    **dict.fromkeys(
-        ("hg_binlog_lsn", "hg_binlog_event_type", "hg_binlog_timestamp_us"), DataType(Kind.BIGINT)
-    ),
-}
 
 
 def select(scope: Scope, statement: SelectText) -> Table:
@@ -51,7 +44,7 @@ def select(scope: Scope, statement: SelectText) -> Table:
         row = parsed.query([], "UTC").bind([]).evaluate(pa.table({"n": [0]}))[0].slice(0, parsed.limit)
         return Table(tuple(row.column_names), _rows(row, "UTC"))
     name, hints = name_and_hints(parsed.source)
-    found = find_tables(scope, Describe(name, hints, name.place))
+    found = find_tables(scope, name, hints)
     zone = found.tables[0][0].time_zone
     query = parsed.query([_dimension(scope, each) for each in parsed.dimensions], zone)
     source = _Source(found)
@@ -79,10 +72,9 @@ class _Source:
 
     def __init__(self, found: Found) -> None:
         self._found, self._schema = found, merged(found).readable
-        options = found.tables[0][0].options
-        self._flags = options.apply_as_source(MappingSettings()).flags
-        names = options.value_of(METADATA_COLUMNS) if METADATA_COLUMNS in options.fields_by_key() else ()
-        self._metadata = [Column(str(name), _METADATA_TYPES.get(name, DataType(Kind.TEXT))) for name in names]
+        connection = found.tables[0][0]
+        self._flags = connection.options.apply_as_source(MappingSettings()).flags
+        self._metadata = connection.metadata_columns
         if clash := next((each.name for each in self._metadata if self._schema.find(each.name)), None):
             cause = f"The table has a column {clash}, and so has '{METADATA_COLUMNS}'."
             raise SyncError(cause, "Leave it out of that option.")
@@ -113,7 +105,7 @@ class _Source:
             added = {*self._found.shard_columns, *(column.name for column in self._metadata)}
             constants = {name: value for name, value in constants.items() if name in added}
             names = [column.name for column in columns if own.find(column.name)] or own.names[:1]
-            with closing(connection.browser.scan(database, table, names)) as batches:
+            with closing(connection.client.scan(database, table, names)) as batches:
                 for rows in batches:
                     yield pa.table({c.name: self._values(rows, c, constants.get(c.name)) for c in columns})
 
@@ -122,11 +114,8 @@ class _Source:
             return repeated(otherwise, arrow_type(column.type), rows.num_rows)
         values = rows.column(column.name)
         folded = column.flag_like and column.type == _BOOLEAN
-        if (
-            folded
-            and self._flags is Flags.BOOLEAN_WHILE_TRUE
-            and set(pc.unique(values).to_pylist()) - {0, 1, None}
-        ):
+        checked = folded and self._flags is Flags.BOOLEAN_WHILE_TRUE
+        if checked and set(pc.unique(values).to_pylist()) - {0, 1, None}:
             raise NotFlagsError([column.name])
         return as_type(values, column.type)
 

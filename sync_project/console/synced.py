@@ -23,8 +23,8 @@ def synced_state(connection: Connection, database: str, table: TableName) -> Tab
     with closing(_target(connection, database)) as target:
         stored = StateStore(target).load([table])
     state = stored.tables.get(table)
-    fed = any(task.phase is not Phase.RETIRED for task in stored.tasks.values())
-    return state if state and state.layout and fed else None
+    active = any(task.phase is not Phase.RETIRED for task in stored.tasks.values())
+    return state if state and state.layout and active else None
 
 
 def require_unsynced_column(state: TableState | None, name: str) -> None:
@@ -48,7 +48,7 @@ def taking_name(connection: Connection, database: str, table: TableName) -> Iter
                     f"wrote to {table}.",
                     "Stop the sync, run this statement, and start the sync again.",
                 )
-            if connection.browser.describe(database, table):
+            if connection.client.describe(database, table):
                 raise SyncError(f"The sync `{state.sync}` has just made {table} again.", "Drop it first.")
             with target.transaction():
                 StateStore(target).delete_tasks(list(StateStore(target).load([table]).tasks))

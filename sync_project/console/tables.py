@@ -1,8 +1,9 @@
 """CREATE TABLE with columns, ALTER TABLE and DROP TABLE."""
 
 from collections.abc import Sequence
+from typing import cast
 
-from sync_project.console.connection import require_editable
+from sync_project.console.connection import no_column
 from sync_project.console.results import Done
 from sync_project.console.scope import Scope
 from sync_project.console.synced import require_unsynced_column, synced_state, taking_name
@@ -10,10 +11,9 @@ from sync_project.console.table_options import changed_properties, creation_opti
 from sync_project.frontends.description import Name
 from sync_project.frontends.sql import statements as sql
 from sync_project.frontends.sql.types import flink_name
-from sync_project.interfaces.catalog import TableDescription
+from sync_project.interfaces.catalog import TableDescription, TableEditor
 from sync_project.model.errors import SyncError
 from sync_project.model.schema import Column, TableName, TableSchema
-from sync_project.planning.suggestions import did_you_mean
 
 
 def run_table_ddl(scope: Scope, statement: sql.TableDdl) -> Done:
@@ -28,18 +28,22 @@ def run_table_ddl(scope: Scope, statement: sql.TableDdl) -> Done:
 class _TableEdit:
     def __init__(self, scope: Scope, name: Name) -> None:
         catalog, self._database, self._written = scope.table(name)
-        require_editable(catalog)
+        if not catalog.connector.edits_tables:
+            raise SyncError(
+                f"Tables cannot be created, altered or dropped through the {catalog.type} catalog `{catalog.name}`.",
+                "Use the server's own client.",
+            )
         self._scope = scope
         self._connection = scope.connect(catalog)
         self._connection.require_database(self._database)
-        self._editor = self._connection.editor
+        self._editor = cast(TableEditor, self._connection.client)
         self.table = self._connection.table_name(self._database, self._written)
 
     def exists(self, table: TableName) -> bool:
         return self._editor.describe(self._database, table) is not None
 
     def label(self, table: TableName) -> str:
-        return f"{self._connection.catalog.name}.{self._database}.{self._connection.written_name(table)}"
+        return self._connection.label(self._database, table)
 
     def create(self, statement: sql.CreateTable) -> Done:
         options = creation_options(self._connection, self._database, statement)
@@ -68,7 +72,7 @@ class _TableEdit:
 
     def drop(self) -> Done:
         self._connection.existing(self._database, self.table)
-        note = self._comeback("the table")
+        note = self._resync_note("the table")
         self._editor.drop(self._database, self.table)
         return Done(f"Dropped the table {self.label(self.table)}.{note}")
 
@@ -85,7 +89,7 @@ class _TableEdit:
             case sql.RenameColumn(name, to):
                 self._column(existing, name)
                 self._require_free(existing, to)
-                note = self._comeback(f"the column `{name}`", name)
+                note = self._resync_note(f"the column `{name}`", name)
                 self._editor.rename_column(self._database, self.table, name, to)
             case sql.ModifyColumns(columns):
                 self._comment(existing, columns)
@@ -103,7 +107,7 @@ class _TableEdit:
             raise SyncError(
                 f"There is already a table {self.label(renamed)}.", "Choose another name.", to.place
             )
-        note = self._comeback("a table of the old name")
+        note = self._resync_note("a table of the old name")
         with taking_name(self._connection, self._database, renamed):
             self._editor.rename(self._database, self.table, renamed)
         return Done(f"Renamed the table {self.label(self.table)} to {self.label(renamed)}.{note}")
@@ -136,8 +140,7 @@ class _TableEdit:
     def _column(self, existing: TableDescription, name: str) -> Column:
         if column := existing.schema.find(name):
             return column
-        remedy = did_you_mean(name, existing.schema.names) or "DESCRIBE lists its columns."
-        raise SyncError(f"The table {self.label(self.table)} has no column `{name}`.", remedy)
+        raise no_column(self.label(self.table), name, existing.schema)
 
     def _require_free(self, existing: TableDescription, name: str) -> None:
         if existing.schema.find(name):
@@ -145,7 +148,7 @@ class _TableEdit:
             raise SyncError(cause, "Choose another name.")
         require_unsynced_column(synced_state(self._connection, self._database, self.table), name)
 
-    def _comeback(self, what: str, column: str | None = None) -> str:
+    def _resync_note(self, what: str, column: str | None = None) -> str:
         state = synced_state(self._connection, self._database, self.table)
         if not (state and state.layout) or (column and not state.layout.find(column)):
             return ""

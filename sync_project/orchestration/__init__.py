@@ -1,7 +1,7 @@
 """Syncs as Dagster assets, jobs and sensors. docs/python.md describes the names exported here."""
 
+from sync_project.orchestration.assets.translator import SyncTranslator, TableReference
 from sync_project.orchestration.loading import load_sync_definitions
 from sync_project.orchestration.resources import CatalogResource
-from sync_project.orchestration.translator import SyncTranslator, TableReference
 
 __all__ = ["CatalogResource", "SyncTranslator", "TableReference", "load_sync_definitions"]

@@ -23,7 +23,7 @@ def in_background(call: Callable[[], T]) -> Future[T]:
     return future
 
 
-class Inquiry(Generic[T]):
+class BackgroundPoll(Generic[T]):
     """A question that is asked again and again, one call at a time. A late answer serves the next asking."""
 
     PATIENCE_SECONDS = 2.0
@@ -32,7 +32,7 @@ class Inquiry(Generic[T]):
     def __init__(self) -> None:
         self._pending: Future[T] | None = None
         self._asked_at = 0.0
-        self._prompt = True
+        self._was_fast = True
 
     def ask(self, call: Callable[[], T]) -> T | None:
         """The answer, or None if there is none yet. A server that was slow last time is not waited for."""
@@ -41,11 +41,11 @@ class Inquiry(Generic[T]):
         if self._pending is None or (stale and self._pending.done()):
 
             def note_speed(_: Future[T]) -> None:
-                self._prompt = time.monotonic() - started < self.PATIENCE_SECONDS
+                self._was_fast = time.monotonic() - started < self.PATIENCE_SECONDS
 
             self._pending = in_background(call)
             self._pending.add_done_callback(note_speed)
-            wait([self._pending], self.PATIENCE_SECONDS if self._prompt else 0)
+            wait([self._pending], self.PATIENCE_SECONDS if self._was_fast else 0)
         if not self._pending.done():
             return None
         answered, self._pending = self._pending, None

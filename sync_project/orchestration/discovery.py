@@ -70,8 +70,10 @@ class KnownTable:
 
 @dataclass(frozen=True)
 class Discovery:
-    fingerprint: str = ""
-    mappings: tuple[KnownMapping, ...] = ()
+    """A file that lacks either field, as those of other versions may, counts as empty and is written anew."""
+
+    fingerprint: str
+    mappings: tuple[KnownMapping, ...]
 
     @cached_property
     def tables(self) -> list[KnownTable]:
@@ -167,7 +169,7 @@ def _parse(text: bytes) -> Discovery:
     try:
         return _JSON.validate_json(text)
     except ValidationError:
-        return Discovery()
+        return Discovery("", ())
 
 
 def _known(discovered: DiscoveredMapping, dimensions: tuple[Label, ...]) -> KnownMapping:
@@ -205,17 +207,14 @@ def known_table(mappings: list[KnownMapping]) -> KnownTable:
         for key, own in by_source.items()
     ]
     dimensions = sorted({label for mapping in mappings for label in mapping.dimensions} - by_source.keys())
+    lineage = {each for key, own in by_source.items() for mapping in own for each in _lineage(mapping, key)}
     return KnownTable(
         first.label,
         first.shard_columns > 0 and not first.inserts,
         first.inserts,
         (*sources, *(Upstream(label, label[0]) for label in dimensions)),
         union_of([mapping.target_schema for mapping in mappings]),
-        tuple(
-            sorted(
-                {each for key, own in by_source.items() for mapping in own for each in _lineage(mapping, key)}
-            )
-        ),
+        tuple(sorted(lineage)),
     )
 
 

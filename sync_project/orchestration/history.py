@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import dagster as dg
 
@@ -16,7 +15,6 @@ from sync_project.interfaces.reports import Observer, TableStatus
 from sync_project.model.status import Phase
 from sync_project.orchestration.background import in_background
 from sync_project.orchestration.discovery import Label
-from sync_project.orchestration.names import asset_key, is_partition, partition_key
 from sync_project.orchestration.recorder import Recorder
 
 PROGRESS_SECONDS = 30.0
@@ -27,33 +25,6 @@ EVENT_PAUSE_SECONDS = 0.04  # an event takes some 8 ms, much of it with the inte
 LOOK_SECONDS = 0.2
 
 
-class _RateRecorder(Recorder):
-    """Adds the changes per second since a mapping's last materialization, which may be another run's."""
-
-    def __init__(self, context: dg.OpExecutionContext, plan: SyncPlan) -> None:
-        super().__init__(context, plan)
-        self._last: dict[TableMapping, tuple[float, int]] = {}
-
-    def metadata(self, status: TableStatus) -> dict[str, Any]:
-        metadata, mapping = super().metadata(status), status.mapping
-        last = self._last.get(mapping) or (self._stored(mapping, metadata) if status.changes else None)
-        self._last[mapping] = (now := time.time(), status.changes)
-        rate = max(status.changes - last[1], 0) / max(now - last[0], 1) if last else 0.0
-        return metadata | {"changes_per_second": round(rate, 3)}
-
-    def _stored(self, mapping: TableMapping, metadata: dict[str, Any]) -> tuple[float, int] | None:
-        partitions = [partition_key(mapping)] if is_partition(mapping) else None
-        wanted = dg.AssetRecordsFilter(asset_key(mapping.label), asset_partitions=partitions)
-        for record in self._context.instance.fetch_materializations(wanted, limit=1).records:
-            assert record.asset_materialization
-            stored = {name: each.value for name, each in record.asset_materialization.metadata.items()}
-            if isinstance(changes := stored.get("changes"), int) and stored.get("sources") == metadata.get(
-                "sources"
-            ):
-                return record.timestamp, changes
-        return None
-
-
 class RunLog(Observer):
     """Logs how a run goes, and puts what happens to a table in its asset's history.
 
@@ -61,10 +32,10 @@ class RunLog(Observer):
     """
 
     def __init__(self, context: dg.OpExecutionContext, plan: SyncPlan) -> None:
-        self.recorder = _RateRecorder(context, plan)
+        self.recorder = Recorder(context, plan)
         self.copied: dict[TableMapping, TableStatus] = {}
         self._context = context
-        self._copies: dict[TableMapping, tuple[int, int]] = {}
+        self._snapshots: dict[TableMapping, tuple[int, int]] = {}
         self._logged_at = time.monotonic()
         self._lock = threading.Lock()
         self._heard: dict[TableMapping, TableStatus] = {}
@@ -83,15 +54,15 @@ class RunLog(Observer):
             self._writer.result()
 
     def copying(self, mapping: TableMapping, rows: int, estimate: int) -> None:
-        self._copies[mapping] = (rows, max(rows, estimate))
+        self._snapshots[mapping] = (rows, max(rows, estimate))
 
     def published(self, status: TableStatus) -> None:
-        self._copies.pop(status.mapping, None)
+        self._snapshots.pop(status.mapping, None)
         self.copied[status.mapping] = status
         self._hear(status)
 
     def happened(self, status: TableStatus, event: str) -> None:
-        self._copies.pop(status.mapping, None)  # a copy that goes on is reported again
+        self._snapshots.pop(status.mapping, None)  # a copy that goes on is reported again
         self._hear(status)
         self._events.append(partial(self.recorder.observed, status, event))
 
@@ -101,8 +72,8 @@ class RunLog(Observer):
     def tick(self) -> None:
         if self._writer.done():
             self._writer.result()
-        if self._copies and time.monotonic() - self._logged_at >= PROGRESS_SECONDS:
-            rows, estimate = map(sum, zip(*self._copies.values(), strict=True))
+        if self._snapshots and time.monotonic() - self._logged_at >= PROGRESS_SECONDS:
+            rows, estimate = map(sum, zip(*self._snapshots.values(), strict=True))
             self.notice(f"Copying: {rows:,} of about {estimate:,} rows.")
             self._logged_at = time.monotonic()
 

@@ -8,13 +8,12 @@ import dagster as dg
 from pydantic import Field
 
 from sync_project.engine.runtime.runner import run_sync
-from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.plan import Schedules, SyncPlan
 from sync_project.interfaces.reports import Goal
-from sync_project.orchestration.catching_up import catch_up, is_current
-from sync_project.orchestration.graph import Graph
-from sync_project.orchestration.history import MaterializationLog, RunLog
-from sync_project.orchestration.refreshing import RefreshConfig
-from sync_project.orchestration.runs import fail_for_parked, working
+from sync_project.orchestration.assets.graph import Graph
+from sync_project.orchestration.catching_up import RefreshConfig, caught_up, is_current
+from sync_project.orchestration.history import MaterializationLog
+from sync_project.orchestration.runs import fail_for_parked, is_under_way, working
 from sync_project.orchestration.sync import LoadedSync
 
 IDLE_SECONDS = 60.0
@@ -87,12 +86,9 @@ def materialize_job(sync: LoadedSync, assets: list[dg.AssetsDefinition], graph: 
 
     @dg.op(name=f"update_{sync.identifier}", required_resource_keys=sync.required_resources)
     def update(context: dg.OpExecutionContext, config: RefreshConfig) -> None:
-        with working(context, sync) as stop:
-            log = RunLog(context, plan := sync.plan(context.resources))
-            config.carry_out(plan, None, context.run_id, log, stop)
-            statuses = catch_up(plan, None, context.run_id, log, stop)
+        with caught_up(context, sync, config, None) as (statuses, recorder):
             for status in filter(is_current, statuses):
-                log.recorder.materialized(status)
+                recorder.materialized(status)
         fail_for_parked(context, statuses)
 
     @dg.job(name=sync.materialize_job, description=description)
@@ -100,3 +96,24 @@ def materialize_job(sync: LoadedSync, assets: list[dg.AssetsDefinition], graph: 
         update()
 
     return materialize
+
+
+def sync_schedules(sync: LoadedSync, schedules: Schedules) -> list[dg.ScheduleDefinition]:
+    crons = {sync.materialize_job: schedules.materialize, sync.verify_job: schedules.verify}
+    return [_schedule(job, cron, schedules.time_zone) for job, cron in crons.items() if cron]
+
+
+def _schedule(job: str, cron: str, time_zone: str) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        cron,
+        name=f"{job}_schedule",
+        job_name=job,
+        execution_timezone=time_zone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def start(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        if is_under_way(context.instance, job):
+            return dg.SkipReason("The last run is still under way.")
+        return dg.RunRequest()
+
+    return start

@@ -11,23 +11,25 @@ from pathlib import Path
 
 import dagster as dg
 
-from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.plan import Schedules, SyncPlan
 from sync_project.interfaces.reports import Discovered
 from sync_project.model.errors import SyncError, UnavailableError
-from sync_project.orchestration.assets import shared_asset, source_specs
+from sync_project.orchestration.assets.broken import broken_definitions
+from sync_project.orchestration.assets.catalogs import catalog_definitions
+from sync_project.orchestration.assets.graph import Graph
+from sync_project.orchestration.assets.tables import shared_asset, source_specs, synced_assets
+from sync_project.orchestration.assets.translator import SyncTranslator, Translation
 from sync_project.orchestration.background import in_background
-from sync_project.orchestration.broken import broken_definitions
-from sync_project.orchestration.catalog_browsing import catalog_definitions
+from sync_project.orchestration.checks.health import health_definitions
+from sync_project.orchestration.checks.verify import verify_definitions
 from sync_project.orchestration.discovery import DiscoveryCache, Label, try_discover
-from sync_project.orchestration.graph import Graph
+from sync_project.orchestration.jobs import follow_job, materialize_job, sync_schedules
 from sync_project.orchestration.names import identifiers
-from sync_project.orchestration.pruning import pruning_sensor
-from sync_project.orchestration.reloading import file_stamps, reload_sensor
 from sync_project.orchestration.resources import CatalogResources
-from sync_project.orchestration.sensors import Discoverer
+from sync_project.orchestration.sensors.prune import pruning_sensor
+from sync_project.orchestration.sensors.reload import file_stamps, reload_sensor
+from sync_project.orchestration.sensors.watch import Discoverer, watch_sensor
 from sync_project.orchestration.sync import LoadedSync
-from sync_project.orchestration.sync_definitions import sync_definitions
-from sync_project.orchestration.translator import SyncTranslator, Translation
 from sync_project.planning import CatalogDeclaration, Project
 
 DISCOVERY_SECONDS = 20.0
@@ -90,14 +92,14 @@ def _definitions(
     names = identifiers({script.plan.name for script in scripts} | mistakes.keys())
     parts = [broken_definitions(name, names[name], error) for name, error in mistakes.items()]
 
-    rivalries = _rivalries(scripts)
+    conflicts = _conflicts(scripts)
     for script in scripts:
-        if rivalry := rivalries.get(name := script.plan.name):
-            # Dropping a table at the source can end the rivalry, so go on looking.
+        if conflict := conflicts.get(name := script.plan.name):
+            # Dropping a table at the source can end the conflict, so go on looking.
             look = partial(Discoverer(script.cache).keep_current, script.plan)
-            parts.append(broken_definitions(name, names[name], rivalry, look))
+            parts.append(broken_definitions(name, names[name], conflict, look))
 
-    sound = {names[script.plan.name]: script for script in scripts if script.plan.name not in rivalries}
+    sound = {names[script.plan.name]: script for script in scripts if script.plan.name not in conflicts}
     stored = project.stored_catalogs(on_error=lambda error: _log.warning("%s", error))
     resources = CatalogResources(
         {"": stored} | {name: script.catalogs for name, script in sound.items()},
@@ -124,10 +126,21 @@ def _definitions(
     merged = dg.Definitions.merge(
         shared,
         *parts,
-        *(sync_definitions(sync, sound[sync.identifier].plan.schedules, graph) for sync in syncs),
+        *(_sync_definitions(sync, sound[sync.identifier].plan.schedules, graph) for sync in syncs),
         catalog_definitions(project, stored),
     )
     return translation.applied_to(merged)
+
+
+def _sync_definitions(sync: LoadedSync, schedules: Schedules, graph: Graph) -> dg.Definitions:
+    assets, follow = synced_assets(sync, graph), follow_job(sync)
+    work = dg.Definitions(
+        assets=assets,
+        jobs=[materialize_job(sync, assets, graph), follow],
+        sensors=[watch_sensor(sync, follow)],
+        schedules=sync_schedules(sync, schedules),
+    )
+    return dg.Definitions.merge(work, health_definitions(sync, graph), verify_definitions(sync, graph))
 
 
 def _read_scripts(project: Project) -> tuple[list[_Script], dict[str, SyncError]]:
@@ -155,20 +168,20 @@ def _discover(scripts: Sequence[_Script]) -> None:
     stale = [
         script for script in scripts if always or script.cache.loaded.fingerprint != script.plan.fingerprint
     ]
-    surveys = [in_background(partial(try_discover, script.plan)) for script in stale]
-    wait(surveys, DISCOVERY_SECONDS)
-    for script, discover in zip(stale, surveys, strict=True):
-        if not discover.done():
+    answers = [in_background(partial(try_discover, script.plan)) for script in stale]
+    wait(answers, DISCOVERY_SECONDS)
+    for script, answer in zip(stale, answers, strict=True):
+        if not answer.done():
             found = Discovered((), (UnavailableError("The sources are slow to list their tables."),))
-        elif fault := discover.exception():
+        elif fault := answer.exception():
             _log.error("%s: The tables could not be listed.", script.plan.name, exc_info=fault)
             found = Discovered((), (SyncError("The tables could not be listed."),))
         else:
-            found = discover.result()
+            found = answer.result()
         script.cache.load(script.plan, found)
 
 
-def _rivalries(scripts: Sequence[_Script]) -> dict[str, SyncError]:
+def _conflicts(scripts: Sequence[_Script]) -> dict[str, SyncError]:
     """An error for each sync that writes a table which another writes too. INSERTs alone may share one."""
     writers: dict[Label, dict[str, Path]] = {}
     for script in scripts:

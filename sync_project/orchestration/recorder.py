@@ -12,10 +12,11 @@ from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.interfaces.reports import TableStatus
 from sync_project.model.errors import SyncError
 from sync_project.operations.status import read_status
+from sync_project.orchestration import internals
+from sync_project.orchestration.assets.metadata import inserted_metadata, shard_metadata, table_metadata
+from sync_project.orchestration.assets.partitions import add_partitions
 from sync_project.orchestration.discovery import Label
-from sync_project.orchestration.metadata import inserted_metadata, shard_metadata, table_metadata
 from sync_project.orchestration.names import as_markdown, asset_key, is_partition, partition_key
-from sync_project.orchestration.partitions import add_partitions
 
 RECOUNT_SECONDS = 60.0
 
@@ -29,6 +30,7 @@ class Recorder:
         self._has_partition: set[TableMapping] = set()
         self._knows_every_shard = False
         self._counted_at = -math.inf
+        self._last_changes: dict[TableMapping, tuple[float, int]] = {}
 
     def remember(self, statuses: Iterable[TableStatus]) -> None:
         for status in statuses:
@@ -36,6 +38,27 @@ class Recorder:
                 self._rows.setdefault(status.mapping.label, {})[status.mapping] = status.rows
 
     def metadata(self, status: TableStatus) -> dict[str, Any]:
+        """The rate of changes is measured from the last materialization, which may be another run's."""
+        metadata, mapping = self._figures(status), status.mapping
+        last = self._last_changes.get(mapping) or (
+            self._stored_changes(mapping, metadata) if status.changes else None
+        )
+        self._last_changes[mapping] = (now := time.time(), status.changes)
+        rate = max(status.changes - last[1], 0) / max(now - last[0], 1) if last else 0.0
+        return metadata | {"changes_per_second": round(rate, 3)}
+
+    def _stored_changes(self, mapping: TableMapping, metadata: dict[str, Any]) -> tuple[float, int] | None:
+        partitions = [partition_key(mapping)] if is_partition(mapping) else None
+        wanted = dg.AssetRecordsFilter(asset_key(mapping.label), asset_partitions=partitions)
+        for record in self._context.instance.fetch_materializations(wanted, limit=1).records:
+            assert record.asset_materialization
+            stored = {name: each.value for name, each in record.asset_materialization.metadata.items()}
+            same_sources = stored.get("sources") == metadata.get("sources")
+            if same_sources and isinstance(changes := stored.get("changes"), int):
+                return record.timestamp, changes
+        return None
+
+    def _figures(self, status: TableStatus) -> dict[str, Any]:
         if status.mapping.settings.shares_table:
             return inserted_metadata([status])
         if not status.mapping.shard:
@@ -46,22 +69,22 @@ class Recorder:
 
     def materialized(self, status: TableStatus) -> None:
         key, partition = asset_key(status.mapping.label), self._partition(status.mapping)
-        self._store(dg.AssetMaterialization(key, metadata=self.metadata(status), partition=partition))
+        internals.log_event(
+            self._context, dg.AssetMaterialization(key, metadata=self.metadata(status), partition=partition)
+        )
 
     def observed(self, status: TableStatus, event: str) -> None:
         key, partition = asset_key(status.mapping.label), self._partition(status.mapping)
         metadata = {"event": event, "phase": status.phase.value}
-        self._store(dg.AssetObservation(key, as_markdown(event), metadata, partition))
+        internals.log_event(self._context, dg.AssetObservation(key, as_markdown(event), metadata, partition))
 
     def _partition(self, mapping: TableMapping) -> str | None:
         if not is_partition(mapping):
             return None
         if mapping not in self._has_partition:
             self._count_other_shards()
-            shards = {
-                mapping,
-                *self._rows.get(mapping.label, ()),
-            }  # together, so that they are added in order
+            # All are added in one call, which keeps them in order.
+            shards = {mapping, *self._rows.get(mapping.label, ())}
             add_partitions(self._context.instance, shards - self._has_partition)
             self._has_partition |= shards
         return partition_key(mapping)
@@ -72,17 +95,7 @@ class Recorder:
             return
         with suppress(SyncError):
             found = read_status(self._plan)
-            self.remember(
-                [
-                    each
-                    for each in found.mappings
-                    if each.mapping not in self._rows.get(each.mapping.label, ())
-                ]
-            )
+            known = {mapping for shards in self._rows.values() for mapping in shards}
+            self.remember(each for each in found.mappings if each.mapping not in known)
             self._knows_every_shard = not found.problems
         self._counted_at = time.monotonic()
-
-    def _store(self, event: dg.AssetMaterialization | dg.AssetObservation) -> None:
-        self._context.log_event(event)
-        # The event is stored by now. Dagster would also keep it in memory until the op ends.
-        list(self._context.consume_events())

@@ -10,13 +10,12 @@ import dagster as dg
 import pyarrow as pa
 from pydantic import Field
 
-from sync_project.console.connection import Connection
+from sync_project.console.connection import Connection, no_column
 from sync_project.model.errors import SyncError
 from sync_project.model.rows import no_rows
 from sync_project.orchestration.names import digest, identifiers
 from sync_project.planning import CatalogDeclaration
 from sync_project.planning.configuration import Configurer
-from sync_project.planning.suggestions import did_you_mean
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,9 +59,8 @@ class CatalogResource(dg.ConfigurableResource["CatalogResource"]):
             wanted = list(columns or schema.names)
             for column in wanted:
                 if column not in schema.names:
-                    remedy = did_you_mean(column, schema.names) or "DESCRIBE lists its columns."
-                    raise SyncError(f"The table `{table}` has no column `{column}`.", remedy)
-            batches = list(connection.browser.scan(database, name, wanted))
+                    raise no_column(f"`{table}`", column, schema)
+            batches = list(connection.client.scan(database, name, wanted))
         empty = no_rows(map(schema.column, wanted))
         return pa.concat_tables(batches or [empty]).to_pandas(types_mapper=pd.ArrowDtype)
 

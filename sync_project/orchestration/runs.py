@@ -11,6 +11,7 @@ from sync_project.interfaces.plan import TableMapping
 from sync_project.interfaces.reports import TableStatus
 from sync_project.model.errors import SyncError
 from sync_project.model.status import Phase
+from sync_project.orchestration import internals
 from sync_project.orchestration.sync import LoadedSync
 
 WORKING_TAG = "sync_project/working_on"
@@ -38,7 +39,7 @@ def working(context: dg.OpExecutionContext, sync: LoadedSync) -> Iterator[thread
     def beat() -> None:
         while not done.wait(HEARTBEAT_SECONDS):
             try:
-                instance.add_run_tags(run_id, {WORKING_TAG: sync.name})  # this renews the run's update time
+                internals.tag_run(instance, run_id, WORKING_TAG, sync.name)
                 run = instance.get_run_by_id(run_id)
             except dg.DagsterRunNotFoundError:
                 run = None
@@ -47,7 +48,7 @@ def working(context: dg.OpExecutionContext, sync: LoadedSync) -> Iterator[thread
             if run is None or run.is_finished:
                 stop.set()
 
-    instance.add_run_tags(run_id, {WORKING_TAG: sync.name})
+    internals.tag_run(instance, run_id, WORKING_TAG, sync.name)
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
     try:
@@ -58,12 +59,12 @@ def working(context: dg.OpExecutionContext, sync: LoadedSync) -> Iterator[thread
         done.set()
         heart.join()
         # The run may go on with steps that are not ours, and these do not beat.
-        instance.add_run_tags(run_id, {WORKING_TAG: ""})
+        internals.tag_run(instance, run_id, WORKING_TAG, "")
 
 
 def fail_for_parked(context: dg.OpExecutionContext, statuses: Iterable[TableStatus]) -> None:
     if parked := [status for status in statuses if status.phase is Phase.PARKED]:
-        context.instance.add_run_tags(context.run_id, {PARKED_TAG: str(len(parked))})
+        internals.tag_run(context.instance, context.run_id, PARKED_TAG, str(len(parked)))
         lines = [
             f"{_name(status.mapping)} is not up to date. {status.note}" for status in parked[:PARKED_SHOWN]
         ]
@@ -87,8 +88,7 @@ class RunHistory:
     """The runs of one sync, as its sensor sees them."""
 
     def __init__(self, context: dg.SensorEvaluationContext, sync: LoadedSync) -> None:
-        self._instance = context.instance
-        self._location = context.code_location_origin.location_name if context.code_location_origin else None
+        self._context = context
         self._sync = sync
         jobs = (sync.follow_job, sync.materialize_job)
         self._unfinished = [
@@ -97,16 +97,13 @@ class RunHistory:
             if record.dagster_run.job_name in jobs or record.dagster_run.tags.get(WORKING_TAG) == sync.name
         ]
 
-    def write_off_dead_runs(self, holder: str | None) -> None:
+    def end_dead_runs(self, holder: str | None) -> None:
         for record in self._unfinished:
             run, silence = record.dagster_run, _silence(record)
             if run.status is _Status.QUEUED or run.run_id == holder or silence < _limits(run)[1]:
                 continue
             message = f"This run's process has shown no sign of life for {silence:,.0f} seconds."
-            if run.status is _Status.CANCELING:
-                self._instance.report_run_canceled(run, message)
-            else:
-                self._instance.report_run_failed(run, message)
+            internals.end_dead_run(self._context.instance, run, message)
 
     def live_following_run(self) -> str | None:
         """A run not heard from since the definitions were loaded may be left from a crash."""
@@ -140,12 +137,8 @@ class RunHistory:
 
     def _records(self, wanted: dg.RunsFilter, limit: int | None = None) -> list[dg.RunRecord]:
         """Newest first, and without those of other code locations."""
-        return [
-            record
-            for record in self._instance.get_run_records(wanted, limit=limit)
-            if (origin := record.dagster_run.remote_job_origin) is None
-            or self._location in (None, origin.location_name)
-        ]
+        records = self._context.instance.get_run_records(wanted, limit=limit)
+        return [each for each in records if internals.is_in_this_location(self._context, each.dagster_run)]
 
 
 def _silence(record: dg.RunRecord) -> float:

@@ -114,7 +114,7 @@ class DimensionTable:
     def _opened(self) -> "RowStore":
         if self._store is None:
             side = self._side
-            browser = side.catalog.connector.browse(side.catalog.name, side.options, side.secrets)
-            self._store = cast("RowStore", browser)
-            weakref.finalize(self, browser.close)
+            client = side.catalog.connector.browse(side.catalog.name, side.options, side.secrets)
+            self._store = cast("RowStore", client)
+            weakref.finalize(self, client.close)
         return self._store

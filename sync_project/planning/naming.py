@@ -9,7 +9,7 @@ from sync_project.frontends.description import (
     Option,
     Transfer,
 )
-from sync_project.model.errors import SyncError
+from sync_project.model.errors import Place, SyncError
 from sync_project.model.schema import TableName
 from sync_project.planning.configuration import Configuration
 from sync_project.planning.resolution import Location
@@ -28,26 +28,29 @@ def database_of(location: Location, side: Configuration, own: Sequence[Option]) 
 def table_of(name: Name, side: Configuration, database: str, own: Sequence[Option]) -> TableName:
     """`own` are the options that the statement itself gives."""
     role, written = side.catalog.connector.target, name.parts[-1]
+    given = side.written.get(role.namespace_key) if role else None
+    prefix, dot, rest = written.partition(".")
+    if given and given in own and prefix and rest and prefix != side.options.value_of(given.key):
+        raise _disagreement(given, "schema", prefix)
+    return split_table_name(side, database, written, place=given.place if given and not dot else name.place)
+
+
+def split_table_name(
+    side: Configuration, database: str, written: str, schema: str | None = None, place: Place | None = None
+) -> TableName:
+    """Reads `schema.table` where the server has schemas. `schema` replaces the catalog's default."""
+    role = side.catalog.connector.target
     if role is None or not role.namespace_key:
         return TableName(database, written)
-    namespace: str = side.options.value_of(role.namespace_key)
-    given = side.written.get(role.namespace_key)
-    place = given.place if given else name.place
-    if "." in written:
-        place = name.place
-        prefix, _, written = written.partition(".")
-        if not (prefix and written):
-            raise SyncError("The name lacks a part beside its dot.", "Write `schema.table`.", place)
-        if given and given in own and prefix != namespace:
-            raise _disagreement(given, "schema", prefix)
-        namespace = prefix
-    if role.reserved_namespaces.fullmatch(namespace):
-        raise SyncError(
-            f"The schema `{namespace}` is kept for the state of syncs or for the server itself.",
-            "Choose another schema.",
-            place,
-        )
-    return TableName(namespace, written)
+    prefix, dot, name = written.partition(".")
+    if dot and not (prefix and name):
+        raise SyncError("The name lacks a part beside its dot.", "Write `schema.table`.", place)
+    default = schema or side.options.value_of(role.namespace_key)
+    table = TableName(prefix, name) if dot else TableName(default, written)
+    if role.reserved_namespaces.fullmatch(table.namespace):
+        cause = f"The schema `{table.namespace}` is kept for the state of syncs or for the server itself."
+        raise SyncError(cause, "Choose another schema.", place)
+    return table
 
 
 def target_table(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sync_project.model.errors import SyncError
-from sync_project.planning.routes import DatabaseRoute, TableRoute, fed_twice
+from sync_project.planning.routes import DatabaseRoute, TableRoute, written_twice
 
 MAX_CDAS_PER_SCHEMA = 100  # each is compared with all the others
 
@@ -16,7 +16,9 @@ def check_overlaps(routes: Sequence[TableRoute | DatabaseRoute]) -> None:
             first = tables[route.target_name]
             if first.settings.shares_table and route.settings.shares_table:
                 continue
-            raise fed_twice(f"the table `{route.namespace}.{route.target_name}`", first.place, route.place)
+            raise written_twice(
+                f"the table `{route.namespace}.{route.target_name}`", first.place, route.place
+            )
     databases = [route for route in routes if isinstance(route, DatabaseRoute)]
     if len(databases) > MAX_CDAS_PER_SCHEMA:
         raise SyncError(
@@ -35,6 +37,8 @@ def check_overlaps(routes: Sequence[TableRoute | DatabaseRoute]) -> None:
 def _check_same_source(route: DatabaseRoute, rival: TableRoute | DatabaseRoute) -> None:
     if isinstance(rival, TableRoute):
         if rival.name.text == rival.target_name:
-            raise fed_twice(f"the table `{rival.namespace}.{rival.target_name}`", route.place, rival.place)
+            raise written_twice(
+                f"the table `{rival.namespace}.{rival.target_name}`", route.place, rival.place
+            )
     elif not any(r.including.patterns or r.excluding.patterns for r in (route, rival)):
-        raise fed_twice(f"every table of `{route.origins[0].database.text}`", route.place, rival.place)
+        raise written_twice(f"every table of `{route.origins[0].database.text}`", route.place, rival.place)

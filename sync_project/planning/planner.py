@@ -148,13 +148,13 @@ class Planner:
         if not isinstance(transfer, TableTransfer) or not transfer.computed:
             return None
 
-        from sync_project.query import Computed, computed_columns
+        from sync_project.query import Computed, ComputedQuery
 
         columns = [
             Computed(each.name, each.expression, each.expression_place, each.comment, each.first, each.after)
             for each in transfer.computed
         ]
-        return computed_columns(columns, time_zone)
+        return ComputedQuery(columns, time_zone)
 
     def _dimension(self, name: Name, hints: Sequence[Option], location: Location) -> "Dimension":
         own = catalog_hints(hints, location.catalog.connector.options)
@@ -192,8 +192,8 @@ def _ambiguity(current: Configuration, qualifier: str, place: Place) -> SyncErro
     """Only its server can tell whether the catalog in use has a database with another catalog's name."""
     catalog = current.catalog
     try:
-        with closing(catalog.connector.browse(catalog.name, current.options, current.secrets)) as browser:
-            if qualifier not in browser.databases():
+        with closing(catalog.connector.browse(catalog.name, current.options, current.secrets)) as client:
+            if qualifier not in client.databases():
                 return None
     except SyncError as error:
         return error

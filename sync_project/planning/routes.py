@@ -216,14 +216,14 @@ class DatabaseRoute(_Route):
         return SyncError(cause, f"{did_you_mean(first.text, names)} {_CHECK_PATTERN}".lstrip(), first.place)
 
     def _collision(self, listings: Mapping[SourceEndpoint, Listing]) -> SyncError | None:
-        fed = _fed_tables(self, listings) if self.rivals else set()
+        written = _target_tables(self, listings) if self.rivals else set()
         for rival in self.rivals:
-            if both := fed & _fed_tables(rival, listings):
-                return fed_twice(f"the table `{min(both)}`", self.place, rival.place)
+            if both := written & _target_tables(rival, listings):
+                return written_twice(f"the table `{min(both)}`", self.place, rival.place)
         return None
 
 
-def _fed_tables(
+def _target_tables(
     route: TableRoute | DatabaseRoute, listings: Mapping[SourceEndpoint, Listing]
 ) -> set[TableName]:
     listed = (source for source in route.sources if source in listings)
@@ -234,7 +234,7 @@ def _fed_tables(
     }
 
 
-def fed_twice(what: str, one: Place, other: Place) -> SyncError:
+def written_twice(what: str, one: Place, other: Place) -> SyncError:
     first, second = sorted((one, other), key=lambda place: (place.line, place.column))
     return SyncError(
         f"This statement and the one at {first} both feed {what}.",

@@ -1,16 +1,16 @@
 """SELECT, VALUES and computed columns, with Flink SQL's meaning. sqlglot and DuckDB load on first use."""
 
-from sync_project.query.computed import Computed, computed_columns
+from sync_project.query.computed import Computed, ComputedQuery
 from sync_project.query.lookups import Dimension
 from sync_project.query.select import Select, parse_select, values_rows
 from sync_project.query.syntax import TableReference
 
 __all__ = [
     "Computed",
+    "ComputedQuery",
     "Dimension",
     "Select",
     "TableReference",
-    "computed_columns",
     "parse_select",
     "values_rows",
 ]

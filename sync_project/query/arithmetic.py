@@ -2,8 +2,8 @@
 
 from sync_project.model.errors import TableError
 from sync_project.model.types import DataType, Kind
-from sync_project.query.casts import cast, checked, number, unified
-from sync_project.query.values import DOUBLE, FLOATS, INTEGERS, MOST_DIGITS, Call, Value, typed
+from sync_project.query.casts import cast, number, unified
+from sync_project.query.values import DOUBLE, FLOATS, INTEGERS, MOST_DIGITS, Call, Value, failure, typed
 
 
 def arithmetic(call: Call) -> Value:
@@ -18,7 +18,7 @@ def arithmetic(call: Call) -> Value:
         result = typed(f"{left} {spelled} {right}", left.type)
     if operator in "/%" and kinds & FLOATS and not float(call[1].literal or 0):  # DuckDB checks exact numbers
         zero = f"{right} = 0 AND {left} IS NOT NULL"
-        return Value(checked(result.sql, unless=zero, message="division by zero"), result.type)
+        return Value(f"CASE WHEN {zero} THEN {failure('division by zero')} ELSE {result} END", result.type)
     return result
 
 

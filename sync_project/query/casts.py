@@ -22,7 +22,6 @@ from sync_project.query.values import (
     TIMESTAMP,
     TINYINT,
     Value,
-    failure,
     quoted,
     sql_type,
     typed,
@@ -215,7 +214,3 @@ def unified(values: Sequence[Value], zone: str) -> list[Value]:
         return list(values)
     meeting = reduce(_meeting, types)
     return [cast(value, meeting, zone) for value in values]
-
-
-def checked(sql: str, *, unless: str, message: str) -> str:
-    return f"CASE WHEN {unless} THEN {failure(message)} ELSE {sql} END"

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-from sync_project.interfaces.query import BoundQuery, DimensionReaders, Lineage, Query
+from sync_project.interfaces.query import BoundQuery, DimensionReaders, Lineage
 from sync_project.model.errors import Place, TableError
 from sync_project.model.schema import Column
 from sync_project.query.bound import Bound
@@ -27,11 +27,7 @@ class Computed:
     after: str | None = None
 
 
-def computed_columns(columns: Sequence[Computed], time_zone: str) -> Query:
-    return _ComputedQuery(columns, time_zone)
-
-
-class _ComputedQuery:
+class ComputedQuery:
     dimensions: tuple[tuple[str, str, str], ...] = ()
 
     def __init__(self, columns: Sequence[Computed], zone: str) -> None:

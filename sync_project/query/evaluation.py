@@ -157,9 +157,8 @@ def row_digests(rows: pa.Table, salt: str) -> pa.ChunkedArray:
     names = [f"c{number}" for number in range(rows.num_columns)]
     parts = "".join(f", coalesce(md5({name}), '-')" for name in names)
     sql = f"SELECT CAST('0x' || left(md5(concat({quoted(salt)}{parts})), 15) AS BIGINT) FROM batch"
-    return _query(sql, pa.table([pa.arange(0, len(rows)), *map(spelt, rows.columns)], ["n", *names])).column(
-        0
-    )
+    batch = pa.table([pa.arange(0, len(rows)), *map(spelt, rows.columns)], ["n", *names])
+    return _query(sql, batch).column(0)
 
 
 class _FailedError(Exception):

@@ -27,17 +27,12 @@ from sync_project.query.values import (
 def _argument(letter: str, value: Value, zone: str) -> Value:
     if letter == "t":
         return local(value, zone)
-    if (
-        letter == "i"
-        and number(value).kind not in INTEGERS
-        and number(value).type.whole_digits != number(value).type.length
-    ):
+    if letter == "s":
+        return cast(value, TEXT, zone)
+    given = number(value)
+    if letter == "i" and given.kind not in INTEGERS and given.type.whole_digits != given.type.length:
         raise TableError(f"A whole number is needed here, not {value.type}.", "Convert it with CAST.")
-    return (
-        cast(value, TEXT, zone)
-        if letter == "s"
-        else cast(number(value), BIGINT if letter == "i" else DOUBLE, zone)
-    )
+    return cast(given, BIGINT if letter == "i" else DOUBLE, zone)
 
 
 def _template(letters: str, result: DataType, sql: str, *defaults: str) -> Function:

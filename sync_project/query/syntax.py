@@ -1,7 +1,6 @@
 """What a query says, apart from how it is laid out."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sync_project.model.errors import Place
@@ -17,11 +16,6 @@ class Node:
     arguments: tuple["Node", ...] = ()
     words: tuple[str, ...] = ()
     type: DataType | None = None
-
-    def walk(self) -> Iterator["Node"]:
-        yield self
-        for argument in self.arguments:
-            yield from argument.walk()
 
 
 def conjuncts(condition: Node | None) -> list[Node]:

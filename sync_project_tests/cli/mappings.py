@@ -1,4 +1,4 @@
-"""Feeds for tests that need their names alone."""
+"""Table mappings for tests that need only their names."""
 
 from sync_project.interfaces.plan import SourceEndpoint, TableMapping, TargetEndpoint
 from sync_project.model.errors import Place

@@ -9,7 +9,7 @@ from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.output import DummyOutput
 
 from sync_project.cli.completion import NameCompleter
-from sync_project.cli.prompt import converse
+from sync_project.cli.prompt import run_prompt
 from sync_project_tests.cli.scratch import COMMAND, environment, run_command
 from sync_project_tests.console.shell import Shell, mysql_catalog, postgres_catalog
 from sync_project_tests.support.waiting import wait_until
@@ -54,7 +54,7 @@ def test_the_prompt_outlasts_mistakes_and_its_history_holds_no_password(tmp_path
     typed = [catalog.replace("password", "pasword"), "hunter2;", catalog, "USE CATALOG\rdw;", "quit"]
     with create_pipe_input() as keys, create_app_session(keys, DummyOutput()):
         keys.send_text("\r".join(typed) + "\r")
-        converse(shell.console, shell.run)
+        run_prompt(shell.console, shell.run)
     assert shell.names("SHOW CURRENT CATALOG") == ["dw"]
     assert len(capsys.readouterr().err.splitlines()) == 2
     history = (tmp_path / ".sync/sql_history").read_text()

@@ -1,4 +1,28 @@
-def test_timestamps_reach_python_although_pandas_is_kept_out(project):
+import subprocess
+import sys
+
+from sync_project_tests.cli.scratch import environment
+
+RUN_THEN_IMPORT = """
+import atexit, sys
+from sync_project.cli.main import main
+
+atexit.register(lambda: print("pandas" in sys.modules, __import__("pandas").Series([1, 2]).sum()))
+main()
+"""
+
+
+def test_a_first_copy_does_not_load_pandas_and_leaves_it_importable(project):
+    project.create_tables("t")
+    project.write("shop")
+    command = [sys.executable, "-c", RUN_THEN_IMPORT, "run", "--once"]
+    done = subprocess.run(command, cwd=project.root, env=environment(), capture_output=True, text=True)
+
+    assert project.ids("t") == [1, 2]
+    assert done.stdout.splitlines()[-1] == "False 3"
+
+
+def test_timestamps_reach_python(project):
     project.source.execute(
         """CREATE TABLE t (at TIMESTAMP PRIMARY KEY);
            SET time_zone = '+00:00'; INSERT INTO t VALUES ('2024-05-06 07:08:09')"""

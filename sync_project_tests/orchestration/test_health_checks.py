@@ -5,8 +5,8 @@ import pytest
 from dagster._core.events import StepMaterializationData
 from dagster._core.loader import LoadingContextForTest
 
-from sync_project.orchestration import check_results
-from sync_project.orchestration.check_results import CheckResults
+from sync_project.orchestration.checks import results
+from sync_project.orchestration.checks.results import CheckResults
 from sync_project_tests.orchestration.observing import execute, key, tick
 from sync_project_tests.support.waiting import wait_until
 
@@ -125,5 +125,5 @@ def test_many_short_runs_restate_a_pass_only_so_often_and_a_failure_always(table
             table.materialize()
             yield table.check(passed)
 
-    assert sum(stored_in_new_runs(True)) == check_results.UNHIDINGS_AN_HOUR
+    assert sum(stored_in_new_runs(True)) == results.UNHIDINGS_AN_HOUR
     assert sum(stored_in_new_runs(False)) == 6 and table.shown is False

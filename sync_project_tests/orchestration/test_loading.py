@@ -39,6 +39,17 @@ def test_loading_goes_by_the_cache_until_the_script_changes(project, load):
     assert key(project, "b") in specs(load())
 
 
+def test_a_cache_in_the_first_releases_format_is_written_anew(project, load):
+    project.create_tables("a")
+    project.write("shop")
+    load()
+    cache = project.root / ".sync" / "discovery" / "shop.json"
+    current = cache.read_text()
+    cache.write_text(current.replace('"mappings"', '"feeds"'))
+    assert key(project, "a") in specs(load())
+    assert cache.read_text() == current
+
+
 def test_a_dead_source_keeps_the_known_tables_that_the_script_still_names(project, load):
     project.create_tables("a", "b")
     project.write("shop")

@@ -5,8 +5,8 @@ import dagster as dg
 import pytest
 
 from sync_project.orchestration import history
+from sync_project.orchestration.assets.partitions import partitions_name
 from sync_project.orchestration.discovery import DiscoveryCache
-from sync_project.orchestration.partitions import partitions_name
 from sync_project.planning import Project
 from sync_project_tests.cli.scratch import copy_of
 from sync_project_tests.orchestration.observing import execute, failure, key, materializations, specs, tick

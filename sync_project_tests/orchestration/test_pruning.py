@@ -2,7 +2,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from sync_project.orchestration import pruning
+from sync_project.orchestration.sensors import prune
 from sync_project_tests.cli.scratch import copy_of
 
 
@@ -48,7 +48,7 @@ def test_old_runs_of_ours_go_unless_they_hold_the_latest_state(project, load, in
     assert tick() == kept | outdated
     assert all(file.exists() for file in files)
 
-    monkeypatch.setattr(pruning, "KEPT_DAYS", -1)
+    monkeypatch.setattr(prune, "KEPT_DAYS", -1)
 
     assert tick() == kept
     assert not any(file.exists() for file in files)

@@ -20,7 +20,7 @@ def test_options_layer_from_catalog_to_set_to_with_to_hint(folder):
     assert [route.settings.chunk_rows for route in plan.routes] == [1, 2, 3, 4, 2]
 
 
-def test_options_reach_the_feed(folder):
+def test_options_reach_the_mapping(folder):
     assert folder.route(ctas()).settings == MappingSettings()
     assert folder.route("CREATE DATABASE dw.a AS DATABASE shop.b").settings.creates_database
     route = folder.route(

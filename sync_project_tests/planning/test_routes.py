@@ -56,7 +56,7 @@ def test_names_resolve_against_the_catalog_in_use(folder, script, source, target
         ("INCLUDING ALL TABLES EXCLUDING TABLE '[ac].*'", ["users", "x$"]),
     ],
 )
-def test_a_cdas_feeds_the_tables_whose_whole_names_match(folder, clauses, names):
+def test_a_cdas_syncs_the_tables_whose_whole_names_match(folder, clauses, names):
     route = folder.route(f"CREATE DATABASE dw.lake WITH ('schemaname'='ods') AS DATABASE shop.main {clauses}")
     assert fed(route) == [(f"main.{name}", f"dw.lake.ods.{name}") for name in names]
 
@@ -120,7 +120,7 @@ def test_a_two_part_name_with_two_meanings_is_refused(folder):
         (CDAS + "main", CDAS + "main INCLUDING ALL TABLES"),
     ],
 )
-def test_two_statements_cannot_feed_one_table(folder, first, second):
+def test_two_statements_cannot_write_one_table(folder, first, second):
     message = folder.refusal(f"{first};\n{second}")
     assert message.startswith("syncs/a.sql:2:1: This statement and the one at syncs/a.sql:1:1 both feed")
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from sync_project.model.errors import Place, SyncError, TableError
-from sync_project.query import Computed, computed_columns, parse_select, values_rows
+from sync_project.query import Computed, ComputedQuery, Dimension, parse_select, values_rows
 from sync_project_tests.query.running import PLACE, bind, columns, results, table
 
 LOOKUP = "JOIN d FOR SYSTEM_TIME AS OF"
@@ -221,15 +221,25 @@ def test_computed_columns_take_their_places_among_the_sources():
         Computed("twice", "price * 2", PLACE, "doubled", after="ID"),
         Computed("seen", "NOW()", PLACE),
     ]
-    bound = computed_columns(added, "UTC").bind(source)
+    bound = ComputedQuery(added, "UTC").bind(source)
     assert [column.name for column in bound.columns] == ["code", "id", "twice", "price", "note", "seen"]
     assert results(bound, table(source, [(1, Decimal(2), "x")]))[0][:5] == ("1", 1, 4, 2, "x")
     assert (bound.inputs, bound.volatile, bound.columns[2].comment) == ({"id", "price"}, {"seen"}, "doubled")
     for wrong in (Computed("note", "1", PLACE), Computed("x", "1", PLACE, after="y")):
         with pytest.raises(TableError, match="There is"):
-            computed_columns([wrong], "UTC").bind(source)
+            ComputedQuery([wrong], "UTC").bind(source)
 
 
 def test_importing_the_package_loads_neither_sqlglot_nor_duckdb():
     code = "import sys, sync_project.query; print({'sqlglot', 'duckdb', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_fingerprints_keep_the_values_that_targets_have_stored():
+    text = (
+        "SELECT CAST(a AS DECIMAL(9, 2)) AS x, 'it''s' FROM t "
+        "LEFT JOIN d FOR SYSTEM_TIME AS OF PROCTIME() ON d.k = t.k WHERE b"
+    )
+    dimension = Dimension(("c", "d", "t"), describe=lambda: None, lookup=None)
+    assert parse_select(text, PLACE).query([dimension], "UTC").fingerprint == "0aeeb5e5627e9d6b"
+    assert ComputedQuery([Computed("x", "a + 1", PLACE, after="a")], "UTC").fingerprint == "d861cbb53d4081c8"

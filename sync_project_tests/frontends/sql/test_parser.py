@@ -41,7 +41,10 @@ def test_every_clause_of_a_ctas_is_read():
     assert ctas.target.parts == ("dw", "dw", "ods.a`b")
     assert ctas.source.parts == ("shop", "2024_orders")
     assert (ctas.key.names, ctas.partitioned_by.names, ctas.comment) == (("x", "y z"), ("day",), "it's")
-    assert [(o.key, o.value) for o in ctas.target_options + ctas.source_options] == [("a", r"\d; -- /*"), ("b", "")]
+    assert [(o.key, o.value) for o in ctas.target_options + ctas.source_options] == [
+        ("a", r"\d; -- /*"),
+        ("b", ""),
+    ]
     assert [(c.name, c.expression, c.comment, c.first, c.after) for c in ctas.computed] == [
         ("x", "CONCAT(a, ')', b[1])", "", True, None),
         ("total", "price * first", "sum", False, "x"),

@@ -11,9 +11,9 @@ from sync_project.model.errors import SyncError
 from sync_project.operations.verify.repair import repair_sync
 from sync_project.operations.verify.verdicts import Mismatch, Verdict
 from sync_project.operations.verify.verifier import verify_sync
-from sync_project.orchestration.check_steps import check_step
+from sync_project.orchestration import internals
+from sync_project.orchestration.assets.graph import Graph
 from sync_project.orchestration.discovery import Label
-from sync_project.orchestration.graph import Graph
 from sync_project.orchestration.history import RunLog
 from sync_project.orchestration.names import as_markdown, asset_key, is_partition, partition_key
 from sync_project.orchestration.runs import working
@@ -70,7 +70,7 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
         dg.AssetSelection.checks(*keys.values()),
         description="Compares every table with its source.",
     )
-    checks = [check_step(f"compare_{sync.identifier}", specs, resources, verify)] if writers else []
+    checks = [internals.check_step(f"compare_{sync.identifier}", specs, resources, verify)] if writers else []
     return dg.Definitions(asset_checks=checks, jobs=[job])
 
 

@@ -9,9 +9,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 import dagster as dg
+
+from sync_project.orchestration import internals
 
 STORED_AT_A_TIME = 200  # each takes some 10 ms
 HOUR = 3600.0
@@ -26,8 +27,8 @@ class CheckResults:
     def store(self, instance: dg.DagsterInstance, found: Sequence[dg.AssetCheckEvaluation]) -> int:
         """Returns how many were stored. Changed outcomes go first, and failures. The rest wait for the next call."""
         keys = [each.asset_check_key for each in found]
-        results = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
-        materializations = instance.get_latest_materialization_events({key.asset_key for key in keys})
+        results = internals.latest_check_results(instance, keys)
+        materializations = internals.latest_materializations(instance, {key.asset_key for key in keys})
         run_of = cache(instance.get_run_by_id)
         due = []
         for each in found:
@@ -41,9 +42,7 @@ class CheckResults:
             run = run_of(made.run_id) if made else None
             if run and self._has_room(run, each, result, made):
                 self._filed_under[each.asset_check_key] = run.run_id
-                kind = dg.DagsterEventType.ASSET_CHECK_EVALUATION.value
-                event = dg.DagsterEvent(kind, run.job_name, event_specific_data=each)
-                instance.report_dagster_event(event, run.run_id)
+                internals.report_check_in_run(instance, run, each)
             else:
                 instance.report_runless_asset_event(each)
         return min(len(due), STORED_AT_A_TIME)
@@ -51,18 +50,18 @@ class CheckResults:
     def _rank(
         self,
         new: dg.AssetCheckEvaluation,
-        result: Any,
+        result: internals.StoredCheck | None,
         made: dg.EventLogEntry | None,
         run_of: Callable[[str], dg.DagsterRun | None],
     ) -> int | None:
         """0 for a changed outcome, 1 for one that is to be said again, and None if the stored one will do."""
-        if result and result.status.value == "PLANNED":
+        if result and result.status == "PLANNED":
             run = run_of(result.run_id)
             return 0 if run is None or run.is_finished else None
-        if result is None or _passed(result) != new.passed:
+        if result is None or (result.status == "SUCCEEDED") != new.passed:
             return 0
         if not new.passed:  # its message and figures move on
-            return 1 if _is_hidden(result, made) or time.time() - result.event.timestamp > HOUR else None
+            return 1 if _is_hidden(result, made) or time.time() - (result.evaluated_at or 0) > HOUR else None
         if not _is_hidden(result, made):
             return None
         times = self._unhidden_at[new.asset_check_key]
@@ -70,21 +69,20 @@ class CheckResults:
         return 1 if len(times) < UNHIDINGS_AN_HOUR else None
 
     def _has_room(
-        self, run: dg.DagsterRun, new: dg.AssetCheckEvaluation, result: Any, made: dg.EventLogEntry | None
+        self,
+        run: dg.DagsterRun,
+        new: dg.AssetCheckEvaluation,
+        result: internals.StoredCheck | None,
+        made: dg.EventLogEntry | None,
     ) -> bool:
         if result and result.run_id == run.run_id:
-            return not (
-                run.is_finished or new.passed
-            )  # it replaces the other, and a failure stays in history
+            # The new result would replace the stored one, and a failure must stay in the history.
+            return not (run.is_finished or new.passed)
         unused = self._filed_under.get(new.asset_check_key) != run.run_id
         return unused and (result is None or _is_hidden(result, made))
 
 
-def _passed(result: Any) -> bool:
-    return bool(result.status.value == "SUCCEEDED")
-
-
-def _is_hidden(result: Any, made: dg.EventLogEntry | None) -> bool:
+def _is_hidden(result: internals.StoredCheck | None, made: dg.EventLogEntry | None) -> bool:
     if result is None or made is None or result.run_id == made.run_id:
         return False
-    return bool(result.create_timestamp <= made.timestamp)
+    return result.created_at <= made.timestamp

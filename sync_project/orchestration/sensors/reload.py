@@ -8,9 +8,10 @@ from pathlib import Path
 
 import dagster as dg
 
+from sync_project.orchestration import internals
 from sync_project.orchestration.background import in_background
 from sync_project.orchestration.discovery import DiscoveryCache
-from sync_project.orchestration.sensors import EVERY_ROUND
+from sync_project.orchestration.sensors.watch import EVERY_ROUND
 
 RELOAD_SECONDS = 120
 
@@ -39,15 +40,12 @@ def reload_sensor(root: Path, loaded: FileStamps, caches: Sequence[DiscoveryCach
         nonlocal asked_at
         if file_stamps(root) == loaded and not any(cache.changed for cache in caches):
             return dg.SkipReason("The definitions are current.")
-        # The tick names the code server that it came through, so no address is guessed. That server
-        # starts a new process, and the UI and the daemon see its new id. Running runs are left alone.
-        connect = getattr(context.code_location_origin, "create_client", None)
-        if connect is None:
+        if (reload := internals.code_reloader(context, RELOAD_SECONDS)) is None:
             return dg.SkipReason("The definitions are out of date. Reload the code location.")
         if time.monotonic() - asked_at > RELOAD_SECONDS:
             asked_at = time.monotonic()
             # The reload ends this very process, so the tick must not wait for it.
-            in_background(lambda: connect().reload_code(timeout=RELOAD_SECONDS))
+            in_background(reload)
         return dg.SkipReason("The definitions are out of date. The code server was asked to reload them.")
 
     return reload_definitions

@@ -11,10 +11,10 @@ from sync_project.interfaces.reports import SyncStatus
 from sync_project.model.errors import SyncError, UnavailableError
 from sync_project.model.status import Phase
 from sync_project.operations.status import read_status
-from sync_project.orchestration.background import Inquiry, in_background
+from sync_project.orchestration.assets.partitions import missing_partitions
+from sync_project.orchestration.background import BackgroundPoll, in_background
 from sync_project.orchestration.catching_up import is_current
 from sync_project.orchestration.discovery import DiscoveryCache
-from sync_project.orchestration.partitions import missing_partitions
 from sync_project.orchestration.runs import RunHistory
 from sync_project.orchestration.sync import LoadedSync
 
@@ -29,16 +29,16 @@ class Discoverer:
 
     def __init__(self, cache: DiscoveryCache) -> None:
         self._cache = cache
-        self._discover: Future[None] | None = None
+        self._pending: Future[None] | None = None
         self._shape: object = None
         self._earliest = self._latest = -math.inf
 
     def keep_current(self, plan: SyncPlan, status: SyncStatus | None = None) -> None:
         shape = _shape(status) if status else self._shape
         due = self._latest if shape == self._shape else self._earliest
-        if time.monotonic() >= due and (self._discover is None or self._discover.done()):
+        if time.monotonic() >= due and (self._pending is None or self._pending.done()):
             self._shape = shape
-            self._discover = in_background(lambda: self._refresh(plan))
+            self._pending = in_background(lambda: self._refresh(plan))
 
     def _refresh(self, plan: SyncPlan) -> None:
         began = time.monotonic()
@@ -59,7 +59,7 @@ def _shape(status: SyncStatus) -> object:
 
 
 def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinition:
-    inquiry = Inquiry[SyncStatus]()
+    poll = BackgroundPoll[SyncStatus]()
     discoverer = Discoverer(sync.cache)
 
     @dg.sensor(
@@ -77,7 +77,7 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
             plan = sync.project.plan(sync.script) if sync.has_changed() else sync.plan(context.resources)
         except SyncError as error:
             return dg.SkipReason(str(error))
-        status = inquiry.ask(lambda: _status(plan))
+        status = poll.ask(lambda: _status(plan))
         discoverer.keep_current(plan, status)
         if status is None:
             return dg.SkipReason("Waiting for the databases to answer.")
@@ -105,7 +105,7 @@ def _status(plan: SyncPlan) -> SyncStatus:
 
 
 def _decide(plan: SyncPlan, status: SyncStatus, runs: RunHistory) -> dg.RunRequest | dg.SkipReason:
-    runs.write_off_dead_runs(status.holder.name if status.holder else None)
+    runs.end_dead_runs(status.holder.name if status.holder else None)
     if status.holder:
         return dg.SkipReason(f"A worker holds this sync: {status.holder.name}.")
     if plan.schedules.materialize:

@@ -7,11 +7,11 @@ import dagster as dg
 
 from sync_project.interfaces.reports import Selection
 from sync_project.model.status import Phase
-from sync_project.orchestration.catching_up import catch_up, is_current
+from sync_project.orchestration.assets.graph import Graph
+from sync_project.orchestration.assets.metadata import inserted_metadata, lineage_metadata, shape_metadata
+from sync_project.orchestration.assets.partitions import partitions_name
+from sync_project.orchestration.catching_up import RefreshConfig, caught_up, is_current
 from sync_project.orchestration.discovery import KnownTable, Upstream
-from sync_project.orchestration.graph import Graph
-from sync_project.orchestration.history import RunLog
-from sync_project.orchestration.metadata import inserted_metadata, lineage_metadata, shape_metadata
 from sync_project.orchestration.names import (
     as_markdown,
     asset_key,
@@ -20,9 +20,7 @@ from sync_project.orchestration.names import (
     shard_name,
     slot,
 )
-from sync_project.orchestration.partitions import partitions_name
-from sync_project.orchestration.refreshing import RefreshConfig
-from sync_project.orchestration.runs import fail_for_parked, working
+from sync_project.orchestration.runs import fail_for_parked
 from sync_project.orchestration.sync import LoadedSync
 
 Results = Iterator[dg.MaterializeResult[None]]
@@ -72,10 +70,8 @@ def shared_asset(table: KnownTable, graph: Graph) -> dg.AssetsDefinition:
         op_context, only = context.op_execution_context, frozenset({Selection(table.label)})
         statuses = []
         for sync in syncs:
-            with working(op_context, sync) as stop:
-                log = RunLog(op_context, plan := sync.plan(context.resources))
-                config.carry_out(plan, only, context.run.run_id, log, stop)
-                statuses += catch_up(plan, only, context.run.run_id, log, stop)
+            with caught_up(op_context, sync, config, only) as (own, _):
+                statuses += own
         fail_for_parked(op_context, statuses)
         if current := list(filter(is_current, statuses)):
             yield dg.MaterializeResult(asset_key=key, metadata=inserted_metadata(current))
@@ -101,28 +97,20 @@ def _plain_assets(sync: LoadedSync, tables: Sequence[KnownTable], graph: Graph) 
         selected = {by_key[key].label for key in context.selected_asset_keys}
         only = frozenset(map(Selection, selected)) if len(selected) < len(sync.tables) else None
         op_context = context.op_execution_context
-        with working(op_context, sync) as stop:
-            log = RunLog(op_context, plan := sync.plan(context.resources))
-            config.carry_out(plan, only, context.run.run_id, log, stop)
-            statuses = catch_up(plan, only, context.run.run_id, log, stop)
+        with caught_up(op_context, sync, config, only) as (statuses, recorder):
             current = list(filter(is_current, statuses))
-            inserted = defaultdict(list)
+            results, inserted = {}, defaultdict(list)
             for status in current:
-                if status.mapping.label in selected and status.mapping.settings.shares_table:
-                    inserted[status.mapping.label].append(status)
-                elif (
-                    status.mapping.label not in selected or status.mapping.shard
-                ):  # it is newer than these definitions
-                    log.recorder.materialized(status)
-            results = {
-                each.mapping.label: log.recorder.metadata(each)
-                for each in current
-                if each.mapping.label in selected
-                and not (each.mapping.shard or each.mapping.settings.shares_table)
-            }
+                mapping = status.mapping
+                if mapping.label in selected and mapping.settings.shares_table:
+                    inserted[mapping.label].append(status)
+                elif mapping.label in selected and not mapping.shard:
+                    results[mapping.label] = recorder.metadata(status)
+                else:  # The table is newer than these definitions.
+                    recorder.materialized(status)
             parked = {each.mapping.label for each in statuses if each.phase is Phase.PARKED}
             results |= {
-                label: log.recorder.metadata(own[0]) if len(own) == 1 else inserted_metadata(own)
+                label: recorder.metadata(own[0]) if len(own) == 1 else inserted_metadata(own)
                 for label, own in inserted.items()
                 if label not in parked
             }
@@ -152,10 +140,7 @@ def _logical_asset(sync: LoadedSync, table: KnownTable, graph: Graph) -> dg.Asse
         selected = set(context.partition_keys) if chosen else set()
         only = {Selection(table.label, shard_name(each)) for each in selected} or {Selection(table.label)}
         op_context = context.op_execution_context
-        with working(op_context, sync) as stop:
-            log = RunLog(op_context, plan := sync.plan(context.resources))
-            config.carry_out(plan, frozenset(only), context.run.run_id, log, stop)
-            statuses = catch_up(plan, frozenset(only), context.run.run_id, log, stop)
+        with caught_up(op_context, sync, config, frozenset(only)) as (statuses, recorder):
             # `a.b`.`c` and `a`.`b.c` are one name to the engine.
             shards = {partition_key(status.mapping): status for status in statuses}
             shards = {each: status for each, status in shards.items() if each in selected or not chosen}
@@ -163,12 +148,12 @@ def _logical_asset(sync: LoadedSync, table: KnownTable, graph: Graph) -> dg.Asse
             # A result stands for every partition of the run, and for none in a run that names none.
             if chosen and current and all(status.phase is not Phase.PARKED for status in shards.values()):
                 for each in selected:
-                    metadata = log.recorder.metadata(shards[each]) if each in shards else {"note": _NO_SHARD}
+                    metadata = recorder.metadata(shards[each]) if each in shards else {"note": _NO_SHARD}
                     context.add_asset_metadata(metadata, key, each)
                 yield dg.MaterializeResult(asset_key=key)
             else:
                 for status in current.values():
-                    log.recorder.materialized(status)
+                    recorder.materialized(status)
         fail_for_parked(op_context, shards.values())
         if (gone := sorted(selected - current.keys())) or not current:
             _tell_gone(context, gone or [".".join(table.label)], fails=not current)

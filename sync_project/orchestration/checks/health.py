@@ -10,11 +10,11 @@ from sync_project.model.errors import SyncError
 from sync_project.operations.health import read_health
 from sync_project.operations.health_report import Check, Finding, SyncHealth
 from sync_project.operations.stalls import Stalls
-from sync_project.orchestration.background import Inquiry
-from sync_project.orchestration.check_results import CheckResults
-from sync_project.orchestration.check_steps import check_step
+from sync_project.orchestration import internals
+from sync_project.orchestration.assets.graph import Graph
+from sync_project.orchestration.background import BackgroundPoll
+from sync_project.orchestration.checks.results import CheckResults
 from sync_project.orchestration.discovery import Label
-from sync_project.orchestration.graph import Graph
 from sync_project.orchestration.names import as_markdown, asset_key
 from sync_project.orchestration.sync import LoadedSync
 
@@ -60,7 +60,7 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
                 description=found.description,
             )
 
-    inquiry, stalls, results = Inquiry[list[SyncHealth]](), Stalls(), CheckResults()
+    poll, stalls, results = BackgroundPoll[list[SyncHealth]](), Stalls(), CheckResults()
 
     @dg.sensor(
         name=f"health_of_{sync.identifier}",
@@ -72,7 +72,7 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
     def look(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         try:
             plans = [each.plan(context.resources) for each in syncs]
-            healths = inquiry.ask(lambda: [read_health(plan, stalls) for plan in plans])
+            healths = poll.ask(lambda: [read_health(plan, stalls) for plan in plans])
         except SyncError as error:
             return dg.SkipReason(str(error))
         if healths is None:
@@ -81,7 +81,7 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
         stored, failing = results.store(context.instance, found), sum(not each.passed for each in found)
         return dg.SkipReason(f"{failing:,} of {len(found):,} checks fail. Results stored: {stored:,}.")
 
-    step = check_step(f"check_health_of_{sync.identifier}", specs, resources, check_now)
+    step = internals.check_step(f"check_health_of_{sync.identifier}", specs, resources, check_now)
     return dg.Definitions(asset_checks=[step], sensors=[look])
 
 

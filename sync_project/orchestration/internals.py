@@ -1,0 +1,112 @@
+"""Every use of Dagster's private API. Check this module when Dagster is upgraded."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from pathlib import Path
+from typing import NamedTuple
+
+import dagster as dg
+
+from sync_project.orchestration.names import slot
+
+
+class StoredCheck(NamedTuple):
+    run_id: str
+    status: str  # PLANNED, SUCCEEDED or FAILED
+    created_at: float
+    evaluated_at: float | None
+
+
+def check_step(
+    name: str,
+    specs: Sequence[dg.AssetCheckSpec],
+    resources: AbstractSet[str],
+    evaluate: Callable[..., Iterator[dg.AssetCheckResult]],
+) -> dg.AssetChecksDefinition:
+    """As `multi_asset_check(can_subset=True)`, which takes the tables `a-b` and `a_b` for one."""
+    slots = {key: slot(key) for key in {spec.asset_key for spec in specs}}
+    outputs = {f"{slots[spec.asset_key]}_{spec.name}": spec for spec in specs}
+    inputs = {slots[spec.asset_key]: spec.asset_key for spec in specs}
+    step = dg.op(
+        name=name,
+        ins=dict.fromkeys(inputs, dg.In(dg.Nothing)),
+        out=dict.fromkeys(outputs, dg.Out(dg.Nothing, is_required=False)),
+        required_resource_keys=resources,
+    )(evaluate)
+    return dg.AssetChecksDefinition.create(  # type: ignore[no-any-return]
+        keys_by_input_name=inputs, node_def=step, check_specs_by_output_name=outputs, can_subset=True
+    )
+
+
+def latest_check_results(
+    instance: dg.DagsterInstance, keys: Iterable[dg.AssetCheckKey]
+) -> Mapping[dg.AssetCheckKey, StoredCheck]:
+    records = instance.event_log_storage.get_latest_asset_check_execution_by_key(list(keys))
+    return {
+        key: StoredCheck(
+            each.run_id, each.status.value, each.create_timestamp, each.event and each.event.timestamp
+        )
+        for key, each in records.items()
+    }
+
+
+def report_check_in_run(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, result: dg.AssetCheckEvaluation
+) -> None:
+    kind = dg.DagsterEventType.ASSET_CHECK_EVALUATION.value
+    instance.report_dagster_event(dg.DagsterEvent(kind, run.job_name, event_specific_data=result), run.run_id)
+
+
+def check_keys(context: dg.SensorEvaluationContext) -> Iterable[dg.AssetCheckKey]:
+    return context.repository_def.asset_graph.asset_check_keys if context.repository_def else ()
+
+
+def latest_materializations(
+    instance: dg.DagsterInstance, keys: Iterable[dg.AssetKey]
+) -> Mapping[dg.AssetKey, dg.EventLogEntry | None]:
+    return instance.get_latest_materialization_events(keys)
+
+
+def latest_partition_events(instance: dg.DagsterInstance, key: dg.AssetKey) -> list[int]:
+    """Returns the storage id of each partition's last materialization."""
+    kind = dg.DagsterEventType.ASSET_MATERIALIZATION
+    return list(instance.get_latest_storage_id_by_partition(key, kind).values())
+
+
+def log_event(context: dg.OpExecutionContext, event: dg.AssetMaterialization | dg.AssetObservation) -> None:
+    context.log_event(event)
+    # The event is stored by now. Dagster would also keep it in memory until the op ends.
+    list(context.consume_events())
+
+
+def tag_run(instance: dg.DagsterInstance, run_id: str, key: str, value: str) -> None:
+    """This also renews the run's update time."""
+    instance.add_run_tags(run_id, {key: value})
+
+
+def end_dead_run(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> None:
+    if run.status is dg.DagsterRunStatus.CANCELING:
+        instance.report_run_canceled(run, message)
+    else:
+        instance.report_run_failed(run, message)
+
+
+def delete_run(instance: dg.DagsterInstance, run_id: str) -> None:
+    instance.compute_log_manager.delete_logs(prefix=[run_id])
+    instance.delete_run(run_id)
+    # On SQLite each run has a file, which Dagster empties and leaves at its full size.
+    if path_for_shard := getattr(instance.event_log_storage, "path_for_shard", None):
+        for suffix in ("", "-wal", "-shm"):
+            Path(path_for_shard(run_id) + suffix).unlink(missing_ok=True)
+
+
+def is_in_this_location(context: dg.SensorEvaluationContext, run: dg.DagsterRun) -> bool:
+    """Another code location may have a job of the same name."""
+    ours, theirs = context.code_location_origin, run.remote_job_origin
+    return ours is None or theirs is None or ours.location_name == theirs.location_name
+
+
+def code_reloader(context: dg.SensorEvaluationContext, timeout: int) -> Callable[[], object] | None:
+    """The tick's own code server starts a new process, which the UI and the daemon notice. Runs go on."""
+    connect = getattr(context.code_location_origin, "create_client", None)
+    return (lambda: connect().reload_code(timeout=timeout)) if connect else None
