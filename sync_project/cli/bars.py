@@ -55,7 +55,7 @@ class BarReporter(Reporter):
     def __init__(self, sync: str, bars: Bars) -> None:
         super().__init__(sync)
         self._bars = bars
-        self._tasks: dict[TableMapping | None, _Bar] = {}  # None stands for the whole sync
+        self._tasks: dict[TableMapping | None, _Bar] = {}  # The key None is the whole sync.
         self._drawn_at = 0.0
         bars.captions[sync] = f"{sync}: Reading the source..."
 
@@ -103,5 +103,5 @@ class BarReporter(Reporter):
 
 
 def _display_priority(rows: int, estimate: int) -> tuple[bool, int]:
-    """A full table may wait long to be published, and must not hide those that are filling."""
+    """A fully read table may wait long to be published, and must not hide tables that are still being read."""
     return rows < estimate, estimate

@@ -13,7 +13,7 @@ from sync_project.interfaces.reports import Goal
 from sync_project.model.errors import SyncError
 from sync_project.planning import Project
 
-LOOK_SECONDS = 1.0
+POLL_SECONDS = 1.0
 RETRY_SECONDS = 60.0
 
 
@@ -27,7 +27,7 @@ class _Follower:
         self._worker: Worker | None = None
         self._started_at = 0.0
         self._last_reading: str | None = None
-        self._told = ""
+        self._last_error = ""
 
     @property
     def running(self) -> bool:
@@ -37,7 +37,7 @@ class _Follower:
     def failed(self) -> bool:
         return not self.running and not (self._worker and self._worker.stop.is_set())
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """Read the script again. An editor may be half way through saving, so act on two equal readings."""
         outcome = self._read()
         reading = outcome.fingerprint if isinstance(outcome, SyncPlan) else str(outcome)
@@ -46,12 +46,12 @@ class _Follower:
         if not steady:
             return
         if isinstance(outcome, SyncPlan):
-            self._told = ""
+            self._last_error = ""
             self._keep_running(outcome)
         elif not self._script.exists() and self._worker:
             self.stop(f"{self._script.stem}: The script is gone, so its sync stops.")
-        elif reading != self._told:
-            self._told = reading
+        elif reading != self._last_error:
+            self._last_error = reading
             complain(reading + (" The sync goes on as it was." if self.running else ""))
 
     def stop(self, message: str = "") -> None:
@@ -88,10 +88,10 @@ def follow(project: Project, scripts: Sequence[Path], *, take_new_scripts: bool)
                     if script not in followers:
                         followers[script] = _Follower(project, script, reporter)
                 for follower in followers.values():
-                    follower.look()
+                    follower.poll()
                 if all(follower.failed for follower in followers.values()):
                     return 1
-                next_look = time.monotonic() + LOOK_SECONDS
+                next_look = time.monotonic() + POLL_SECONDS
                 while time.monotonic() < next_look and not interruption.signal:
                     time.sleep(0.05)
         finally:

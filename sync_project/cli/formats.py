@@ -28,11 +28,8 @@ def print_result(result: "Result", output: Format) -> None:
     if isinstance(result, Done):
         (say if output is Format.TABLE else complain)(result.message)
     elif output is Format.JSON:
-        say(
-            json.dumps(
-                [dict(zip(result.columns, row, strict=True)) for row in result.rows], ensure_ascii=False
-            )
-        )
+        records = [dict(zip(result.columns, row, strict=True)) for row in result.rows]
+        say(json.dumps(records, ensure_ascii=False))
     elif output is Format.CSV:
         csv.writer(sys.stdout).writerows([result.columns, *(map(_text, row) for row in result.rows)])
         sys.stdout.flush()

@@ -19,7 +19,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
-    pretty_exceptions_enable=False,  # these can show local variables, passwords among them
+    pretty_exceptions_enable=False,  # Typer's tracebacks can show local variables, including passwords.
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
@@ -54,8 +54,7 @@ def run(
     from sync_project.cli.follow import follow
     from sync_project.cli.once import run_once
 
-    project = _project()
-    paths = _scripts(project, scripts)
+    project, paths = _project_and_scripts(scripts)
     raise typer.Exit(
         run_once(project, paths) if once else follow(project, paths, take_new_scripts=not scripts)
     )
@@ -66,8 +65,7 @@ def check(scripts: Scripts = None) -> None:
     """Test log-ins, grants and binlog settings, and print the plan. Writes nothing."""
     from sync_project.cli.check import check_scripts
 
-    project = _project()
-    raise typer.Exit(check_scripts(project, _scripts(project, scripts)))
+    raise typer.Exit(check_scripts(*_project_and_scripts(scripts)))
 
 
 @app.command()
@@ -93,8 +91,7 @@ def resync(
     """Copy one table or shard again."""
     from sync_project.cli.resync import resync
 
-    project = _project()
-    raise typer.Exit(resync(project, _scripts(project, None), table))
+    raise typer.Exit(resync(*_project_and_scripts(None), table))
 
 
 @app.command()
@@ -105,8 +102,7 @@ def status(
     """Show each table's phase, position, lag and last error. Writes nothing."""
     from sync_project.cli.status import show_status
 
-    project = _project()
-    raise typer.Exit(show_status(project, _scripts(project, scripts), as_json=as_json))
+    raise typer.Exit(show_status(*_project_and_scripts(scripts), as_json=as_json))
 
 
 @app.command()
@@ -117,8 +113,7 @@ def verify(
     """Compare source and target by value, and name the keys that differ."""
     from sync_project.cli.verify import verify_scripts
 
-    project = _project()
-    raise typer.Exit(verify_scripts(project, _scripts(project, scripts), repair=repair))
+    raise typer.Exit(verify_scripts(*_project_and_scripts(scripts), repair=repair))
 
 
 @app.command()
@@ -129,8 +124,8 @@ def remove(
     """Forget a sync's state on its servers. The target tables stay."""
     from sync_project.cli.remove import remove
 
-    project = _project()
-    remove(project, _scripts(project, [script])[0], confirmed=yes)
+    project, paths = _project_and_scripts([script])
+    remove(project, paths[0], confirmed=yes)
 
 
 @app.command()
@@ -161,9 +156,10 @@ def _project() -> "Project":
     return Project.locate()
 
 
-def _scripts(project: "Project", names: list[str] | None) -> list[Path]:
+def _project_and_scripts(names: list[str] | None) -> tuple["Project", list[Path]]:
+    project = _project()
     if scripts := project.scripts(names or []):
-        return scripts
+        return project, scripts
     raise SyncError(
         f"There is no script in {project.root / 'syncs'}.",
         "Go to a project's folder, or make one with `sync-project init DIR`.",

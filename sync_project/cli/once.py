@@ -20,7 +20,7 @@ def run_once(project: Project, scripts: Sequence[Path]) -> int:
 
 
 def readable_plans(project: Project, scripts: Sequence[Path]) -> list[SyncPlan]:
-    """The plans of the scripts that have no mistake. Each mistake is told once."""
+    """Returns the plans of the valid scripts, and prints each distinct error once."""
     plans = []
     mistakes = []
     for script in scripts:

@@ -21,7 +21,7 @@ def pace(rows: int, estimate: int, rate: float) -> str:
 
 
 class Reporter(Observer):
-    """Tells of one sync in plain lines. What goes on all the time is summed up every few seconds."""
+    """Reports on one sync in plain lines. Continuous progress is summarized every few seconds."""
 
     def __init__(self, sync: str) -> None:
         self.sync = sync
@@ -47,7 +47,7 @@ class Reporter(Observer):
         self._changed[status.mapping] = status
 
     def happened(self, status: TableStatus, event: str) -> None:
-        self.snapshots.pop(status.mapping, None)  # a copy that goes on is reported again
+        self.snapshots.pop(status.mapping, None)  # A snapshot that continues will be reported again.
         self.notice(f"{target_name(status.mapping)}: {event}")
 
     def notice(self, message: str) -> None:
@@ -67,19 +67,19 @@ class Reporter(Observer):
         self._summed_at, self._summed_rows = time.monotonic(), rows
 
     def close(self) -> None:
-        """The run has ended."""
+        """Called when the run has ended."""
 
     def show_copied(self, message: str) -> None:
         self.notice(message)
 
     def snapshot_totals(self) -> tuple[int, int]:
-        """Rows copied and rows expected, over all the tables of this run."""
+        """Returns the rows copied and the rows expected, over all the tables of this run."""
         rows = sum(rows for rows, _ in self.snapshots.values())
         estimate = sum(estimate for _, estimate in self.snapshots.values())
         return self.copied_rows + rows, self.copied_rows + estimate
 
     def take_changes(self) -> str:
-        """A sentence on the changes applied since the last call, if there were any."""
+        """Describes the changes applied since the last call, if there were any."""
         changed, self._changed = list(self._changed.values()), {}
         if not changed:
             return ""
@@ -90,7 +90,7 @@ class Reporter(Observer):
 
 @contextmanager
 def reporters() -> Iterator[Callable[[str], Reporter]]:
-    """Yield what makes the reporter for a sync's name."""
+    """Yields a function that makes a reporter from a sync's name."""
     if not sys.stdout.isatty():
         yield Reporter
         return

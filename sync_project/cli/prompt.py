@@ -35,7 +35,7 @@ class _PasswordFreeHistory(FileHistory):
         pass
 
     def keep(self, text: str) -> None:
-        """For text that ran. In text that did not, a password could be anywhere."""
+        """Call it only for text that ran. Text with a syntax error could hold a password anywhere."""
         if not _PASSWORD.search(text):
             with suppress(OSError):
                 self._path.parent.mkdir(exist_ok=True)

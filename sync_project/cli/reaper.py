@@ -31,7 +31,8 @@ def keep(log: str, command: list[str]) -> None:
     while parent.is_alive() and child.poll() is None:
         time.sleep(0.1)
     for number in (signal.SIGINT, signal.SIGKILL):
-        with suppress(ProcessLookupError, PermissionError):  # macOS gives the latter for a group of zombies
+        # macOS raises PermissionError for a group of zombies.
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, number)
         relay.join(GRACE_SECONDS)
     child.wait()

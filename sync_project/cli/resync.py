@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sync_project.cli.once import readable_plans, run_goals
 from sync_project.interfaces.plan import TableMapping
-from sync_project.interfaces.reports import Goal, Selection
+from sync_project.interfaces.reports import Goal, Selection, TableStatus
 from sync_project.model.errors import SyncError
 from sync_project.model.status import Phase
 from sync_project.operations.status import read_status
@@ -21,14 +21,7 @@ def resync(project: Project, scripts: Sequence[Path], table: str) -> int:
     if not plans:
         return 1
     statuses = [read_status(plan) for plan in plans]
-    mappings = [
-        [
-            each.mapping
-            for each in status.mappings
-            if each.phase is not Phase.RETIRED or each.mapping.settings.batch
-        ]
-        for status in statuses
-    ]
+    mappings = [[each.mapping for each in status.mappings if _can_be_copied(each)] for status in statuses]
     known = [mapping for own in mappings for mapping in own]
     problems = [problem for status in statuses for problem in status.problems]
     if problems and not _matches(table, known):
@@ -39,8 +32,11 @@ def resync(project: Project, scripts: Sequence[Path], table: str) -> int:
     return run_goals([(plan, goal) for plan in owners])
 
 
+def _can_be_copied(status: TableStatus) -> bool:
+    return status.phase is not Phase.RETIRED or status.mapping.settings.batch
+
+
 def select(table: str, mappings: Sequence[TableMapping]) -> Selection:
-    """The one table or shard that `table` names."""
     matches = _matches(table, mappings)
     if len(matches) == 1:
         return next(iter(matches))
@@ -60,7 +56,7 @@ def select(table: str, mappings: Sequence[TableMapping]) -> Selection:
 
 
 def _matches(table: str, mappings: Sequence[TableMapping]) -> dict[Selection, str]:
-    """What the name could mean, each with a name that means it alone."""
+    """Maps each table or shard that the name could mean to its unambiguous name."""
     spellings = {table, table.replace("`", "")}
     found = {}
     for mapping in mappings:

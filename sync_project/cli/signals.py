@@ -1,4 +1,4 @@
-"""Ending in good order when the user or a service manager asks."""
+"""Catches signals, so that a command can shut down cleanly."""
 
 import signal
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def catching_signals(*, second_ends_at_once: bool = True) -> Iterator[Interrupti
             signal.signal(number, signal.SIG_DFL)
 
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as nohup leaves it
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Under nohup, SIGHUP must stay ignored.
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, note) for number in numbers}
     try:

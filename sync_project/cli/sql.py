@@ -36,7 +36,6 @@ def parse_bytes(content: bytes, name: str) -> list[Statement]:
 
 
 def run_statements(console: Console, statements: Sequence[Statement], output: Format) -> None:
-    """Stop at the first error."""
     for statement in statements:
         check_console_statement(statement)
     for statement in statements:

@@ -62,13 +62,8 @@ def _table_lines(mappings: Sequence[TableHealth]) -> list[str]:
 
 def _cells(each: TableHealth) -> tuple[str, str, str, str, str]:
     status, lag = each.status, "-" if each.lag_seconds is None else spoken(each.lag_seconds)
-    return (
-        _printable(target_name(status.mapping)),
-        status.phase,
-        f"{status.rows:,}",
-        lag,
-        status.position or "-",
-    )
+    name = _printable(target_name(status.mapping))
+    return name, status.phase, f"{status.rows:,}", lag, status.position or "-"
 
 
 def _printable(text: str) -> str:

@@ -34,10 +34,12 @@ def serve(project: Project, port: int) -> None:
             fcntl.flock(ours, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise SyncError(f"`sync-project up` is already running in {root}.", "Stop it first.") from None
-        fcntl.flock(dagsters, fcntl.LOCK_EX)  # waits while the processes of a killed `up` are being ended
+        # This waits while the processes of a killed `up` are being ended.
+        fcntl.flock(dagsters, fcntl.LOCK_EX)
         _require_free(port)
         (home / "dagster.yaml").write_bytes(_own_or_default(root, "dagster.yaml").read_bytes())
-        readable_plans(project, project.scripts())  # tells their mistakes here, as the UI will
+        # This prints the scripts' errors, which the UI will show too.
+        readable_plans(project, project.scripts())
         _run_dagster(root, home, port, dagsters.fileno())
 
 
@@ -49,13 +51,13 @@ def _run_dagster(root: Path, home: Path, port: int, lock: int) -> None:
         catching_signals(second_ends_at_once=False) as interruption,
         subprocess.Popen(
             [sys.executable, "-m", "sync_project.cli.reaper", str(log), *command],
-            # Not the project's folder: Dagster would read .env there, once and by rules of its own.
+            # In the project's folder, Dagster would read .env itself, only once and by other rules.
             cwd=home,
             env={**os.environ, "DAGSTER_HOME": str(home), "SYNC_PROJECT_DIR": str(root)},
             stdin=subprocess.PIPE,
             pass_fds=[lock],
             start_new_session=True,
-        ) as reaper,  # leaving this block closes its input, and waits for it
+        ) as reaper,  # Leaving this block closes the reaper's input, and waits for it.
     ):
         say(f"Starting Dagster. Its log is {log}.")
         announced = False

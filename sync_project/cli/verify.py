@@ -28,7 +28,8 @@ def _verify(plan: SyncPlan, *, repair: bool) -> bool:
     try:
         with reporters() as reporter:
             observer = reporter(plan.name)
-            observer.repeats = False  # each table's repair waits for the same worker
+            # Each table's repair would print the same notice about waiting for the worker.
+            observer.repeats = False
             for verdict in repair_sync(plan, _show, observer) if repair else verify_sync(plan):
                 _show(verdict)
                 failed += not verdict.passed

@@ -24,7 +24,7 @@ def create_catalog(project: Project, scope: Scope, statement: CreateCatalog) -> 
     connection.client.tables(connection.default_database)
     options, notes = [], []
     with storage.editing(root):
-        if kept := _existing(root, statement):  # another process was quicker
+        if kept := _existing(root, statement):  # Another process has created it in the meantime.
             return kept
         for option in statement.options:
             if option.key in SECRET_KEYS and option.value and not sole_variable(option.value):

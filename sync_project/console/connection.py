@@ -1,4 +1,4 @@
-"""One catalog while one statement uses it."""
+"""The connection to one catalog, which lasts for one statement."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -68,11 +68,11 @@ class Connection:
             )
 
     def table_name(self, database: str, written: str, schema: str | None = None) -> TableName:
-        """`schema` is for a name that gives none."""
+        """`schema` is used if the name has none."""
         return split_table_name(self.configuration, database, written, schema)
 
     def written_name(self, table: TableName) -> str:
-        """Without `public.`, wherever the name then still means this table."""
+        """Leaves out `public.` where the shorter name means the same table."""
         role = self.catalog.connector.target
         if role is None or not role.namespace_key:
             return table.name

@@ -19,7 +19,7 @@ from sync_project.planning import Project
 
 
 class Console:
-    """Remembers nothing but what USE has chosen."""
+    """Its only state is what USE has chosen."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -66,7 +66,7 @@ class Console:
             return run_table_ddl(scope, statement)
 
     def preview(self, name: Name, limit: int) -> Table:
-        """Some rows as text. Those of a logical table come from its first shard."""
+        """Returns some rows as text. For a logical table they come from its first shard."""
         with self.scope(name.place) as scope:
             connection, database, table = find_tables(scope, name).tables[0]
             connection.existing(database, table)

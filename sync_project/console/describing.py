@@ -16,7 +16,7 @@ from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.model.settings import Flags, MappingSettings
 from sync_project.model.types import DataType, Kind
 from sync_project.planning.migration_tables import without_migration_tables
-from sync_project.planning.name_pattern import NamePattern
+from sync_project.planning.patterns import NamePattern
 
 COLUMNS = ("name", "type", "null", "key", "extras", "comment", "server type")
 

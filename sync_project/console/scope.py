@@ -38,7 +38,7 @@ class Scope:
         return self._connections[catalog.name, hints]
 
     def catalog(self, name: str | None) -> CatalogDeclaration:
-        """With no name, the one in use."""
+        """With no name, returns the catalog in use."""
         name = self.in_use.catalog if name is None else name
         if name is None:
             raise SyncError(
@@ -53,7 +53,7 @@ class Scope:
         return SyncError(f"There is no catalog `{name}`.", remedy)
 
     def database(self, parts: Sequence[str]) -> tuple[CatalogDeclaration, str]:
-        """For `catalog.database`, or for one name of either kind, or for none. It may not exist."""
+        """`parts` is `catalog.database`, one of the two, or empty. The database need not exist."""
         match parts:
             case (catalog, database):
                 return self.catalog(catalog), database
@@ -86,5 +86,5 @@ class Scope:
 
 
 def _default_database(catalog: CatalogDeclaration) -> str:
-    # Without the option, connecting tells what the catalog lacks.
+    # If the option is missing, connecting reports that.
     return catalog.options.get(catalog.connector.options.database_keys[0], "").strip()

@@ -138,7 +138,8 @@ def _rows(table: pa.Table, zone: str) -> list[tuple[Cell, ...]]:
 
 
 def _cells(values: pa.ChunkedArray, zone: str) -> Sequence[Cell]:
-    if values.type == pa.float32():  # its own shortest digits, not those of the double beside it
+    # Going through text gives the float's shortest digits, which a direct cast to double would not.
+    if values.type == pa.float32():
         values = values.cast(pa.string()).cast(pa.float64())
     return [_cell(value, zone) for value in values.to_pylist()]
 

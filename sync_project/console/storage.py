@@ -72,7 +72,7 @@ def ignore_in_git(root: Path, name: str) -> None:
 
 
 def _require_untracked(root: Path) -> None:
-    """.gitignore has no say over a file that is already in the index."""
+    """.gitignore has no effect on a file that Git already tracks."""
     with suppress(FileNotFoundError):
         if subprocess.run(["git", "ls-files", ".env"], cwd=root, capture_output=True).stdout:
             raise SyncError(

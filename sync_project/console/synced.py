@@ -1,4 +1,4 @@
-"""Keeps table DDL from fooling a sync.
+"""Keeps table DDL from misleading a sync.
 
 A sync notices that its table or column is gone, and copies again. It cannot notice that another has taken
 the name, and would go on as if that one held its rows.
@@ -19,7 +19,7 @@ from sync_project.model.status import Phase
 
 
 def synced_state(connection: Connection, database: str, table: TableName) -> TableState | None:
-    """What is on record about the table, if a sync keeps it current."""
+    """Returns the table's stored state, if a sync keeps the table current."""
     with closing(_target(connection, database)) as target:
         stored = StateStore(target).load([table])
     state = stored.tables.get(table)
@@ -37,7 +37,7 @@ def require_unsynced_column(state: TableState | None, name: str) -> None:
 
 @contextmanager
 def taking_name(connection: Connection, database: str, table: TableName) -> Iterator[None]:
-    """Forget the table that once had the name, so that its sync meets the new one as a stranger."""
+    """Deletes the state of an earlier table of this name, so that its sync does not trust the new table."""
     with closing(_target(connection, database)) as target:
         state = StateStore(target).load([table]).tables.get(table)
         if state and state.layout:

@@ -48,7 +48,7 @@ def creation_options(connection: Connection, database: str, statement: CreateTab
 
 
 def changed_properties(connection: Connection, given: Sequence[Option]) -> Mapping[str, str]:
-    """Without the catalog's own properties, which are defaults for new tables."""
+    """Returns only the given properties. The catalog's own are defaults for new tables."""
     if not given:
         raise SyncError("SET changes nothing.", f"Give it a '{_PROPERTY}...' option.")
     _require_known(connection, given)

@@ -134,7 +134,7 @@ class _TableEdit:
                     declared.place,
                 )
         for column in (declared.column for declared in columns):
-            if column.comment:  # as in Flink, a column that is given none keeps its own
+            if column.comment:  # As in Flink, a column that is given no comment keeps its old one.
                 self._editor.comment_column(self._database, self.table, column.name, column.comment)
 
     def _column(self, existing: TableDescription, name: str) -> Column:

@@ -1,1 +1,1 @@
-"""Each turns one kind of text into a description of a pipeline."""
+"""A front end turns one kind of text into a pipeline description."""

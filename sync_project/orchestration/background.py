@@ -24,7 +24,7 @@ def in_background(call: Callable[[], T]) -> Future[T]:
 
 
 class BackgroundPoll(Generic[T]):
-    """A question that is asked again and again, one call at a time. A late answer serves the next asking."""
+    """Runs a repeated call in the background, one at a time. A late result is returned by the next `ask`."""
 
     PATIENCE_SECONDS = 2.0
     STALE_SECONDS = 60.0
@@ -35,7 +35,7 @@ class BackgroundPoll(Generic[T]):
         self._was_fast = True
 
     def ask(self, call: Callable[[], T]) -> T | None:
-        """The answer, or None if there is none yet. A server that was slow last time is not waited for."""
+        """Returns None if there is no result yet. It does not wait for a server that was slow last time."""
         stale = time.monotonic() - self._asked_at > self.STALE_SECONDS
         self._asked_at = started = time.monotonic()
         if self._pending is None or (stale and self._pending.done()):

@@ -50,7 +50,7 @@ def caught_up(
 
 
 def is_current(status: TableStatus) -> bool:
-    """A table that is to be copied only once, or that is read as a batch, retires with its copy."""
+    """A retired table is current if it was to be copied only once, or is read as a batch."""
     once = status.mapping.settings.startup.mode is StartupMode.SNAPSHOT and status.schema is not None
     once = once or (status.mapping.settings.batch and not status.note)
     return status.phase is Phase.FOLLOWING or (status.phase is Phase.RETIRED and once)

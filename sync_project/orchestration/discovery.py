@@ -55,9 +55,9 @@ class Upstream:
 
 @dataclass(frozen=True)
 class KnownTable:
-    """All that definitions say of a synced table. A shard more or less changes none of it.
+    """What the definitions show of a synced table. Adding or dropping a shard does not change it.
 
-    A `logical` table has a partition for each shard. One that INSERTs fill never has: its rows may be anyone's.
+    A `logical` table has a partition for each shard. A table that INSERTs fill is never logical.
     """
 
     label: Label
@@ -96,7 +96,7 @@ class DiscoveryCache:
 
     @property
     def changed(self) -> bool:
-        """Whether the file now makes other definitions than `loaded`."""
+        """Whether the file would now give different definitions from `loaded`."""
         if (text := self._read()) in (self._loaded_text, b""):
             return False
         stored = _parse(text)
@@ -106,14 +106,14 @@ class DiscoveryCache:
         return False
 
     def load(self, plan: SyncPlan, found: Discovered) -> None:
-        """Store a survey, and make it the one that this process goes by."""
+        """Stores what was discovered, and makes it `loaded`."""
         self.loaded = self._merge(plan, found)
         text = _JSON.dump_json(self.loaded)
         if self._write(text):
             self._loaded_text = text
 
     def refresh(self, plan: SyncPlan) -> bool:
-        """Store what the sources hold now, and say whether all of them answered."""
+        """Stores what the sources hold now, and returns whether all of them answered."""
         found = try_discover(plan)
         if (text := _JSON.dump_json(self._merge(plan, found))) != self._read():
             self._write(text)
@@ -126,12 +126,12 @@ class DiscoveryCache:
             _known(discovered, joins.get(discovered.mapping.place, ())) for discovered in found.mappings
         ]
         if found.problems:
-            # An outage can cut a source's answer short.
+            # After an outage, even a source that listed some tables may not have listed all.
             answered = set() if _has_outage(found) else {mapping.source[0] for mapping in mappings}
             seen = {(mapping.label, mapping.source) for mapping in mappings}
             unseen = [old for old in _parse(self._read()).mappings if (old.label, old.source) not in seen]
             mappings += _still_wanted(plan, [old for old in unseen if old.source[0] not in answered])
-        # One shard stands for all of its catalog that have the same columns.
+        # Of the shards that share a catalog and have the same columns, only one is kept.
         distinct: dict[KnownMapping, KnownMapping] = {}
         for mapping in sorted(mappings, key=lambda mapping: (mapping.label, mapping.source)):
             nameless = replace(mapping, source=(mapping.source[0], "", ""), table=TableName("", ""))
@@ -144,7 +144,7 @@ class DiscoveryCache:
         return b""
 
     def _write(self, text: bytes) -> bool:
-        """A project on a read-only disk still loads; it only discovers each time."""
+        """Errors are ignored, so that a project on a read-only disk still loads."""
         draft = self._path.with_name(f"{uuid.uuid4().hex}.tmp")
         with suppress(OSError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -191,11 +191,11 @@ def _known(discovered: DiscoveredMapping, dimensions: tuple[Label, ...]) -> Know
 
 
 def known_table(mappings: list[KnownMapping]) -> KnownTable:
-    """From all the mappings of one target table."""
+    """Combines all the mappings of one target table."""
     first = mappings[0]
     by_source: dict[Key, list[KnownMapping]] = defaultdict(list)
     for mapping in mappings:
-        # No table's name has four parts.
+        # The key of a set of shards has four parts, so it cannot clash with a table's key.
         by_source[(SHARDS, *mapping.label) if mapping.shard_columns else mapping.source].append(mapping)
     sources = [
         Upstream(
@@ -231,7 +231,7 @@ def _lineage(mapping: KnownMapping, source: Key) -> list[tuple[str, Key, str]]:
 
 
 def _still_wanted(plan: SyncPlan, earlier: list[KnownMapping]) -> list[KnownMapping]:
-    """Those of the earlier mappings that the script, which may have changed since, still asks for."""
+    """Returns the earlier mappings that the current script still selects."""
     tables: defaultdict[str, set[TableName]] = defaultdict(set)
     for known in earlier:
         tables[known.source[0]].add(known.table)

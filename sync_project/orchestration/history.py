@@ -19,16 +19,17 @@ from sync_project.orchestration.recorder import Recorder
 
 PROGRESS_SECONDS = 30.0
 MATERIALIZATION_SECONDS = 60.0
-SHARDS_AT_A_TIME = 20  # reports of changes to one logical table in that time; each takes 10 KB of disk
-TABLES_AT_A_TIME = 20  # with more that keep changing, that time grows, so that storage does not
-EVENT_PAUSE_SECONDS = 0.04  # an event takes some 8 ms, much of it with the interpreter's lock
-LOOK_SECONDS = 0.2
+# This many shards of a table are reported per interval. Each report takes 10 KB of disk.
+SHARDS_AT_A_TIME = 20
+TABLES_AT_A_TIME = 20  # With more busy tables than this, the interval grows to keep storage bounded.
+EVENT_PAUSE_SECONDS = 0.04  # Storing an event takes about 8 ms, and holds the GIL for much of that.
+POLL_SECONDS = 0.2
 
 
 class RunLog(Observer):
     """Logs how a run goes, and puts what happens to a table in its asset's history.
 
-    The engine's thread only takes notes. Events are stored by another, for the length of `recording`.
+    The engine's thread only queues events. Another thread stores them while `recording` is active.
     """
 
     def __init__(self, context: dg.OpExecutionContext, plan: SyncPlan) -> None:
@@ -38,7 +39,7 @@ class RunLog(Observer):
         self._snapshots: dict[TableMapping, tuple[int, int]] = {}
         self._logged_at = time.monotonic()
         self._lock = threading.Lock()
-        self._heard: dict[TableMapping, TableStatus] = {}
+        self._statuses: dict[TableMapping, TableStatus] = {}
         self._events: deque[Callable[[], None]] = deque()
         self._ending = threading.Event()
         self._writer: Future[None] = Future()
@@ -59,11 +60,11 @@ class RunLog(Observer):
     def published(self, status: TableStatus) -> None:
         self._snapshots.pop(status.mapping, None)
         self.copied[status.mapping] = status
-        self._hear(status)
+        self._note_status(status)
 
     def happened(self, status: TableStatus, event: str) -> None:
-        self._snapshots.pop(status.mapping, None)  # a copy that goes on is reported again
-        self._hear(status)
+        self._snapshots.pop(status.mapping, None)  # A snapshot that continues will be reported again.
+        self._note_status(status)
         self._events.append(partial(self.recorder.observed, status, event))
 
     def notice(self, message: str) -> None:
@@ -77,22 +78,22 @@ class RunLog(Observer):
             self.notice(f"Copying: {rows:,} of about {estimate:,} rows.")
             self._logged_at = time.monotonic()
 
-    def _hear(self, status: TableStatus) -> None:
+    def _note_status(self, status: TableStatus) -> None:
         with self._lock:
-            self._heard[status.mapping] = status
+            self._statuses[status.mapping] = status
 
     def _write(self) -> None:
         while True:
             ending = self._ending.is_set()
             event = self._next_event(ending)
             with self._lock:
-                heard, self._heard = self._heard, {}
+                heard, self._statuses = self._statuses, {}
             self.recorder.remember(heard.values())
             if event:
                 event()
             elif ending:
                 return
-            self._ending.wait(EVENT_PAUSE_SECONDS if event else LOOK_SECONDS)
+            self._ending.wait(EVENT_PAUSE_SECONDS if event else POLL_SECONDS)
 
     def _next_event(self, ending: bool) -> Callable[[], None] | None:
         return self._events.popleft() if self._events else None
@@ -116,13 +117,13 @@ class MaterializationLog(RunLog):
         self._events.append(partial(self.recorder.materialized, status))
 
     def applied(self, status: TableStatus) -> None:
-        self._hear(status)
+        self._note_status(status)
         if status.phase is not Phase.COPYING:
             with self._lock:
                 self._changed.setdefault(status.mapping.label, {})[status.mapping] = status
 
     def happened(self, status: TableStatus, event: str) -> None:
-        if status.phase is not Phase.FOLLOWING:  # its last changes belong before its stop
+        if status.phase is not Phase.FOLLOWING:  # The table's last changes must be recorded before its stop.
             with self._lock:
                 if last := self._changed.get(status.mapping.label, {}).pop(status.mapping, None):
                     self._events.append(partial(self.recorder.materialized, last))
@@ -140,7 +141,7 @@ class MaterializationLog(RunLog):
         return None
 
     def _take_turn(self, label: Label, since: float) -> TableMapping | None:
-        """The mapping that has waited longest among those not reported lately, if the table has a turn left."""
+        """Returns the longest-waiting mapping that was not reported lately, unless the table is at its limit."""
         recent = {mapping: at for mapping, at in self._recent[label].items() if at > since}
         self._recent[label] = recent
         due = next((mapping for mapping in self._changed[label] if mapping not in recent), None)

@@ -1,4 +1,4 @@
-"""The two jobs of a sync."""
+"""The jobs and schedules of a sync."""
 
 import threading
 import time
@@ -17,7 +17,7 @@ from sync_project.orchestration.runs import fail_for_parked, is_under_way, worki
 from sync_project.orchestration.sync import LoadedSync
 
 IDLE_SECONDS = 60.0
-SCRIPT_LOOK_SECONDS = 2.0
+SCRIPT_POLL_SECONDS = 2.0
 
 
 class FollowConfig(dg.Config):
@@ -39,7 +39,7 @@ class _FollowingLog(MaterializationLog):
 
     def tick(self) -> None:
         super().tick()
-        if time.monotonic() - self._read_at >= SCRIPT_LOOK_SECONDS and not self._stop.is_set():
+        if time.monotonic() - self._read_at >= SCRIPT_POLL_SECONDS and not self._stop.is_set():
             if self._sync.has_changed():
                 self.notice("The script has changed. This run ends, and the next goes by the new text.")
                 self._stop.set()
@@ -47,7 +47,7 @@ class _FollowingLog(MaterializationLog):
 
 
 def follow_job(sync: LoadedSync) -> dg.JobDefinition:
-    """A plain op, as it reports a table many times, and also tables that are newer than the definitions."""
+    """This is a plain op, because it reports tables repeatedly, including those newer than the definitions."""
 
     @dg.op(name=f"stream_{sync.identifier}", required_resource_keys=sync.required_resources)
     def stream(context: dg.OpExecutionContext, config: FollowConfig) -> None:
@@ -74,7 +74,7 @@ def follow_job(sync: LoadedSync) -> dg.JobDefinition:
 
 
 def materialize_job(sync: LoadedSync, assets: list[dg.AssetsDefinition], graph: Graph) -> Any:
-    """An asset job, or a plain one if no table is known yet or some are logical or shared with another sync.
+    """Returns an asset job, or a plain job if no table is known yet or some are logical or shared.
 
     An asset job could hold only one set of partitions, and would not start before a partition is chosen.
     """

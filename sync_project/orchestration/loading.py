@@ -74,7 +74,7 @@ def load_sync_definitions(
 
 
 def load_definitions(project: Project) -> dg.Definitions:
-    """A whole code location, which unlike a part of one may choose the executor."""
+    """Loads a whole code location. Only a whole location may set the executor."""
     own = _definitions(project, SyncTranslator(), resource_prefix="", reload=True)
     return dg.Definitions.merge(own, dg.Definitions(executor=dg.in_process_executor))
 
@@ -85,7 +85,7 @@ def _definitions(
     stamps = file_stamps(project.root)
     try:
         project.load_secrets()
-    except SyncError as error:  # each script that needs a secret reports it again
+    except SyncError as error:  # Each script that needs a secret reports the error again.
         _log.warning("%s", error)
     scripts, mistakes = _read_scripts(project)
     _discover(scripts)
@@ -182,7 +182,7 @@ def _discover(scripts: Sequence[_Script]) -> None:
 
 
 def _conflicts(scripts: Sequence[_Script]) -> dict[str, SyncError]:
-    """An error for each sync that writes a table which another writes too. INSERTs alone may share one."""
+    """Returns an error for each sync that writes another sync's table. Only INSERTs may share a table."""
     writers: dict[Label, dict[str, Path]] = {}
     for script in scripts:
         for mapping in script.cache.loaded.mappings:

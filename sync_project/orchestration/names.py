@@ -1,4 +1,4 @@
-"""Users' names and text, in the forms that Dagster takes."""
+"""Converts users' names and text to forms that Dagster accepts."""
 
 import hashlib
 import re
@@ -9,9 +9,9 @@ import dagster as dg
 from sync_project.interfaces.plan import TableMapping
 from sync_project.model.errors import SyncError
 
-# A hyphen that could be read as the start of an escape is escaped too, so no two names meet.
+# A hyphen that looks like the start of an escape is escaped too, so different names get different keys.
 _UNFIT_FOR_KEYS = re.compile(r"[^A-Za-z0-9_.-]|-(?=x[0-9a-f]{2})")
-# Dagster gives commas, brackets, bars, quotes and `...` a meaning in partition keys, and we do the dot.
+# In partition keys, Dagster gives a meaning to commas, brackets, bars, quotes and `...`. We use the dot.
 _UNFIT_FOR_PARTITIONS = re.compile(r"[^\w$-]|-(?=x[0-9a-f]{2})")
 _ESCAPE = re.compile(r"-x([0-9a-f]{2,6})-")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>#|~&]|(?<![^\W_])_|_(?![^\W_])")
@@ -39,7 +39,7 @@ def use_keys(naming: Naming, tables: Collection[tuple[str, ...]]) -> None:
 
 
 def asset_key(parts: Iterable[str]) -> dg.AssetKey:
-    """A table's key is the translator's. Catalogs and broken scripts, with their two parts, keep theirs."""
+    """Tables get their keys from the translator. Catalogs and broken scripts, which have two parts, do not."""
     path = tuple(parts)
     return _agreed_key(path, _namings) if len(path) > 2 and _namings else plain_key(path)
 
@@ -65,7 +65,7 @@ def partition_key(mapping: TableMapping) -> str:
 
 
 def shard_name(key: str) -> str:
-    """The `TableMapping.partition` that a partition key stands for."""
+    """Converts a partition key back to a `TableMapping.partition`."""
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), key)
 
 
@@ -74,13 +74,13 @@ def _escaped(found: re.Match[str]) -> str:
 
 
 def slot(key: dg.AssetKey) -> str:
-    """Left to itself, Dagster gives `a.b`, `a-b` and `a_b` the same input or output name."""
+    """Names an input or output. Dagster would give `a.b`, `a-b` and `a_b` the same name."""
     name = key.path[-1].replace("-", "_").replace(".", "_")
     return f"{name}_{digest(key.to_user_string())}"
 
 
 def identifiers(names: Collection[str]) -> dict[str, str]:
-    """A distinct name of letters, digits and underscores for each. One that is such already is kept."""
+    """Maps each name to a distinct one of letters, digits and underscores. A name of that form is kept."""
     plain = {name: re.sub(r"[^A-Za-z0-9_]", "_", name) for name in names}
     spellings = list(plain.values())
     return {
@@ -96,5 +96,5 @@ def digest(text: str) -> str:
 
 
 def as_markdown(text: str) -> str:
-    """Dagster renders descriptions as Markdown. This one shows as it was written."""
+    """Escapes text, because Dagster renders descriptions as Markdown."""
     return _MARKDOWN.sub(lambda found: f"\\{found[0]}", text)

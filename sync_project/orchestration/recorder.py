@@ -22,7 +22,7 @@ RECOUNT_SECONDS = 60.0
 
 
 class Recorder:
-    """For one thread at a time. It keeps each shard's rows, since a partition also shows its table's total."""
+    """It is not thread-safe. It keeps each shard's row count, since a partition also shows its table's total."""
 
     def __init__(self, context: dg.OpExecutionContext, plan: SyncPlan) -> None:
         self._context, self._plan = context, plan
@@ -90,7 +90,7 @@ class Recorder:
         return partition_key(mapping)
 
     def _count_other_shards(self) -> None:
-        """A run hears only of the shards that it changes. Those of a server that is down stay unknown."""
+        """A run is told only of shards that it changes, so the row counts of the others are read from the target."""
         if self._knows_every_shard or time.monotonic() - self._counted_at < RECOUNT_SECONDS:
             return
         with suppress(SyncError):

@@ -16,6 +16,7 @@ from sync_project.model.rows import no_rows
 from sync_project.orchestration.names import digest, identifiers
 from sync_project.planning import CatalogDeclaration
 from sync_project.planning.configuration import Configurer
+from sync_project.planning.secrets import sole_variable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,10 +72,10 @@ class CatalogResource(dg.ConfigurableResource["CatalogResource"]):
 
 
 class CatalogResources:
-    """A resource for each distinct catalog, under its name. Later ones of that name get the sync's too."""
+    """Makes one resource per distinct catalog. If two have the same name, the later key includes its sync."""
 
     def __init__(self, catalogs: Mapping[str, Iterable[CatalogDeclaration]], root: Path, prefix: str) -> None:
-        """`catalogs` has those of each sync, by the sync's identifier."""
+        """`catalogs` maps each sync's identifier to its catalogs."""
         self.by_key: dict[str, CatalogResource] = {}
         self._keys: dict[tuple[object, ...], str] = {}
         pairs = [(sync, catalog) for sync, own in catalogs.items() for catalog in own]
@@ -91,9 +92,9 @@ class CatalogResources:
 
 
 def _split(catalog: CatalogDeclaration) -> tuple[dict[str, str], dict[str, str]]:
-    """Plain values, and variables. A literal password is in neither: Dagster stores all but an EnvVar."""
+    """Returns plain values and variables. A literal password is left out, because Dagster would store it."""
     plain = {key: value for key, value in catalog.options.items() if not catalog.is_secret(key)}
-    variables = {key: variable for key in catalog.options if (variable := catalog.secret_variable(key))}
+    variables = {key: name for key, value in catalog.options.items() if (name := sole_variable(value))}
     return plain, variables
 
 
@@ -102,7 +103,7 @@ def _meaning(catalog: CatalogDeclaration) -> tuple[object, ...]:
 
 
 def _resource(catalog: CatalogDeclaration, root: Path) -> CatalogResource:
-    # Dagster makes a resource anew from its fields, and stores those. The declaration may hold a password.
+    # Dagster stores a resource's fields, and the declaration may hold a password, so a closure holds it.
     class ProjectCatalog(CatalogResource):
         """A catalog. Runs connect with these options, and take any that is missing here from the script."""
 

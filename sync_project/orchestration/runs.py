@@ -19,7 +19,7 @@ PARKED_TAG = "sync_project/parked_tables"
 PARKED_SHOWN = 20
 
 HEARTBEAT_SECONDS = 5.0
-# Seconds of silence after which a run no longer holds back the next, and after which it is marked failed.
+# After the first limit of silent seconds, the next run may start. After the second, the run is failed.
 STARTED_LIMITS = (15.0, 45.0)
 STARTING_LIMITS = (45.0, 180.0)
 FIRST_PAUSE_SECONDS = 10.0
@@ -32,7 +32,7 @@ _UNFINISHED = [_Status.QUEUED, *_NOT_YET_STARTED, _Status.STARTED, _Status.CANCE
 
 @contextmanager
 def working(context: dg.OpExecutionContext, sync: LoadedSync) -> Iterator[threading.Event]:
-    """Show signs of life, and fail plainly on a known fault. The event is set if the run is written off."""
+    """Sends heartbeats and turns a SyncError into a Failure. The event is set if the run is declared dead."""
     instance, run_id = context.instance, context.run_id
     stop, done = threading.Event(), threading.Event()
 
@@ -43,7 +43,7 @@ def working(context: dg.OpExecutionContext, sync: LoadedSync) -> Iterator[thread
                 run = instance.get_run_by_id(run_id)
             except dg.DagsterRunNotFoundError:
                 run = None
-            except Exception:  # Dagster's storage is busy or away, which need not stop the sync
+            except Exception:  # The sync goes on while Dagster's storage is busy or down.
                 continue
             if run is None or run.is_finished:
                 stop.set()
@@ -58,7 +58,7 @@ def working(context: dg.OpExecutionContext, sync: LoadedSync) -> Iterator[thread
     finally:
         done.set()
         heart.join()
-        # The run may go on with steps that are not ours, and these do not beat.
+        # The run may go on with the user's own steps, which send no heartbeats.
         internals.tag_run(instance, run_id, WORKING_TAG, "")
 
 
@@ -106,7 +106,7 @@ class RunHistory:
             internals.end_dead_run(self._context.instance, run, message)
 
     def live_following_run(self) -> str | None:
-        """A run not heard from since the definitions were loaded may be left from a crash."""
+        """A run with no heartbeat since the definitions were loaded may have crashed, so it gets less time."""
         for record in self._unfinished:
             run = record.dagster_run
             heard = record.update_timestamp.timestamp() > self._sync.loaded_at
@@ -117,9 +117,9 @@ class RunHistory:
         return None
 
     def pause_left(self) -> float:
-        """Seconds until the next try. It comes at once after one failure, and ever later after more.
+        """Returns the seconds until the next try. There is no pause after one failure, and then it doubles.
 
-        Loading the definitions starts the count anew, as a mended script or password leads to that.
+        Failures before the definitions were loaded do not count, since a fixed script or password reloads them.
         """
         ends = []
         for record in self._records(dg.RunsFilter(job_name=self._sync.follow_job), limit=8):
@@ -136,7 +136,7 @@ class RunHistory:
         return max(ends[0] + pause - time.time(), 0)
 
     def _records(self, wanted: dg.RunsFilter, limit: int | None = None) -> list[dg.RunRecord]:
-        """Newest first, and without those of other code locations."""
+        """Returns the runs of this code location, newest first."""
         records = self._context.instance.get_run_records(wanted, limit=limit)
         return [each for each in records if internals.is_in_this_location(self._context, each.dagster_run)]
 

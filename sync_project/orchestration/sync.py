@@ -48,12 +48,12 @@ class LoadedSync:
         return self.cache.loaded.tables
 
     def plan(self, resources: object) -> SyncPlan:
-        """The plan with the options of the resources that a run or a tick was given."""
+        """Plans the script with the options of the resources that a run or a tick was given."""
         overrides = {name: getattr(resources, key).overrides() for name, key in self.resource_keys.items()}
         return self.project.plan(self.script, overrides=overrides)
 
     def has_changed(self) -> bool:
-        """Whether the script is gone or means something else now. Text with a mistake means nothing yet."""
+        """Whether the script is gone or its meaning has changed. A script with an error counts as unchanged."""
         try:
             return self.project.plan(self.script).fingerprint != self.fingerprint
         except SyncError:

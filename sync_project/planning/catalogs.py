@@ -11,9 +11,9 @@ from sync_project.connectors.registry import CONNECTORS, Connector
 from sync_project.frontends.description import CreateCatalog, Option
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning.files import display_name, read_catalog, sql_files
-from sync_project.planning.name_pattern import NamePattern
 from sync_project.planning.option_keys import check_references, unknown_option
-from sync_project.planning.secrets import sole_variable, variables_in
+from sync_project.planning.patterns import NamePattern
+from sync_project.planning.secrets import variables_in
 from sync_project.planning.suggestions import did_you_mean
 
 
@@ -33,7 +33,7 @@ class CatalogDeclaration:
 
     @property
     def options(self) -> Mapping[str, str]:
-        """All but 'type', as written, by lower-case key. A literal password is in here: see `is_secret`."""
+        """Returns every option but 'type', as written. This may include a literal password: see `is_secret`."""
         return {entry.key: entry.value for entry in self.entries}
 
     @property
@@ -43,10 +43,6 @@ class CatalogDeclaration:
     def is_secret(self, key: str) -> bool:
         """Whether the option is a password, literal or not, or refers to a secret."""
         return key in SECRET_KEYS or bool(variables_in(self.options.get(key, "")))
-
-    def secret_variable(self, key: str) -> str | None:
-        """The environment variable that holds the option's whole value, if one does."""
-        return sole_variable(self.options.get(key, ""))
 
 
 def declare(statement: CreateCatalog, *, stored: bool) -> CatalogDeclaration:
@@ -137,7 +133,7 @@ class CatalogScope:
         return self._known.get(key)
 
     def matching(self, pattern: NamePattern, place: Place) -> list[CatalogDeclaration]:
-        """The catalogs that can be read and whose names match, in order of name."""
+        """Returns the source catalogs whose names match, sorted by name."""
         names = sorted({*(path.stem.lower() for path in self._files), *self._known})
         found = [self.get(name, place) for name in names if pattern.matches(name)]
         if sources := [catalog for catalog in found if catalog.has_logical_tables]:

@@ -24,7 +24,7 @@ class Configuration:
     secrets: frozenset[str] = field(repr=False)
 
     def public_value(self, key: str) -> str:
-        """The option's value in one spelling, with nothing in it that tells of a secret."""
+        """Returns the option's value in a normal form that reveals no secret."""
         value = self.options.value_of(key)
         written = self.written[key].value if key in self.written else ""
         if key in SECRET_KEYS:
@@ -46,7 +46,7 @@ class Configurer:
         given = dict(written)
         for option in self._overrides_of(catalog):
             given[option.key] = option
-            # An override of a secret is that secret's value, so the reference goes on standing for it.
+            # An override only supplies a secret's value, so the reference to the secret is kept.
             if option.key not in written or not catalog.is_secret(option.key):
                 written[option.key] = option
         for option in layers:

@@ -42,7 +42,7 @@ _CACHE_OPTIONS: dict[str, tuple[str, Callable[[str], float]]] = {
 
 
 def catalog_hints(hints: Sequence[Option], model: type[CatalogOptions]) -> tuple[Option, ...]:
-    """Those of a dimension's hints that are not about its cache."""
+    """Returns the hints of a dimension table that are not about its cache."""
     rest = tuple(option for option in hints if option.key not in _CACHE_OPTIONS)
     for option in rest:
         if not model.knows(option.key):
@@ -52,7 +52,7 @@ def catalog_hints(hints: Sequence[Option], model: type[CatalogOptions]) -> tuple
 
 
 def cache_of(hints: Sequence[Option]) -> tuple[int, float]:
-    """Rows and seconds. A size or a lifetime turns the cache on, unless a hint turns it off."""
+    """Returns the cache's size and lifetime. Giving either turns the cache on, unless a hint turns it off."""
     given: dict[str, float] = {}
     for option in (option for option in hints if option.key in _CACHE_OPTIONS):
         meaning, read = _CACHE_OPTIONS[option.key]
@@ -68,7 +68,7 @@ def cache_of(hints: Sequence[Option]) -> tuple[int, float]:
 
 
 class DimensionTable:
-    """One connection, which threads take turns on."""
+    """All threads share one connection, under a lock."""
 
     def __init__(self, side: Configuration, database: str, table: TableName, place: Place) -> None:
         self._side, self._database, self._table, self._place = side, database, table, place
@@ -101,12 +101,12 @@ class DimensionTable:
                 if self._store is not None:
                     try:
                         return question(self._store)
-                    except UnavailableError:  # the connection may have died while it was idle
+                    except UnavailableError:  # The connection may have died while it was idle.
                         self._store.close()
                 return question(self._opened())
             except UnavailableError as error:
                 self._opened().close()
-                # The plain kind: this server is no target, so no lease is at stake.
+                # This server is not a target, so the error must not be one that signals a lost lease.
                 raise UnavailableError(error.cause, error.remedy, self._place) from None
             except SyncError as error:
                 raise TableError(error.cause, error.remedy, self._place) from None

@@ -13,13 +13,13 @@ from sync_project.planning.configuration import Configuration
 
 
 def server_of(side: Configuration) -> Hashable:
-    """Equal for one server. It may hold secrets, so it is only ever compared."""
+    """Identifies a server. The value may hold secrets, so it must only be compared and never shown."""
     return side.catalog.type, *map(side.options.value_of, side.options.address_keys)
 
 
 @dataclass(repr=False)
 class _Connection:
-    """Takes in the options of each statement that shares it. Endpoints read it only once they connect."""
+    """Merges the options of all statements that share a connection. They are read only on connecting."""
 
     key: str
     options: CatalogOptions
@@ -49,7 +49,7 @@ class _Connection:
 
 
 class Endpoints:
-    """The endpoints of one script. Those that are equal still each carry their own catalog's name."""
+    """Makes the endpoints of one script. Equal endpoints may still carry different catalog names."""
 
     def __init__(self, sync: str) -> None:
         self._sync = sync
@@ -87,7 +87,7 @@ class Endpoints:
         )
 
     def _consumer(self, side: Configuration) -> str:
-        """Asked for only once every statement is planned. Each log-in has a reader of its own."""
+        """Names the reader of one log-in. Call it only after every statement is planned."""
         identity = [self._sync, sorted(self._targets), side.public_value("username")]
         return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
 
@@ -96,7 +96,7 @@ class Endpoints:
         if identity not in self._connections:
             address = ":".join(map(side.public_value, side.options.address_keys))
             key = f"{side.catalog.type}://{side.public_value('username')}@{address}{path}"
-            if key in self._keys:  # one secret, overridden differently for two catalogs
+            if key in self._keys:  # Two catalogs override the same secret with different values.
                 key += f"#{len(self._keys)}"
             self._keys.add(key)
             self._connections[identity] = _Connection(key, side.options)

@@ -9,7 +9,7 @@ _HELPER = re.compile(r"_(.+?)(?:_\d{14})?_(?:gho|ghc|ghk|del|new|old)")
 
 
 def without_migration_tables(names: Set[str]) -> list[str]:
-    """Sorted. A name of that form is an ordinary table unless the table that it would serve is there."""
+    """Returns sorted names. A name like `_t_new` is left out only if the table `t` exists too."""
     return sorted(name for name in names if not (name.startswith("_") and _serves_another(name, names)))
 
 

@@ -1,4 +1,4 @@
-"""The database, schema and table that a name and its options point to."""
+"""Finds the database, schema and table that a name and its options point to."""
 
 from collections.abc import Sequence
 
@@ -56,7 +56,7 @@ def split_table_name(
 def target_table(
     transfer: Transfer, target: Configuration, role: TargetRole, database: str
 ) -> tuple[str, str]:
-    """The namespace, and but for a CDAS the table."""
+    """Returns the target's namespace and table. A whole database has an empty table name."""
     whole = isinstance(transfer, DatabaseTransfer)
     name = Name(("",), transfer.target.place) if whole else transfer.target
     if role.namespace_key:

@@ -1,15 +1,15 @@
-"""Finds statements that feed one target table."""
+"""Finds statements that write to the same target table."""
 
 from collections.abc import Sequence
 
 from sync_project.model.errors import SyncError
 from sync_project.planning.routes import DatabaseRoute, TableRoute, written_twice
 
-MAX_CDAS_PER_SCHEMA = 100  # each is compared with all the others
+MAX_CDAS_PER_SCHEMA = 100  # Each CDAS is compared with all the others.
 
 
 def check_overlaps(routes: Sequence[TableRoute | DatabaseRoute]) -> None:
-    """`routes` write to one schema. Where only the source can tell, a CDAS gets its rivals to check later."""
+    """Checks routes that write to one schema. Overlaps that depend on the source's tables are checked later."""
     tables: dict[str, TableRoute] = {}
     for route in routes:
         if isinstance(route, TableRoute) and tables.setdefault(route.target_name, route) is not route:

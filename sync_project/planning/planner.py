@@ -16,16 +16,15 @@ from sync_project.model.settings import MappingSettings, Materialization
 from sync_project.planning.configuration import Configuration, Configurer, check_table_options
 from sync_project.planning.dimensions import DimensionTable, cache_of, catalog_hints
 from sync_project.planning.endpoints import Endpoints, server_of
-from sync_project.planning.name_pattern import NamePattern
 from sync_project.planning.naming import check_table_hint, database_of, table_of, target_table
 from sync_project.planning.option_keys import own_options, tuning_options
 from sync_project.planning.overlaps import check_overlaps
+from sync_project.planning.patterns import NamePattern, TableFilter
 from sync_project.planning.resolution import Location, ResolvedTransfer
 from sync_project.planning.roles import Role
 from sync_project.planning.routes import DatabaseRoute, Origin, TableRoute
 from sync_project.planning.schedule_settings import schedules_of
 from sync_project.planning.set_statement import local_time_zone
-from sync_project.planning.table_filter import TableFilter
 
 if TYPE_CHECKING:
     from sync_project.interfaces.query import Query
@@ -33,8 +32,6 @@ if TYPE_CHECKING:
 
 
 class Planner:
-    """Plans one script."""
-
     def __init__(self, name: str, configurer: Configurer) -> None:
         self._name = name
         self._configurer = configurer
@@ -43,12 +40,13 @@ class Planner:
         self._meanings: list[object] = []
 
     def plan(self, transfers: Sequence[ResolvedTransfer], settings: Sequence[Option] = ()) -> SyncPlan:
-        """`settings` are those in force at the script's end, which are the whole sync's."""
+        """`settings` are those in force at the end of the script. They apply to the whole sync."""
         routes = tuple(map(self._route, transfers))
         for neighbours in self._by_schema.values():
             check_overlaps(neighbours)
         schedules = schedules_of(settings)
-        if schedules.materialize:  # a following run ends when the fingerprint changes
+        # Adding a schedule must end a following run, and a new fingerprint does that.
+        if schedules.materialize:
             self._meanings.append("scheduled")
         fingerprint = hashlib.sha256(json.dumps(self._meanings, default=str).encode()).hexdigest()
         return SyncPlan(self._name, routes, fingerprint, schedules)
@@ -102,7 +100,7 @@ class Planner:
         target: Configuration,
         dimensions: "Sequence[Dimension]",
     ) -> tuple[Origin, NamePattern]:
-        """With the name of its table, for the statements that have one."""
+        """Also returns the pattern for the source table's name, which a whole database does not use."""
         transfer, reader = resolved.transfer, location.catalog.connector.source
         assert reader is not None
         reading, writing = location.catalog.connector.options, resolved.target.catalog.connector.options
@@ -173,7 +171,7 @@ class Planner:
             if hint.key in ("mutatetype", "ignoredelete"):
                 cause = f"The option '{hint.key}' is about writing, and this hint follows the source."
                 raise SyncError(cause, "Put it in a hint after the target's name.", hint.place)
-        # What the source's hint says is the source's, unless it can only be about a target.
+        # In an INSERT, an option that both sides know belongs to the source, unless it starts with 'sink.'.
         hints = [
             hint
             for hint in transfer.source_options

@@ -34,7 +34,7 @@ class Project:
         return cls(Path(folder))
 
     def scripts(self, names: Sequence[str] = ()) -> list[Path]:
-        """The scripts for paths or sync names. With none given, all in the `syncs` folder: maybe none."""
+        """Finds scripts by path or by sync name. With no names, returns all that are in the `syncs` folder."""
         syncs = sql_files(self.root / "syncs")
         return list(dict.fromkeys(self._script(name, syncs) for name in names)) if names else syncs
 
@@ -51,7 +51,7 @@ class Project:
         return Planner(script.stem, Configurer(self.root, overrides)).plan(transfers, resolver.settings)
 
     def catalogs(self, script: Path) -> list[CatalogDeclaration]:
-        """The catalogs that the script reads or writes. No secret needs to be set."""
+        """Returns the catalogs that the script reads or writes. No secret needs to be set."""
         transfers = Resolver(CatalogScope(self.root)).resolve(read_pipeline(script, self.root))
         used = [side.catalog for each in transfers for side in each.locations]
         return list({catalog.name: catalog for catalog in used}.values())
@@ -59,7 +59,7 @@ class Project:
     def stored_catalogs(
         self, on_error: Callable[[SyncError], None] | None = None
     ) -> list[CatalogDeclaration]:
-        """The catalogs in the `catalogs` folder. Broken ones go to `on_error`, if it is given."""
+        """Broken catalogs are passed to `on_error` if it is given, and raise otherwise."""
         catalogs = []
         for path in sql_files(self.root / "catalogs"):
             try:

@@ -18,7 +18,7 @@ from sync_project.frontends.description import (
 )
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope
-from sync_project.planning.name_pattern import NamePattern
+from sync_project.planning.patterns import NamePattern
 from sync_project.planning.roles import Role
 from sync_project.planning.set_statement import check_setting
 
@@ -93,7 +93,7 @@ class Resolver:
                     yield ResolvedTransfer(step, sources, into, self.settings, joined)
 
     def _by_pattern(self, name: Name, full_length: int) -> tuple[Location, ...]:
-        """The sources of a full name whose catalog part is a pattern."""
+        """Returns nothing unless the name is a full one whose catalog part is a pattern."""
         pattern = NamePattern(name.parts[0], name.place, re.IGNORECASE)
         if len(name.parts) != full_length or not pattern.is_pattern:
             return ()

@@ -1,4 +1,4 @@
-"""The parts that a catalog can play in a statement."""
+"""The roles that a catalog can have in a statement."""
 
 from enum import Enum
 

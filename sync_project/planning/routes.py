@@ -1,4 +1,4 @@
-"""Which tables a statement feeds, given what its sources hold."""
+"""Routes turn a statement and its sources' tables into table mappings."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -10,12 +10,13 @@ from sync_project.model.errors import Place, SyncError
 from sync_project.model.schema import Listing, TableName
 from sync_project.model.settings import MappingSettings
 from sync_project.planning.migration_tables import without_migration_tables
-from sync_project.planning.name_pattern import NamePattern
+from sync_project.planning.patterns import NamePattern, TableFilter
 from sync_project.planning.suggestions import did_you_mean
-from sync_project.planning.table_filter import TableFilter
 
 if TYPE_CHECKING:
     from sync_project.interfaces.query import Query
+
+Listings = Mapping[SourceEndpoint, Listing]
 
 _CHECK_NAME = "Check the name, its letter case, and that the user has the SELECT privilege on it."
 _CHECK_PATTERN = "A pattern must match the whole name, in its letter case; .* stands for any text."
@@ -41,7 +42,7 @@ class Origin:
         return named or (self.database.matches(database) and database.lower() not in self.system_databases)
 
     def tables_among(self, tables: Collection[TableName]) -> Iterator[TableName]:
-        """Those in the databases that it selects, in order."""
+        """Yields the tables of the selected databases, in sorted order."""
         by_database: dict[str, set[str]] = defaultdict(set)
         for table in tables:
             by_database[table.namespace].add(table.name)
@@ -78,30 +79,17 @@ class _Route:
 
     def _mapping(self, origin: Origin, table: TableName, target_name: str, *, logical: bool) -> TableMapping:
         shard = origin.shard(table) if logical else ()
-        target_table = TableName(self.namespace, target_name)
+        target = TableName(self.namespace, target_name)
         return TableMapping(
-            origin.endpoint,
-            table,
-            self.target,
-            target_table,
-            origin.settings,
-            self.place,
-            shard,
-            origin.query,
+            origin.endpoint, table, self.target, target, origin.settings, self.place, shard, origin.query
         )
 
-    def _selected(
-        self, listings: Mapping[SourceEndpoint, Listing], *, views: bool = False
-    ) -> list[TableName]:
-        return [
-            table
-            for origin in self.origins
-            for table in origin.tables_among(
-                listings[origin.endpoint].views if views else listings[origin.endpoint].tables
-            )
-        ]
+    def _selected(self, listings: Listings, *, views: bool = False) -> Iterator[TableName]:
+        for origin in self.origins:
+            listing = listings[origin.endpoint]
+            yield from origin.tables_among(listing.views if views else listing.tables)
 
-    def _missing_database(self, listings: Mapping[SourceEndpoint, Listing]) -> SyncError | None:
+    def _missing_database(self, listings: Listings) -> SyncError | None:
         known: set[str] = set()
         for origin in self.origins:
             listing = listings[origin.endpoint]
@@ -142,7 +130,7 @@ class TableRoute(_Route):
                 mappings += [self._mapping(origin, table, self.target_name, logical=True) for table in shards]
         return mappings
 
-    def missing(self, listings: Mapping[SourceEndpoint, Listing]) -> SyncError | None:
+    def missing(self, listings: Listings) -> SyncError | None:
         first = self.origins[0]
         listing, table = listings[first.endpoint], TableName(first.database.text, self.name.text)
         if self.other_database and (other := TableName(self.other_database, table.name)) in listing.tables:
@@ -187,11 +175,7 @@ class DatabaseRoute(_Route):
         mappings = []
         for origin in (origin for origin in self.origins if origin.endpoint == source):
             found = list(origin.tables_among(tables))
-            named = (
-                []
-                if origin.by_pattern
-                else [table for table in found if table.namespace == origin.database.text]
-            )
+            named = [t for t in found if t.namespace == origin.database.text and not origin.by_pattern]
             mappings += [
                 self._mapping(origin, table, table.name, logical=not named)
                 for table in named or found
@@ -199,12 +183,12 @@ class DatabaseRoute(_Route):
             ]
         return mappings
 
-    def missing(self, listings: Mapping[SourceEndpoint, Listing]) -> SyncError | None:
+    def missing(self, listings: Listings) -> SyncError | None:
         return (
             self._missing_database(listings) or self._nothing_included(listings) or self._collision(listings)
         )
 
-    def _nothing_included(self, listings: Mapping[SourceEndpoint, Listing]) -> SyncError | None:
+    def _nothing_included(self, listings: Listings) -> SyncError | None:
         names = [table.name for table in self._selected(listings)]
         if not self.including.patterns or any(map(self.including.matches, names)):
             return None
@@ -215,7 +199,7 @@ class DatabaseRoute(_Route):
                 return SyncError(f"{cause} `{view.name}` is a view.", _USE_TABLES, first.place)
         return SyncError(cause, f"{did_you_mean(first.text, names)} {_CHECK_PATTERN}".lstrip(), first.place)
 
-    def _collision(self, listings: Mapping[SourceEndpoint, Listing]) -> SyncError | None:
+    def _collision(self, listings: Listings) -> SyncError | None:
         written = _target_tables(self, listings) if self.rivals else set()
         for rival in self.rivals:
             if both := written & _target_tables(rival, listings):
@@ -223,9 +207,7 @@ class DatabaseRoute(_Route):
         return None
 
 
-def _target_tables(
-    route: TableRoute | DatabaseRoute, listings: Mapping[SourceEndpoint, Listing]
-) -> set[TableName]:
+def _target_tables(route: TableRoute | DatabaseRoute, listings: Listings) -> set[TableName]:
     listed = (source for source in route.sources if source in listings)
     return {
         mapping.target_table

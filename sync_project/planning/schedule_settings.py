@@ -10,7 +10,7 @@ from sync_project.frontends.description import Option
 from sync_project.interfaces.plan import Schedules
 
 _CRON_NAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
-# Only what every cron reads alike: no L, W or #.
+# L, W and # are refused, because cron implementations disagree on them.
 _CRON_FIELD = re.compile(r"(?:[0-9*/,-]|[a-z]{3})+")
 _PLAIN_FIELD = re.compile(r"\*(/\d+)?|\w+(,\w+)*")
 _RANGE = re.compile(r"\w+-\w+(/\d+)?")
@@ -50,7 +50,7 @@ def _read_zone(value: str) -> str:
     raise ValueError("Give the name of a time zone, such as 'Europe/Berlin' or 'UTC'.")
 
 
-# Each with its field of Schedules. Flink spells it `time-zone`, and Dagster `timezone`.
+# Maps each key to its field of Schedules and its reader. Flink writes `time-zone`, and Dagster `timezone`.
 SCHEDULE_SETTINGS: dict[str, tuple[str, Callable[[str], str]]] = {
     "schedule.cron": ("materialize", _read_cron),
     "verify.cron": ("verify", _read_cron),

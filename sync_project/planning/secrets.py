@@ -15,12 +15,11 @@ _BROKEN_REFERENCE = re.compile(r"^\$\{.*\}$|[${]\s*secret.?values?\b", re.IGNORE
 
 
 def variables_in(text: str) -> list[str]:
-    """The variables that `text` refers to."""
     return [_variable(match) for match in _REFERENCE.finditer(text)]
 
 
 def sole_variable(text: str) -> str | None:
-    """The variable, if `text` is one reference and nothing else."""
+    """Returns the variable if `text` is one reference and nothing else."""
     match = _REFERENCE.fullmatch(text)
     return _variable(match) if match else None
 
@@ -30,7 +29,7 @@ def has_broken_reference(text: str) -> bool:
 
 
 def masked(text: str) -> str:
-    """`text` with each reference in one spelling."""
+    """Rewrites each reference in a normal form."""
     return _REFERENCE.sub(lambda match: f"${{{_variable(match)}}}", text)
 
 
@@ -56,7 +55,7 @@ class Secrets:
     @cached_property
     def _saved(self) -> dict[str, str]:
         path = self._root / ".env"
-        if not path.exists() or path.is_dir():  # some people keep a virtual environment there
+        if not path.exists() or path.is_dir():  # Some people keep a virtual environment in `.env`.
             return {}
         return parse_env(read_text(path, self._root))
 

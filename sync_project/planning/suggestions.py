@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 def did_you_mean(name: str, known: Iterable[str], *, most: int = 3, quote: str = "`") -> str:
-    """A question that offers the nearest names, or nothing if none is near."""
+    """Returns an empty string if no name is near."""
     spellings = {candidate.lower(): candidate for candidate in sorted(known)}
     wanted = name.lower()[:256]
     near = [wanted] if wanted in spellings else get_close_matches(wanted, spellings, n=most)

@@ -16,7 +16,8 @@ def arithmetic(call: Call) -> Value:
         left, right = unified([left, right], call.zone)
         spelled = "//" if operator == "/" and left.kind in INTEGERS else operator
         result = typed(f"{left} {spelled} {right}", left.type)
-    if operator in "/%" and kinds & FLOATS and not float(call[1].literal or 0):  # DuckDB checks exact numbers
+    # For exact numbers, DuckDB raises this error itself.
+    if operator in "/%" and kinds & FLOATS and not float(call[1].literal or 0):
         zero = f"{right} = 0 AND {left} IS NOT NULL"
         return Value(f"CASE WHEN {zero} THEN {failure('division by zero')} ELSE {result} END", result.type)
     return result
@@ -59,7 +60,7 @@ def _power(exponent: int) -> str:
 
 
 def _digits(value: Value) -> str:
-    """The number without its point."""
+    """Returns the number without its decimal point."""
     digits, scale = value.type.length, value.type.scale
     if not scale:
         return f"CAST({value} AS HUGEINT)"
@@ -74,7 +75,7 @@ def _from_digits(sql: str, result: DataType) -> Value:
 
 
 def _shortened_product(left: str, right: str, dropped: int) -> str:
-    """The product without its last digits, by long multiplication: the whole of it may not fit 128 bits."""
+    """Multiplies and drops the last digits. It uses long multiplication, as the product may exceed 128 bits."""
     first, second, both = _power(dropped // 2), _power(dropped - dropped // 2), _power(dropped)
     high, low = f"(pair[1] // {first})", f"(pair[1] % {first})"
     other_high, other_low = f"(pair[2] // {second})", f"(pair[2] % {second})"
@@ -85,10 +86,10 @@ def _shortened_product(left: str, right: str, dropped: int) -> str:
 
 
 def rounded(call: Call) -> Value:
-    """ROUND, which takes halves away from zero, and TRUNCATE."""
+    """Translates ROUND, which rounds halves away from zero, and TRUNCATE."""
     value, places = number(call[0]), call.whole_literal(1, "number of digits", 0)
     function = "round" if call.node.name == "ROUND" else "trunc"
-    if value.kind in FLOATS:  # Flink rounds the digits as printed: 1.005 goes up
+    if value.kind in FLOATS:  # Flink rounds the digits as printed, so 1.005 goes up.
         exact = cast(cast(value, DOUBLE, call.zone), DataType(Kind.DECIMAL, 38, 20), call.zone, trying=True)
         sql = f"{function}({value}, {places})"
         if places < 16:

@@ -1,4 +1,4 @@
-"""A query whose types are settled."""
+"""A query that is bound to the columns and types of its source."""
 
 from collections.abc import Collection, Sequence
 

@@ -1,4 +1,4 @@
-"""CAST as Flink does it, and the type in which values meet."""
+"""CAST as Flink does it, and the common type of several values."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -40,7 +40,7 @@ _SPELLINGS = {
 
 
 def _offset(zone: str) -> int | None:
-    """In seconds, for a zone that has only one."""
+    """Returns a fixed zone's offset in seconds, and None for a zone whose offset varies."""
     try:
         offset = timedelta() if zone == "UTC" else zone_named(zone).utcoffset(None)
     except (ValueError, LookupError, OSError):
@@ -89,7 +89,7 @@ def cast(value: Value, wanted: DataType, zone: str, *, trying: bool = False) -> 
         elif (kind is Kind.DECIMAL and have in FLOATS) or (
             kind in FLOATS and have is Kind.DECIMAL and (value.type.length > 15 or kind is Kind.FLOAT)
         ):
-            sql = f"CAST({sql} AS VARCHAR)"  # by way of its digits, the result is the nearest there is
+            sql = f"CAST({sql} AS VARCHAR)"  # Casting through text gives the nearest possible value.
         return Value(f"{verb}({sql} AS {name})", wanted)
     if have in MOMENTS and kind in MOMENTS | {Kind.DURATION}:
         sql = f"CAST({value} AS TIMESTAMP)"
@@ -149,7 +149,7 @@ def _text(value: Value, zone: str, trying: bool) -> str:
 
 
 def _float_text(value: Value) -> str:
-    """As Java prints it: 1.0E7, where DuckDB has 10000000.0."""
+    """Formats a float as Java does: 1.0E7, where DuckDB has 10000000.0."""
     text = "CAST(abs(number) AS VARCHAR)"
     digits = f"trim(regexp_replace({text}, 'e.*|\\.', '', 'g'), '0')"
     exponent = (
@@ -183,7 +183,7 @@ def condition(value: Value) -> Value:
     return cast(value, BOOLEAN, "UTC")
 
 
-def _meeting(first: DataType, second: DataType) -> DataType:
+def _common(first: DataType, second: DataType) -> DataType:
     kinds = {first.kind, second.kind}
     if first == second:
         return first
@@ -193,7 +193,8 @@ def _meeting(first: DataType, second: DataType) -> DataType:
         found = common_type(first, second) or DOUBLE
         if found.length <= MOST_DIGITS:
             return found
-        return DataType(Kind.DECIMAL, MOST_DIGITS, found.scale)  # a value past it fails; none is rounded
+        # A value that is too large fails instead of being rounded.
+        return DataType(Kind.DECIMAL, MOST_DIGITS, found.scale)
     if kinds <= MOMENTS:
         kind = Kind.INSTANT if Kind.INSTANT in kinds else Kind.DATETIME
         return DataType(kind, scale=max(first.scale, second.scale))
@@ -212,5 +213,5 @@ def unified(values: Sequence[Value], zone: str) -> list[Value]:
     types = [value.type for value in values if not value.null]
     if not types:
         return list(values)
-    meeting = reduce(_meeting, types)
-    return [cast(value, meeting, zone) for value in values]
+    common = reduce(_common, types)
+    return [cast(value, common, zone) for value in values]

@@ -51,7 +51,7 @@ class ComputedQuery:
         assert into is None, "a CTAS makes its own table"
         return self._bound(tuple(source))
 
-    def _bind(self, source: tuple[Column, ...]) -> "_Extended":
+    def _bind(self, source: tuple[Column, ...]) -> "_BoundComputed":
         scope, columns, outputs = Scope(self._zone), list(source), []
         scope.add("", source)
         for computed, node in self._columns:
@@ -64,7 +64,7 @@ class ComputedQuery:
             expression = scope.expression(node)
             outputs.append(Output(expression, Column(computed.name, expression.type, computed.comment)))
             columns.insert(_position(computed, columns), outputs[-1].column)
-        return _Extended(source, tuple(columns), Bound(outputs))
+        return _BoundComputed(source, tuple(columns), Bound(outputs))
 
 
 def _position(computed: Computed, columns: Sequence[Column]) -> int:
@@ -80,7 +80,7 @@ def _position(computed: Computed, columns: Sequence[Column]) -> int:
     return columns.index(found[0]) + 1
 
 
-class _Extended:
+class _BoundComputed:
     """The source's columns with the computed ones among them."""
 
     def __init__(self, source: Sequence[Column], columns: tuple[Column, ...], added: Bound) -> None:

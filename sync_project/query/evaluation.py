@@ -46,7 +46,7 @@ def _cursor() -> Any:
 
 @dataclass(frozen=True)
 class Frame:
-    """Rows on their way through a query. `numbers` tells which of `origin` each one came from."""
+    """`numbers` gives, for each row, its index in `origin`."""
 
     origin: pa.Table
     numbers: pa.Array
@@ -60,7 +60,7 @@ class Frame:
         return Frame(self.origin, self.numbers.take(indices), columns)
 
     def kept(self, indices: pa.Array) -> "Frame":
-        """For ascending, distinct indices."""
+        """`indices` must be ascending and distinct."""
         return self if len(indices) == len(self) else self.take(indices)
 
     def joined(self, columns: Mapping[str, pa.ChunkedArray]) -> "Frame":
@@ -73,7 +73,7 @@ class Frame:
 
 
 def first_failure(count: int, fails: Callable[[int, int], bool]) -> int:
-    """Finds the row by halving. `fails` takes a start and a length."""
+    """Finds the first failing row by binary search. `fails` takes a start and a length."""
     start = 0
     while count > 1:
         half = count // 2
@@ -102,7 +102,7 @@ class Program:
                 raise TableError(f"This expression cannot be computed: {fault}.", "Correct it.", place)
 
     def run(self, frame: Frame) -> tuple[list[pa.ChunkedArray], pa.Array]:
-        """The outputs, and the indices of the rows that were kept."""
+        """Returns the outputs, and the indices of the rows that were kept."""
         results: list[pa.ChunkedArray] = []
         kept = pa.arange(0, len(frame))
         if self._computed or self._conditions:
@@ -147,7 +147,7 @@ class Program:
 
 
 def row_digests(rows: pa.Table, salt: str) -> pa.ChunkedArray:
-    """They are stored, so they rest on MD5 and Arrow's text. A column that is widened keeps them."""
+    """Digests are stored, so they use stable MD5 and Arrow's text. Widening a column does not change them."""
 
     def spelt(values: pa.ChunkedArray) -> pa.ChunkedArray:
         if pa.types.is_boolean(values.type) or values.type in (pa.duration("us"), pa.timestamp("us", "UTC")):
@@ -176,13 +176,13 @@ def _query(sql: str, rows: pa.Table) -> pa.Table:
 
     cursor = _cursor()
     try:
-        cursor.register("batch", rows)  # only this cursor sees it
+        cursor.register("batch", rows)  # Only this cursor sees the table.
         return cursor.sql(sql).to_arrow_table()
     except (duckdb.Error, OSError) as error:
         message = re.sub(
             r"^(\w+( \w+)* Error: )+| when casting from source column.*", "", str(error).partition("\n")[0]
         )
-        if message.startswith("Division by zero"):  # the rest quotes the translated SQL
+        if message.startswith("Division by zero"):  # The rest of the message quotes the translated SQL.
             message = "division by zero"
         raise _FailedError(re.split(r"\. (?:You|Use) ", message)[0].rstrip(".!")[:200]) from None
     finally:
@@ -199,7 +199,7 @@ def _fault(sql: str, rows: pa.Table) -> str:
 
 def _for_duckdb(slot: Slot, values: pa.ChunkedArray) -> Any:
     data_type = slot.column.type
-    if is_wide(data_type):  # Arrow's own text would have exponents
+    if is_wide(data_type):  # Arrow's own text would have exponents.
         return pa.array([None if v is None else f"{v:f}" for v in values.to_pylist()], pa.large_string())
     if data_type.kind is Kind.INSTANT:
         return values.cast(pa.timestamp("us"))

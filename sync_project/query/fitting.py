@@ -28,7 +28,7 @@ class Output:
 
     @property
     def one_to_one(self) -> bool:
-        """Whether values that differ still do in the column."""
+        """Whether different values are still different after conversion to the column's type."""
         have, wanted = self.expression.type, self.column.type
         if wanted.holds(have):
             return True
@@ -77,14 +77,14 @@ def output_into(expression: Expression, column: Column, zone: str) -> Output:
 
 
 def converted(values: pa.ChunkedArray, have: DataType, wanted: DataType) -> pa.ChunkedArray | None:
-    """None if a value does not fit."""
+    """Returns None if a value does not fit."""
     try:
         if wanted.kind in TEXTS | BINARIES:
             return values if _text_fits(values, have, wanted) else None
         if wanted.kind in _TIMES:
             return as_type(values, wanted)
         return _as_number(values, have, wanted)
-    except ValueError:  # which ArrowInvalid is too
+    except ValueError:  # ArrowInvalid is a ValueError too.
         return None
 
 
@@ -110,7 +110,7 @@ def _as_number(values: pa.ChunkedArray, have: DataType, wanted: DataType) -> pa.
         values = values.cast(pa.uint64())
         return None if (pc.max(values).as_py() or 0) >> (wanted.length or 1) else values.cast(target)
     if wanted.kind in FLOATS:
-        # By way of its digits, the result is the nearest there is.
+        # Casting through text gives the nearest possible value.
         result = (values.cast(pa.string()) if have.kind is Kind.DECIMAL else values).cast(target, safe=False)
         before = pc.sum(pc.is_inf(values)).as_py() if have.kind in FLOATS else 0
         return result if (pc.sum(pc.is_inf(result)).as_py() or 0) == (before or 0) else None

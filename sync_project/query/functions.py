@@ -36,7 +36,7 @@ def _argument(letter: str, value: Value, zone: str) -> Value:
 
 
 def _template(letters: str, result: DataType, sql: str, *defaults: str) -> Function:
-    """A letter per argument: s for text, i for an integer, d for a double and t for a timestamp."""
+    """`letters` has one per argument: s for text, i for an integer, d for a double and t for a timestamp."""
     fewest = len(letters) - len(defaults)
 
     def translate(call: Call) -> Value:
@@ -116,7 +116,7 @@ def _is(call: Call) -> Value:
 
 
 def connected(name: str, values: Sequence[Value]) -> Value:
-    """AND or OR. DuckDB would reorder the terms, and so `n <> 0 AND 1 / n > 0` could fail."""
+    """Translates AND or OR. DuckDB would reorder the terms, so `n <> 0 AND 1 / n > 0` could fail."""
     terms = [condition(value).sql for value in values]
     decisive = "FALSE" if name == "AND" else "TRUE"
     early = " ".join(f"WHEN {term} IS {decisive} THEN {decisive}" for term in terms[:-1])

@@ -103,10 +103,8 @@ class Grammar(Reader):
             if not self.accept("FOR", "SYSTEM_TIME", "AS", "OF"):
                 raise SyncError("A regular JOIN is not supported.", _LOOKUP, place)
             time = self.operand()
-            if (time.words[-1] if time.name == "column" else time.name).upper() not in (
-                "PROCTIME",
-                "PROC_TIME",
-            ):
+            clock = time.words[-1] if time.name == "column" else time.name
+            if clock.upper() not in ("PROCTIME", "PROC_TIME"):
                 raise SyncError("A JOIN as of an event time is not supported.", _LOOKUP, time.place)
         alias = self._alias() or parts[-1]
         hints = self._hints(first, self.position)
@@ -115,7 +113,7 @@ class Grammar(Reader):
         return TableReference(parts, place, hints[0] if hints else None), alias
 
     def _hints(self, first: int, end: int) -> list[tuple[str, Place]]:
-        """Those that follow the tokens. Flink's planner hints, which come after SELECT, mean nothing here."""
+        """Returns the hints after these tokens. Flink's planner hints, which follow SELECT, are ignored."""
         starts = [*(token.start for token in self.tokens[1:]), len(self.sql)]
         return [
             (found[0], self.place_at(found.start()))

@@ -42,7 +42,7 @@ class Dimension:
 
 
 class _Cache:
-    """The rows of the keys used last. That a key has none is kept too."""
+    """Keeps the rows of the most recently used keys, and remembers keys that have no rows."""
 
     def __init__(self, size: int, seconds: float) -> None:
         self._size, self._seconds = size, seconds
@@ -151,7 +151,7 @@ class Lookup:
         return frame.kept(rows).joined(_columns(found.take(matches)))
 
     def _find(self, keys: pa.Table, wanted: Sequence[Slot], readers: DimensionReaders) -> pa.Table:
-        """Each row starts with the key that found it, which a collation may let differ from its own."""
+        """Each row starts with the key that was asked for. Under a collation, the row's own key may differ."""
         schema = pa.schema([*keys.schema, *((slot.name, arrow_type(slot.column.type)) for slot in wanted)])
         reader = readers.get(self._dimension.label)
 
@@ -173,7 +173,7 @@ def _columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
 
 
 def _as_key(key: Expression, wanted: DataType, zone: str) -> Expression:
-    """In the type of the dimension's column. A value that this type lacks matches nothing, like NULL."""
+    """Converts a key to the type of the dimension's column. A value that does not fit matches nothing."""
     kinds = {key.type.kind, wanted.kind}
     flag_as_number = Kind.BOOLEAN is key.type.kind is not wanted.kind
     if not (key.value.null or flag_as_number) and (

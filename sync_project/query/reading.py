@@ -23,7 +23,7 @@ MAX_QUERY_SIZE = 100_000
 SEE_DOCS = "See docs/expressions.md for what a query may hold."
 STRING, HEX_STRING, NUMBER = TokenType.STRING, TokenType.HEX_STRING, TokenType.NUMBER
 _QUOTED = {STRING, HEX_STRING, TokenType.IDENTIFIER}
-# Invisible marks are blanks, but not within quotes.
+# Invisible characters count as spaces, except inside quotes.
 _INVISIBLE = re.compile(r"('[^']*'|`[^`]*`|(?:--|//)[^\n]*|/\*.*?\*/)|[\u200b\u2060\ufeff\x1a]", re.DOTALL)
 _RESERVED = re.compile(
     "ALL|AND|AS|BETWEEN|CASE|CROSS|DISTINCT|ELSE|END|EXCEPT|FETCH|FOR|FROM|FULL|HAVING|IN|INNER|INTERSECT|IS|JOIN"
@@ -104,7 +104,7 @@ class Reader(Parser):
         return self.place_at(self._curr.start if self._curr else len(self.sql.rstrip()))
 
     def word(self, ahead: int = 0) -> str:
-        """A keyword or a symbol, in upper case. Empty for what is quoted."""
+        """Returns a keyword or symbol in upper case, and an empty string for a quoted token."""
         token = self.token(ahead)
         return token.text.upper() if token and token.token_type not in _QUOTED else ""
 
@@ -171,7 +171,7 @@ class Reader(Parser):
         return self._node(self._parse_disjunction(), place)
 
     def term(self) -> Node:
-        """A value that stops short of comparisons and IN."""
+        """Parses a value, but stops before a comparison or IN."""
         place = self.here
         return self._node(self._parse_bitwise(), place)
 
@@ -201,11 +201,8 @@ class Reader(Parser):
             return Node("NOT", like.place, (inner,)) if like.name == "NOT" else inner
         name = _OPERATORS.get(type(tree))
         if name is None or any(tree.args.get(key) for key in ("symmetric", "query", "field", "unnest")):
-            what = (
-                "BETWEEN SYMMETRIC"
-                if name == "BETWEEN"
-                else re.sub("(?<=[a-z])(?=[A-Z])", " ", type(tree).__name__)
-            )
+            words = re.sub("(?<=[a-z])(?=[A-Z])", " ", type(tree).__name__)
+            what = "BETWEEN SYMMETRIC" if name == "BETWEEN" else words
             raise SyncError(f"The operator {what.upper()} is not supported in this form.", SEE_DOCS, place)
         if name in ("AND", "OR"):
             parts = list(tree.flatten())

@@ -45,7 +45,7 @@ class Slot:
 
 @dataclass(frozen=True)
 class Expression:
-    """`slot` is the column that it merely names. `clocked` is whether it reads the time."""
+    """`slot` is set if the expression is a bare column. `clocked` says whether it reads the current time."""
 
     node: Node
     value: Value
@@ -67,7 +67,7 @@ class Expression:
 
 
 def named(name: str, among: Iterable[T], name_of: Callable[[T], str]) -> list[T]:
-    """Those of exactly this name, or else those that differ in letter case only."""
+    """Returns the items with exactly this name, or else those that differ only in letter case."""
     alike = [item for item in among if name_of(item).lower() == name.lower()]
     return [item for item in alike if name_of(item) == name] or alike
 

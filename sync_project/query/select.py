@@ -35,7 +35,7 @@ class Select:
 
     @property
     def limit(self) -> int | None:
-        """It is for the caller to apply."""
+        """The caller must apply the limit."""
         return self.statement.limit
 
     def query(self, dimensions: Sequence[Dimension], time_zone: str) -> Query:
@@ -67,7 +67,7 @@ class _SelectQuery:
         try:
             return self._bound(tuple(source), None if into is None else tuple(into))
         except TableError:
-            self.refresh()  # the remedy may be to alter a dimension
+            self.refresh()  # The user may fix the error by altering a dimension table.
             raise
 
     def refresh(self) -> None:
@@ -93,7 +93,7 @@ class _SelectQuery:
 
 
 def _named(listed: Sequence[tuple[Expression, str]]) -> list[Output]:
-    """As in Flink: EXPR$2 for want of a name, and id0 for a second id."""
+    """As in Flink, an unnamed output is called EXPR$2, and a second `id` is called id0."""
     outputs: dict[str, Output] = {}
     for number, (expression, alias) in enumerate(listed):
         column = expression.slot.column if expression.slot else Column(f"EXPR${number}", expression.type)
@@ -123,7 +123,9 @@ def values_rows(text: str, place: Place, into: Sequence[Column], time_zone: str)
     grammar, scope = Grammar(text, place, is_data=True), Scope(time_zone)
     rows = [[scope.expression(node) for node in row] for row in grammar.whole(grammar.rows)]
     if all(len(row) == len(into) for row in rows):
-        into = [_settled(column, [row[n] for row in rows], time_zone) for n, column in enumerate(into)]
+        into = [
+            _with_exact_type(column, [row[n] for row in rows], time_zone) for n, column in enumerate(into)
+        ]
     outputs = [output for row in rows for output in _into(row, into, time_zone)]
     cells: list[pa.Array] = []
     one_row = pa.table({"n": [0]}).select([])
@@ -134,10 +136,10 @@ def values_rows(text: str, place: Place, into: Sequence[Column], time_zone: str)
     return pa.table(columns, [column.name for column in into]).combine_chunks()
 
 
-def _settled(column: Column, expressions: Sequence[Expression], zone: str) -> Column:
-    """A column for any number takes the type in which its values meet."""
+def _with_exact_type(column: Column, expressions: Sequence[Expression], zone: str) -> Column:
+    """A DECIMAL column of unlimited precision gets the common type of its values."""
     if column.type.kind is not Kind.DECIMAL or column.type.length <= 76:
         return column
     values = [output_into(expression, column, zone).expression.value for expression in expressions]
-    meeting = unified(values, zone)[0].type
-    return replace(column, type=DataType(Kind.TINYINT) if meeting.kind is Kind.BOOLEAN else meeting)
+    common = unified(values, zone)[0].type
+    return replace(column, type=DataType(Kind.TINYINT) if common.kind is Kind.BOOLEAN else common)

@@ -1,4 +1,4 @@
-"""What a query says, apart from how it is laid out."""
+"""The syntax tree of a query, and its fingerprint."""
 
 import hashlib
 from dataclasses import dataclass

@@ -18,7 +18,7 @@ from sync_project.query.values import (
 )
 
 _JSON_STEP = r"""\.([^.\[\]*"'\s]+)|\[(\d+)\]|\.?\[['"]([^'"\\]*)['"]\]|\."([^"\\]*)\""""
-_JSON_TOKEN = r'("((?:[^"\\]|\\.)*)")|(-?\d[\d.eE+-]*)'  # a string, its content, or a number
+_JSON_TOKEN = r'("((?:[^"\\]|\\.)*)")|(-?\d[\d.eE+-]*)'  # This matches a string, its content, or a number.
 _FENCED = "\\1\x01\\3\x01"
 _NUMBER_MARK = r"\\u0001number:"
 
@@ -65,7 +65,7 @@ def _regexp_replace(call: Call) -> Value:
 
 
 def _json_at(call: Call) -> tuple[str, str]:
-    """The document, or NULL if it is none, and the path in DuckDB's spelling."""
+    """Returns the document, which is NULL if it is not valid JSON, and the path in DuckDB's syntax."""
     written = call.literal(1, "path")
     path = re.sub(r"(?i)^\s*(lax|strict)\s+", "", written).strip()
     if not re.fullmatch(rf"\$(?:{_JSON_STEP})*", path):
@@ -88,7 +88,7 @@ def _json_value(call: Call) -> Value:
         return cast(text, wanted, call.zone, trying=True)
 
     exact = scalar(_replaced(document, _JSON_TOKEN, r'"\2\3"'))
-    if wanted.kind in INTEGERS:  # 1e3 is one, but is not spelt like one
+    if wanted.kind in INTEGERS:  # 1e3 is an integer, but its text does not parse as one.
         return Value(f"coalesce({exact}, {scalar(document)})", wanted)
     return exact
 
@@ -112,7 +112,7 @@ def _json_exists(call: Call) -> Value:
 
 
 def _json_members(call: Call) -> list[str]:
-    """As JSON text. What another JSON function built is nested, and a DECIMAL keeps all its digits."""
+    """Returns the arguments as JSON. Results of JSON functions are nested, and a DECIMAL keeps all its digits."""
     members = []
     for node, value in zip(call.node.arguments, call.arguments, strict=True):
         text = cast(value, TEXT, call.zone).sql

@@ -57,7 +57,7 @@ BARE_CLOCKS = {
 
 
 def _pattern(call: Call, index: int, default: str = _STANDARD) -> str:
-    """From Java's letters to strftime's."""
+    """Translates a Java date pattern to strftime's."""
 
     def translated(found: re.Match[str]) -> str:
         part = found[0]
@@ -122,7 +122,7 @@ def shifted(moment: Value, amount: str, unit: str, zone: str) -> Value:
 
 
 def with_interval(call: Call) -> Value:
-    """An operator of which one side is an interval."""
+    """Translates an operator that has an interval on one side."""
     name = call.node.name
     span, other = (call[0], call[-1]) if call[0].unit else (call[-1], call[0])
     if name == "NEGATIVE":
@@ -162,7 +162,7 @@ def _extract(call: Call) -> Value:
 
 
 def to_unit(call: Call) -> Value:
-    """FLOOR and CEIL of a time. As in Flink, a week starts on Sunday."""
+    """Translates FLOOR and CEIL of a time. As in Flink, a week starts on Sunday."""
     unit, moment = call.node.words[0], _moment(call[0], call.zone)
     _check_unit(unit)
     wall = local(moment, call.zone)
@@ -175,7 +175,7 @@ def to_unit(call: Call) -> Value:
 
 
 def _read(call: Call) -> Value:
-    """Text as a timestamp, or NULL."""
+    """Parses text as a timestamp, and gives NULL if that fails."""
     if len(call) == 1:
         return cast(cast(call[0], TEXT, call.zone), TIMESTAMP, call.zone, trying=True)
     pattern, text = _pattern(call, 1), cast(call[0], TEXT, call.zone)

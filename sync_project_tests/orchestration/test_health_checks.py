@@ -125,5 +125,5 @@ def test_many_short_runs_restate_a_pass_only_so_often_and_a_failure_always(table
             table.materialize()
             yield table.check(passed)
 
-    assert sum(stored_in_new_runs(True)) == results.UNHIDINGS_AN_HOUR
+    assert sum(stored_in_new_runs(True)) == results.REPEATS_AN_HOUR
     assert sum(stored_in_new_runs(False)) == 6 and table.shown is False

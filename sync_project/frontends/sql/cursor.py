@@ -1,4 +1,4 @@
-"""Walks over tokens, and words the errors.
+"""Walks over tokens, and builds syntax errors.
 
 A missing quote can shift a password into any token, so no error here repeats the script's own text.
 """

@@ -40,7 +40,7 @@ _SET = "Write SET 'key' = 'value', with both in single quotes."
 _STATEMENT_SET = "Write BEGIN STATEMENT SET; then the statements, then END;"
 
 _OBJECTS = ("CATALOG", "DATABASE", "TABLE", "VIEW", "FUNCTION")
-_OTHER_STATEMENTS = (  # longer names first
+_OTHER_STATEMENTS = (  # Longer names must come before their prefixes.
     *(f"{verb} {kind}" for verb in ("ALTER", "DROP") for kind in _OBJECTS),
     *(f"CREATE TEMPORARY {kind}" for kind in _OBJECTS),
     *("CREATE VIEW", "CREATE FUNCTION", "CREATE MATERIALIZED TABLE", "CREATE OR REPLACE", "DROP TEMPORARY"),
@@ -51,7 +51,7 @@ _OTHER_STATEMENTS = (  # longer names first
 
 
 def parse_script(text: str, file: str) -> list[sql.Statement]:
-    """`file` is what errors call the script."""
+    """`file` is the script's name in error messages."""
     if len(text) > MAX_SCRIPT_SIZE:
         raise SyncError(
             f"The script is longer than the limit of {MAX_SCRIPT_SIZE:,} characters.",
@@ -63,7 +63,7 @@ def parse_script(text: str, file: str) -> list[sql.Statement]:
 
 
 def parse_hint(comment: str, place: Place) -> tuple[Option, ...]:
-    """For a hint that was found inside a SELECT."""
+    """Parses a hint that was found inside a SELECT."""
     padding = "\n" * (place.line - 1) + " " * (place.column - 1)
     return _Parser(Cursor(padding + comment, place.file)).parse_lone_hint()
 
@@ -174,7 +174,7 @@ class _Parser(TableDdlParser):
         return sql.InsertSelect(target, options, columns, sql.SelectText(self._parse_query(), start), place)
 
     def _parse_query(self) -> str:
-        """Finds only where it ends."""
+        """Returns the query's text without parsing it."""
         cursor, first = self._cursor, self._cursor.token
         while not (cursor.at_end or cursor.at(";") or cursor.at("INSERT", "INTO") or cursor.at("CREATE")):
             cursor.advance()
@@ -289,10 +289,10 @@ class _Parser(TableDdlParser):
         return ComputedColumn(name, expression, comment, first, after, place, start)
 
     def _parse_expression(self) -> str:
-        """Finds only where the expression ends."""
+        """Returns the expression's text without parsing it."""
         cursor, first = self._cursor, self._cursor.token
         closers: list[str] = []
-        after_operand = False  # where an operand is due, FIRST and the like are column names
+        after_operand = False  # Where an operand is expected, FIRST, AFTER and COMMENT are column names.
         while not (cursor.at_end or cursor.spelling in (";", "/*+", "CREATE")):
             spelling = cursor.spelling
             if spelling in ("(", "["):

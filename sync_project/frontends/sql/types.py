@@ -7,8 +7,8 @@ from sync_project.model.errors import SyncError
 from sync_project.model.types import DataType, Kind
 
 _LONGEST = 2**31 - 1
-_LONGEST_VARCHAR = 10_485_760  # PostgreSQL's limit
-_MOST_DIGITS = 65  # MySQL's limit
+_LONGEST_VARCHAR = 10_485_760  # This is PostgreSQL's limit.
+_MOST_DIGITS = 65  # This is MySQL's limit.
 _PLAIN = {
     **{kind.name: kind for kind in (Kind.BOOLEAN, Kind.TINYINT, Kind.SMALLINT, Kind.INT, Kind.BIGINT)},
     **{kind.name: kind for kind in (Kind.FLOAT, Kind.DOUBLE, Kind.DATE)},

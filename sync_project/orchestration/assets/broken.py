@@ -1,4 +1,4 @@
-"""What stands in for a sync that cannot be loaded, so that it is missed by no one."""
+"""Placeholder definitions that make a sync which cannot be loaded visible in Dagster."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ GROUP = "broken_scripts"
 def broken_definitions(
     name: str, identifier: str, error: SyncError, on_tick: Callable[[], None] = lambda: None
 ) -> dg.Definitions:
-    """An asset that tells the mistake, and the sync's job and sensor, which fail with it."""
+    """Returns an asset that shows the error, and a job and a sensor that fail with it."""
 
     @dg.multi_asset(
         name=f"catch_up_{identifier}",

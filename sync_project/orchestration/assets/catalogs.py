@@ -84,13 +84,13 @@ def _refreshed(project: Project, name: str, log: dg.DagsterLogManager) -> tuple[
         for database in connection.databases:
             try:
                 names = connection.table_names(database)
-            except SyncError as error:  # one that is closed to us must not hide the others
+            except SyncError as error:  # A database that we may not read must not hide the others.
                 databases.append((database, str(error)))
             else:
                 databases.append((database, f"{len(names):,}"))
                 tables += [(database, table) for table in names]
             if not catalog.has_logical_tables:
-                connection.close()  # there each database takes a connection
+                connection.close()  # On such a server, each database takes its own connection.
     for script, used in stored_catalogs_by_script(project).items():
         if catalog.name.lower() in used:
             try:

@@ -1,4 +1,4 @@
-"""What the assets of all syncs have to do with each other."""
+"""The dependencies between the assets of all syncs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from sync_project.orchestration.sync import LoadedSync
 
 
 class Graph:
-    """`shared` has the tables that INSERTs of several scripts fill, each with those syncs."""
+    """`shared` maps each table that several scripts insert into to those syncs."""
 
     def __init__(self, syncs: Sequence[LoadedSync]) -> None:
         writers: dict[Label, list[LoadedSync]] = defaultdict(list)
@@ -35,12 +35,12 @@ class Graph:
         return self._parents[label]
 
     def checked_by(self, sync: LoadedSync) -> dict[Label, list[LoadedSync]]:
-        """The tables whose checks this sync has, each with its writers. The first of several checks for them all."""
+        """Maps each table that this sync checks to its writers. A shared table is checked by its first writer."""
         writers = {table.label: self.shared.get(table.label, [sync]) for table in sync.tables}
         return {label: own for label, own in writers.items() if own[0] is sync}
 
     def in_order(self, labels: Iterable[Label]) -> list[Label]:
-        """Each after those that it is made from."""
+        """Sorts tables so that each comes after its upstream tables."""
         ranks = {key: rank for rank, key in enumerate(TopologicalSorter(self._parents).static_order())}
         return sorted(labels, key=ranks.__getitem__)
 

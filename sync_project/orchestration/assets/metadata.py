@@ -21,7 +21,7 @@ def shape_metadata(name: Sequence[str] | None, schema: TableSchema | None) -> di
 
 
 def lineage_metadata(lineage: Iterable[tuple[str, Sequence[str], str]]) -> dict[str, Any]:
-    """From each column, with a table and a column that it is made from."""
+    """Each entry is a target column, an upstream table and the upstream column."""
     dependencies: dict[str, list[dg.TableColumnDep]] = {}
     for name, table, column in lineage:
         dependencies.setdefault(name, []).append(dg.TableColumnDep(asset_key(table), column))
@@ -40,7 +40,7 @@ def table_metadata(status: TableStatus) -> dict[str, Any]:
 
 
 def inserted_metadata(statuses: Sequence[TableStatus]) -> dict[str, Any]:
-    """With no row count, since others may write the table too. `rows` are those of the sources named."""
+    """There is no row count, since others may write the table too. `rows` counts the rows of these sources."""
     parts = [{"rows": status.rows} | _progress(status) for status in statuses]
     names = sorted({".".join(status.mapping.source_label) for status in statuses})
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
@@ -73,7 +73,7 @@ def _progress(status: TableStatus) -> dict[str, Any]:
 
 
 def _table_column(column: Column, key: Collection[str]) -> dg.TableColumn:
-    # All that we track is the key, so no other column claims a constraint.
+    # We track only the key, so no other column shows a constraint.
     constraints = dg.TableColumnConstraints(nullable=False, other=["primary key"])
     return dg.TableColumn(
         column.name,

@@ -18,7 +18,7 @@ def partitions_name(label: Label) -> str:
 def missing_partitions(
     instance: dg.DagsterInstance, mappings: Iterable[TableMapping]
 ) -> dict[str, list[str]]:
-    """The keys that Dagster lacks, by definition. A range goes by the order of adding, so 2 precedes 10."""
+    """Returns the keys that Dagster lacks. Its ranges follow the order of adding, so 2 is put before 10."""
     wanted: dict[Label, set[str]] = {}
     for mapping in mappings:
         if is_partition(mapping):
@@ -35,7 +35,7 @@ def add_partitions(instance: dg.DagsterInstance, mappings: Iterable[TableMapping
     for name, keys in missing_partitions(instance, mappings).items():
         try:
             instance.add_dynamic_partitions(name, keys)
-        except IntegrityError:  # the sensor added some of them at the same moment
+        except IntegrityError:  # The sensor added some of them at the same moment.
             instance.add_dynamic_partitions(name, keys)
 
 

@@ -29,7 +29,7 @@ _NO_SHARD = "No source table feeds this partition any more."
 
 
 def source_specs(graph: Graph) -> list[dg.AssetSpec]:
-    """One for each source or dimension table, however many syncs read it, unless a sync also writes it.
+    """Returns one spec for each source or dimension table that no sync writes.
 
     All the shards of a logical table are one asset.
     """
@@ -76,7 +76,7 @@ def shared_asset(table: KnownTable, graph: Graph) -> dg.AssetsDefinition:
         if current := list(filter(is_current, statuses)):
             yield dg.MaterializeResult(asset_key=key, metadata=inserted_metadata(current))
         else:
-            _tell_gone(context, [".".join(table.label)], fails=True)
+            _report_missing(context, [".".join(table.label)], fails=True)
 
     return catch_up_syncs
 
@@ -118,8 +118,8 @@ def _plain_assets(sync: LoadedSync, tables: Sequence[KnownTable], graph: Graph) 
                 yield dg.MaterializeResult(asset_key=asset_key(label), metadata=results[label])
         fail_for_parked(op_context, statuses)
         if gone := sorted(".".join(label) for label in selected - {each.mapping.label for each in current}):
-            # Someone who asks for everything has not asked for these in particular.
-            _tell_gone(context, gone, fails=len(selected) < len(tables) or not current)
+            # A missing table fails the run only if it was selected by name, or if no table is left.
+            _report_missing(context, gone, fails=len(selected) < len(tables) or not current)
 
     return catch_up_tables
 
@@ -141,11 +141,11 @@ def _logical_asset(sync: LoadedSync, table: KnownTable, graph: Graph) -> dg.Asse
         only = {Selection(table.label, shard_name(each)) for each in selected} or {Selection(table.label)}
         op_context = context.op_execution_context
         with caught_up(op_context, sync, config, frozenset(only)) as (statuses, recorder):
-            # `a.b`.`c` and `a`.`b.c` are one name to the engine.
+            # The engine gives `a.b`.`c` and `a`.`b.c` the same shard name, so filter again by key.
             shards = {partition_key(status.mapping): status for status in statuses}
             shards = {each: status for each, status in shards.items() if each in selected or not chosen}
             current = {each: status for each, status in shards.items() if is_current(status)}
-            # A result stands for every partition of the run, and for none in a run that names none.
+            # Dagster applies a result to all the run's partitions, and to none if the run has none.
             if chosen and current and all(status.phase is not Phase.PARKED for status in shards.values()):
                 for each in selected:
                     metadata = recorder.metadata(shards[each]) if each in shards else {"note": _NO_SHARD}
@@ -156,12 +156,12 @@ def _logical_asset(sync: LoadedSync, table: KnownTable, graph: Graph) -> dg.Asse
                     recorder.materialized(status)
         fail_for_parked(op_context, shards.values())
         if (gone := sorted(selected - current.keys())) or not current:
-            _tell_gone(context, gone or [".".join(table.label)], fails=not current)
+            _report_missing(context, gone or [".".join(table.label)], fails=not current)
 
     return catch_up_shards
 
 
-def _tell_gone(context: dg.AssetExecutionContext, names: Sequence[str], *, fails: bool) -> None:
+def _report_missing(context: dg.AssetExecutionContext, names: Sequence[str], *, fails: bool) -> None:
     message = f"No source table feeds {', '.join(names)} any more."
     if fails:
         raise dg.Failure(message)

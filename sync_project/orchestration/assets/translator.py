@@ -1,4 +1,4 @@
-"""How a Dagster project's own conventions are put on the assets of tables."""
+"""Lets a Dagster project apply its own keys, groups and owners to the tables' assets."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _REPLACED = (
 
 @dataclass(frozen=True)
 class TableReference:
-    """A source or synced table. With `shards`, it stands for all the shards that feed that logical table."""
+    """A source or synced table. With `shards`, it means all the shards of that logical table."""
 
     catalog: str
     database: str
@@ -34,13 +34,13 @@ class SyncTranslator:
     """Subclass it and override `get_asset_spec`."""
 
     def get_asset_spec(self, table: TableReference) -> dg.AssetSpec:
-        """The table's key, and what is to be laid over its asset. It must depend on `table` alone."""
+        """Returns the table's key and the attributes to set on its asset. It must depend on `table` alone."""
         parts = (table.catalog, table.database, table.name)
         return dg.AssetSpec(plain_key((SHARDS, *parts) if table.shards else parts))
 
 
 class Translation:
-    """A translator's answers. Called with a table, it gives the key, also if a run is the first to see it."""
+    """Caches a translator's answers. Calling it gives a table's key, even for a table found after loading."""
 
     def __init__(self, translator: SyncTranslator, tables: Iterable[Key]) -> None:
         self._translator = translator
@@ -66,11 +66,11 @@ class Translation:
         return self._keys[table]
 
     def install(self) -> None:
-        """From now on, this process names tables by the translator."""
+        """Makes this process use the translator's keys from now on."""
         use_keys(plain_key if self._is_default else self, list(self._keys))
 
     def applied_to(self, definitions: dg.Definitions) -> dg.Definitions:
-        """They have the translator's keys already. This lays the rest over them."""
+        """Sets the translator's other attributes on definitions that already have its keys."""
         if self._is_default:
             return definitions
         assets = cast(Iterable[dg.AssetsDefinition | dg.AssetSpec], definitions.assets)

@@ -18,7 +18,7 @@ from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.names import as_markdown, asset_key
 from sync_project.orchestration.sync import LoadedSync
 
-LOOK_SECONDS = 30
+POLL_SECONDS = 30
 
 _DESCRIPTIONS = {
     Check.LAG: "No change has waited for more than five minutes, or for that long after its scheduled run.",
@@ -65,7 +65,7 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
     @dg.sensor(
         name=f"health_of_{sync.identifier}",
         description="Evaluates the health checks of each table, and stores those whose outcome has changed.",
-        minimum_interval_seconds=LOOK_SECONDS,
+        minimum_interval_seconds=POLL_SECONDS,
         default_status=dg.DefaultSensorStatus.RUNNING,
         required_resource_keys=resources,
     )
@@ -102,7 +102,7 @@ def _evaluations(keys: Keys, healths: Sequence[SyncHealth]) -> Iterator[dg.Asset
 def _evaluation(
     key: dg.AssetCheckKey, check: Check, own: Sequence[tuple[TableMapping, Finding]]
 ) -> dg.AssetCheckEvaluation:
-    """The worst of a table's sources speaks for it."""
+    """A table with several sources gets the result of the worst one."""
     sign = 1 if check is Check.RETENTION else -1
     mapping, worst = min(
         own, key=lambda each: (each[1].passed, sign * next(iter(each[1].figures.values()), 0))
@@ -117,13 +117,12 @@ def _evaluation(
 
 
 def _evaluation_of(key: dg.AssetCheckKey, finding: Finding) -> dg.AssetCheckEvaluation:
+    severe = finding.check is Check.NOT_PARKED
     return dg.AssetCheckEvaluation(
         asset_key=key.asset_key,
         check_name=key.name,
         passed=finding.passed,
         metadata=dict(finding.figures),
-        severity=dg.AssetCheckSeverity.ERROR
-        if finding.check is Check.NOT_PARKED
-        else dg.AssetCheckSeverity.WARN,
+        severity=dg.AssetCheckSeverity.ERROR if severe else dg.AssetCheckSeverity.WARN,
         description=as_markdown(finding.message),
     )

@@ -1,4 +1,4 @@
-"""Stores check results from outside a run, and as few as keep Dagster's UI true. Dagster never deletes them.
+"""Stores check results from outside a run. Dagster never deletes them, so as few as possible are stored.
 
 The UI hides a result once its asset is materialized again, unless both belong to one run. A following run
 materializes every minute, so results are filed under that run where they can be. A run has room for one
@@ -14,18 +14,18 @@ import dagster as dg
 
 from sync_project.orchestration import internals
 
-STORED_AT_A_TIME = 200  # each takes some 10 ms
+STORED_AT_A_TIME = 200  # Storing one result takes about 10 ms.
 HOUR = 3600.0
-UNHIDINGS_AN_HOUR = 4  # of a check that passes
+REPEATS_AN_HOUR = 4  # A passing result that the UI has hidden is stored again at most this often.
 
 
 class CheckResults:
     def __init__(self) -> None:
         self._filed_under: dict[dg.AssetCheckKey, str] = {}
-        self._unhidden_at: defaultdict[dg.AssetCheckKey, list[float]] = defaultdict(list)
+        self._repeated_at: defaultdict[dg.AssetCheckKey, list[float]] = defaultdict(list)
 
     def store(self, instance: dg.DagsterInstance, found: Sequence[dg.AssetCheckEvaluation]) -> int:
-        """Returns how many were stored. Changed outcomes go first, and failures. The rest wait for the next call."""
+        """Stores changed outcomes and failures first, and returns the count. The rest wait for the next call."""
         keys = [each.asset_check_key for each in found]
         results = internals.latest_check_results(instance, keys)
         materializations = internals.latest_materializations(instance, {key.asset_key for key in keys})
@@ -38,7 +38,7 @@ class CheckResults:
         due.sort(key=lambda entry: entry[0])
         for _, each, result, made in due[:STORED_AT_A_TIME]:
             if each.passed and _is_hidden(result, made):
-                self._unhidden_at[each.asset_check_key].append(time.time())
+                self._repeated_at[each.asset_check_key].append(time.time())
             run = run_of(made.run_id) if made else None
             if run and self._has_room(run, each, result, made):
                 self._filed_under[each.asset_check_key] = run.run_id
@@ -54,19 +54,19 @@ class CheckResults:
         made: dg.EventLogEntry | None,
         run_of: Callable[[str], dg.DagsterRun | None],
     ) -> int | None:
-        """0 for a changed outcome, 1 for one that is to be said again, and None if the stored one will do."""
+        """Returns 0 for a changed outcome, 1 for one to store again, and None if the stored one is enough."""
         if result and result.status == "PLANNED":
             run = run_of(result.run_id)
             return 0 if run is None or run.is_finished else None
         if result is None or (result.status == "SUCCEEDED") != new.passed:
             return 0
-        if not new.passed:  # its message and figures move on
+        if not new.passed:  # The message and figures of a failure change over time.
             return 1 if _is_hidden(result, made) or time.time() - (result.evaluated_at or 0) > HOUR else None
         if not _is_hidden(result, made):
             return None
-        times = self._unhidden_at[new.asset_check_key]
+        times = self._repeated_at[new.asset_check_key]
         times[:] = [at for at in times if time.time() - at < HOUR]
-        return 1 if len(times) < UNHIDINGS_AN_HOUR else None
+        return 1 if len(times) < REPEATS_AN_HOUR else None
 
     def _has_room(
         self,

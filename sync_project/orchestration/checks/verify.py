@@ -9,7 +9,7 @@ import dagster as dg
 from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.model.errors import SyncError
 from sync_project.operations.verify.repair import repair_sync
-from sync_project.operations.verify.verdicts import Mismatch, Verdict
+from sync_project.operations.verify.verdicts import Difference, Mismatch, Verdict
 from sync_project.operations.verify.verifier import verify_sync
 from sync_project.orchestration import internals
 from sync_project.orchestration.assets.graph import Graph
@@ -100,19 +100,7 @@ def _result(key: dg.AssetCheckKey, verdicts: Sequence[Verdict], outage: str) -> 
         "pending_rows": sum(verdict.pending_count for verdict in verdicts),
     }
     if named:
-        metadata["keys"] = dg.MetadataValue.table(
-            [
-                dg.TableRecord(
-                    {
-                        "source": ".".join(verdict.mapping.source_label),
-                        "row": each.kind.value,
-                        "key": each.key,
-                        "columns": ", ".join(each.columns),
-                    }
-                )
-                for verdict, each in named
-            ]
-        )
+        metadata["keys"] = dg.MetadataValue.table([_key_record(*each) for each in named])
     undecided = bool(failed) and all(verdict.undecided for verdict in failed) and not outage
     return dg.AssetCheckResult(
         passed=bool(verdicts) and not failed and not outage,
@@ -122,6 +110,11 @@ def _result(key: dg.AssetCheckKey, verdicts: Sequence[Verdict], outage: str) -> 
         metadata=metadata,
         description=as_markdown(f"Not all was compared. {outage}" if outage else _summary(verdicts, failed)),
     )
+
+
+def _key_record(verdict: Verdict, row: Difference) -> dg.TableRecord:
+    source, columns = ".".join(verdict.mapping.source_label), ", ".join(row.columns)
+    return dg.TableRecord({"source": source, "row": row.kind.value, "key": row.key, "columns": columns})
 
 
 def _summary(verdicts: Sequence[Verdict], failed: Sequence[Verdict]) -> str:

@@ -10,7 +10,7 @@ from sync_project.orchestration import internals
 from sync_project.orchestration.sync import LoadedSync
 
 KEPT_DAYS = 7
-_TICK_SECONDS = 30  # of the 60 that Dagster allows; the next tick goes on
+_TICK_SECONDS = 30  # Dagster allows a tick 60 seconds. The next tick continues the work.
 _PAGE = 500
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 

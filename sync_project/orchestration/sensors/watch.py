@@ -18,14 +18,14 @@ from sync_project.orchestration.discovery import DiscoveryCache
 from sync_project.orchestration.runs import RunHistory
 from sync_project.orchestration.sync import LoadedSync
 
-# Dagster's daemon looks every five seconds, and a minimum of five mostly makes that ten.
+# Dagster's daemon polls every five seconds, so a minimum interval of five would mostly mean ten.
 EVERY_ROUND = 1
 DISCOVERY_SECONDS = 300.0
 DISCOVERY_RETRY_SECONDS = 15.0
 
 
 class Discoverer:
-    """Refreshes the cache in the background: at first, when the synced tables change, and now and then."""
+    """Refreshes the cache in the background: at the start, when the synced tables change, and periodically."""
 
     def __init__(self, cache: DiscoveryCache) -> None:
         self._cache = cache
@@ -51,7 +51,7 @@ class Discoverer:
 
 
 def _shape(status: SyncStatus) -> object:
-    """A shard like the others is no reason to describe them all again."""
+    """A new shard with a known schema leaves this value unchanged, and so causes no discovery."""
     return {
         (each.mapping.label if each.mapping.shard else each.mapping, each.phase, each.schema)
         for each in status.mappings
@@ -110,7 +110,7 @@ def _decide(plan: SyncPlan, status: SyncStatus, runs: RunHistory) -> dg.RunReque
         return dg.SkipReason(f"A worker holds this sync: {status.holder.name}.")
     if plan.schedules.materialize:
         return dg.SkipReason("This sync runs on its schedule.")
-    # A fault that waiting will not mend gets a run too: a failed run is what people see and are alerted to.
+    # A lasting fault starts a run too, because people see and are alerted to failed runs.
     faults = [str(problem) for problem in status.problems if not isinstance(problem, UnavailableError)]
     if not status.work and not faults:
         return dg.SkipReason(" ".join(map(str, status.problems)) or "The target is up to date.")
@@ -118,5 +118,5 @@ def _decide(plan: SyncPlan, status: SyncStatus, runs: RunHistory) -> dg.RunReque
         return dg.SkipReason(f"Run {run_id} is under way.")
     if pause := runs.pause_left():
         return dg.SkipReason(" ".join([f"The last runs failed. The next starts in {pause:.0f} s.", *faults]))
-    # No run key: Dagster spends one even on a run that fails.
+    # There is no run key, because Dagster would not reuse one after a failed run.
     return dg.RunRequest()
