@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 
 from sync_project.model.errors import SyncError
+from sync_project.planning.secrets import sole_variable
 
 pytestmark = pytest.mark.usefixtures("connect_returns_arguments")
 
@@ -44,7 +45,7 @@ def test_an_unset_secret_stops_the_plan_but_not_the_list_of_catalogs(folder, mon
         ("dw", "postgres", True),
     ]
     assert shop.options["password"] == "${secret_values.shop}"
-    assert {key: shop.secret_variable(key) for key in shop.options if shop.is_secret(key)} == {
+    assert {key: sole_variable(shop.options[key]) for key in shop.options if shop.is_secret(key)} == {
         "hostname": None,
         "username": "SYNC_SECRET_DB_USER",
         "password": "SYNC_SECRET_SHOP",
