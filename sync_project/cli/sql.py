@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sync_project.cli.formats import Format, print_result
-from sync_project.console.console import Console, check_immediate
+from sync_project.console.console import Console, check_console_statement
 from sync_project.frontends.sql.parser import MAX_SCRIPT_SIZE, parse_script
 from sync_project.frontends.sql.statements import Statement
 from sync_project.planning import Project
@@ -24,9 +24,9 @@ def run_sql(project: Project, texts: Sequence[str], file: Path | None, output: F
     elif file or not sys.stdin.isatty():
         run_statements(console, parse_bytes(sys.stdin.buffer.read(MAX_SCRIPT_SIZE + 1), "stdin"), output)
     else:
-        from sync_project.cli.prompt import converse
+        from sync_project.cli.prompt import run_prompt
 
-        converse(
+        run_prompt(
             console, lambda text: run_statements(console, parse_bytes(os.fsencode(text), "input"), output)
         )
 
@@ -36,8 +36,7 @@ def parse_bytes(content: bytes, name: str) -> list[Statement]:
 
 
 def run_statements(console: Console, statements: Sequence[Statement], output: Format) -> None:
-    """Stop at the first error."""
     for statement in statements:
-        check_immediate(statement)
+        check_console_statement(statement)
     for statement in statements:
         print_result(console.execute(statement), output)

@@ -4,11 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from sync_project.connectors.common.options import SECRET_KEYS
+from sync_project.console import storage
 from sync_project.console.results import Done
 from sync_project.console.scope import Scope
-from sync_project.frontends.sql.statements import CreateCatalog, DropCatalog
+from sync_project.frontends.description import CreateCatalog
+from sync_project.frontends.sql.statements import DropCatalog
 from sync_project.model.errors import SyncError
-from sync_project.planning import Project, storage
+from sync_project.planning import Project
 from sync_project.planning.catalogs import CatalogScope, declare
 from sync_project.planning.files import display_name
 from sync_project.planning.secrets import reference_to, sole_variable
@@ -19,10 +21,10 @@ def create_catalog(project: Project, scope: Scope, statement: CreateCatalog) -> 
     if kept := _existing(root, statement):
         return kept
     connection = scope.connect(catalog)
-    connection.browser.tables(connection.default_database)
+    connection.client.tables(connection.default_database)
     options, notes = [], []
     with storage.editing(root):
-        if kept := _existing(root, statement):  # another process was quicker
+        if kept := _existing(root, statement):  # Another process has created it in the meantime.
             return kept
         for option in statement.options:
             if option.key in SECRET_KEYS and option.value and not sole_variable(option.value):

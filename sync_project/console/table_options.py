@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sync_project.console.connection import Connection
-from sync_project.frontends.sql.statements import CreateTable, Option
+from sync_project.frontends.description import Option
+from sync_project.frontends.sql.statements import CreateTable
 from sync_project.model.errors import SyncError
 from sync_project.planning.configuration import check_table_options
 from sync_project.planning.option_keys import unknown_option
@@ -47,7 +48,7 @@ def creation_options(connection: Connection, database: str, statement: CreateTab
 
 
 def changed_properties(connection: Connection, given: Sequence[Option]) -> Mapping[str, str]:
-    """Without the catalog's own properties, which are defaults for new tables."""
+    """Returns only the given properties. The catalog's own are defaults for new tables."""
     if not given:
         raise SyncError("SET changes nothing.", f"Give it a '{_PROPERTY}...' option.")
     _require_known(connection, given)

@@ -1,58 +1,51 @@
 """CREATE TABLE with columns, ALTER TABLE and DROP TABLE."""
 
 from collections.abc import Sequence
+from typing import cast
 
-from sync_project.console.connection import require_editable
+from sync_project.console.connection import no_column
 from sync_project.console.results import Done
 from sync_project.console.scope import Scope
 from sync_project.console.synced import require_unsynced_column, synced_state, taking_name
 from sync_project.console.table_options import changed_properties, creation_options
-from sync_project.frontends.sql.statements import (
-    AddColumns,
-    AlterTable,
-    CreateTable,
-    DeclaredColumn,
-    DropTable,
-    ModifyColumns,
-    Name,
-    RenameColumn,
-    RenameTable,
-    SetProperties,
-    TableDdl,
-)
+from sync_project.frontends.description import Name
+from sync_project.frontends.sql import statements as sql
 from sync_project.frontends.sql.types import flink_name
-from sync_project.interfaces.catalog import TableDescription
+from sync_project.interfaces.catalog import TableDescription, TableEditor
 from sync_project.model.errors import SyncError
 from sync_project.model.schema import Column, TableName, TableSchema
-from sync_project.planning.suggestions import did_you_mean
 
 
-def run_table_ddl(scope: Scope, statement: TableDdl) -> Done:
+def run_table_ddl(scope: Scope, statement: sql.TableDdl) -> Done:
     edit = _TableEdit(scope, statement.name)
-    if isinstance(statement, CreateTable):
+    if isinstance(statement, sql.CreateTable):
         return edit.create(statement)
     if statement.if_exists and not edit.exists(edit.table):
         return Done(f"There is no table {edit.label(edit.table)}.")
-    return edit.drop() if isinstance(statement, DropTable) else edit.alter(statement)
+    return edit.drop() if isinstance(statement, sql.DropTable) else edit.alter(statement)
 
 
 class _TableEdit:
     def __init__(self, scope: Scope, name: Name) -> None:
         catalog, self._database, self._written = scope.table(name)
-        require_editable(catalog)
+        if not catalog.connector.edits_tables:
+            raise SyncError(
+                f"Tables cannot be created, altered or dropped through the {catalog.type} catalog `{catalog.name}`.",
+                "Use the server's own client.",
+            )
         self._scope = scope
         self._connection = scope.connect(catalog)
         self._connection.require_database(self._database)
-        self._editor = self._connection.editor
+        self._editor = cast(TableEditor, self._connection.client)
         self.table = self._connection.table_name(self._database, self._written)
 
     def exists(self, table: TableName) -> bool:
         return self._editor.describe(self._database, table) is not None
 
     def label(self, table: TableName) -> str:
-        return f"{self._connection.catalog.name}.{self._database}.{self._connection.written_name(table)}"
+        return self._connection.label(self._database, table)
 
-    def create(self, statement: CreateTable) -> Done:
+    def create(self, statement: sql.CreateTable) -> Done:
         options = creation_options(self._connection, self._database, statement)
         table = self._connection.table_name(self._database, self._written, options.schema)
         if options.schema not in (None, table.namespace):
@@ -79,26 +72,26 @@ class _TableEdit:
 
     def drop(self) -> Done:
         self._connection.existing(self._database, self.table)
-        note = self._comeback("the table")
+        note = self._resync_note("the table")
         self._editor.drop(self._database, self.table)
         return Done(f"Dropped the table {self.label(self.table)}.{note}")
 
-    def alter(self, statement: AlterTable) -> Done:
+    def alter(self, statement: sql.AlterTable) -> Done:
         existing, note = self._connection.existing(self._database, self.table), ""
         match statement.change:
-            case RenameTable(to):
+            case sql.RenameTable(to):
                 return self._rename(to)
-            case SetProperties(options):
+            case sql.SetProperties(options):
                 properties = changed_properties(self._connection, options)
                 self._editor.set_properties(self._database, self.table, properties)
-            case AddColumns(columns):
+            case sql.AddColumns(columns):
                 self._add(existing, columns)
-            case RenameColumn(name, to):
+            case sql.RenameColumn(name, to):
                 self._column(existing, name)
                 self._require_free(existing, to)
-                note = self._comeback(f"the column `{name}`", name)
+                note = self._resync_note(f"the column `{name}`", name)
                 self._editor.rename_column(self._database, self.table, name, to)
-            case ModifyColumns(columns):
+            case sql.ModifyColumns(columns):
                 self._comment(existing, columns)
         return Done(f"Altered the table {self.label(self.table)}.{note}")
 
@@ -114,12 +107,12 @@ class _TableEdit:
             raise SyncError(
                 f"There is already a table {self.label(renamed)}.", "Choose another name.", to.place
             )
-        note = self._comeback("a table of the old name")
+        note = self._resync_note("a table of the old name")
         with taking_name(self._connection, self._database, renamed):
             self._editor.rename(self._database, self.table, renamed)
         return Done(f"Renamed the table {self.label(self.table)} to {self.label(renamed)}.{note}")
 
-    def _add(self, existing: TableDescription, columns: Sequence[DeclaredColumn]) -> None:
+    def _add(self, existing: TableDescription, columns: Sequence[sql.DeclaredColumn]) -> None:
         for declared in columns:
             self._require_free(existing, declared.column.name)
             if declared.not_null:
@@ -128,7 +121,7 @@ class _TableEdit:
         for declared in columns:
             self._editor.add_column(self._database, self.table, declared.column)
 
-    def _comment(self, existing: TableDescription, columns: Sequence[DeclaredColumn]) -> None:
+    def _comment(self, existing: TableDescription, columns: Sequence[sql.DeclaredColumn]) -> None:
         for declared in columns:
             name, given = declared.column.name, declared.column.type
             actual = flink_name(self._column(existing, name).type)
@@ -141,14 +134,13 @@ class _TableEdit:
                     declared.place,
                 )
         for column in (declared.column for declared in columns):
-            if column.comment:  # as in Flink, a column that is given none keeps its own
+            if column.comment:  # As in Flink, a column that is given no comment keeps its old one.
                 self._editor.comment_column(self._database, self.table, column.name, column.comment)
 
     def _column(self, existing: TableDescription, name: str) -> Column:
         if column := existing.schema.find(name):
             return column
-        remedy = did_you_mean(name, existing.schema.names) or "DESCRIBE lists its columns."
-        raise SyncError(f"The table {self.label(self.table)} has no column `{name}`.", remedy)
+        raise no_column(self.label(self.table), name, existing.schema)
 
     def _require_free(self, existing: TableDescription, name: str) -> None:
         if existing.schema.find(name):
@@ -156,7 +148,7 @@ class _TableEdit:
             raise SyncError(cause, "Choose another name.")
         require_unsynced_column(synced_state(self._connection, self._database, self.table), name)
 
-    def _comeback(self, what: str, column: str | None = None) -> str:
+    def _resync_note(self, what: str, column: str | None = None) -> str:
         state = synced_state(self._connection, self._database, self.table)
         if not (state and state.layout) or (column and not state.layout.find(column)):
             return ""

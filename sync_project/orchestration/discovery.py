@@ -55,9 +55,9 @@ class Upstream:
 
 @dataclass(frozen=True)
 class KnownTable:
-    """All that definitions say of a synced table. A shard more or less changes none of it.
+    """What the definitions show of a synced table. Adding or dropping a shard does not change it.
 
-    A `logical` table has a partition for each shard. One that INSERTs fill never has: its rows may be anyone's.
+    A `logical` table has a partition for each shard. A table that INSERTs fill is never logical.
     """
 
     label: Label
@@ -70,8 +70,10 @@ class KnownTable:
 
 @dataclass(frozen=True)
 class Discovery:
-    fingerprint: str = ""
-    mappings: tuple[KnownMapping, ...] = ()
+    """A file that lacks either field, as those of other versions may, counts as empty and is written anew."""
+
+    fingerprint: str
+    mappings: tuple[KnownMapping, ...]
 
     @cached_property
     def tables(self) -> list[KnownTable]:
@@ -94,7 +96,7 @@ class DiscoveryCache:
 
     @property
     def changed(self) -> bool:
-        """Whether the file now makes other definitions than `loaded`."""
+        """Whether the file would now give different definitions from `loaded`."""
         if (text := self._read()) in (self._loaded_text, b""):
             return False
         stored = _parse(text)
@@ -104,14 +106,14 @@ class DiscoveryCache:
         return False
 
     def load(self, plan: SyncPlan, found: Discovered) -> None:
-        """Store a survey, and make it the one that this process goes by."""
+        """Stores what was discovered, and makes it `loaded`."""
         self.loaded = self._merge(plan, found)
         text = _JSON.dump_json(self.loaded)
         if self._write(text):
             self._loaded_text = text
 
     def refresh(self, plan: SyncPlan) -> bool:
-        """Store what the sources hold now, and say whether all of them answered."""
+        """Stores what the sources hold now, and returns whether all of them answered."""
         found = try_discover(plan)
         if (text := _JSON.dump_json(self._merge(plan, found))) != self._read():
             self._write(text)
@@ -124,12 +126,12 @@ class DiscoveryCache:
             _known(discovered, joins.get(discovered.mapping.place, ())) for discovered in found.mappings
         ]
         if found.problems:
-            # An outage can cut a source's answer short.
+            # After an outage, even a source that listed some tables may not have listed all.
             answered = set() if _has_outage(found) else {mapping.source[0] for mapping in mappings}
             seen = {(mapping.label, mapping.source) for mapping in mappings}
             unseen = [old for old in _parse(self._read()).mappings if (old.label, old.source) not in seen]
             mappings += _still_wanted(plan, [old for old in unseen if old.source[0] not in answered])
-        # One shard stands for all of its catalog that have the same columns.
+        # Of the shards that share a catalog and have the same columns, only one is kept.
         distinct: dict[KnownMapping, KnownMapping] = {}
         for mapping in sorted(mappings, key=lambda mapping: (mapping.label, mapping.source)):
             nameless = replace(mapping, source=(mapping.source[0], "", ""), table=TableName("", ""))
@@ -142,7 +144,7 @@ class DiscoveryCache:
         return b""
 
     def _write(self, text: bytes) -> bool:
-        """A project on a read-only disk still loads; it only discovers each time."""
+        """Errors are ignored, so that a project on a read-only disk still loads."""
         draft = self._path.with_name(f"{uuid.uuid4().hex}.tmp")
         with suppress(OSError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -167,7 +169,7 @@ def _parse(text: bytes) -> Discovery:
     try:
         return _JSON.validate_json(text)
     except ValidationError:
-        return Discovery()
+        return Discovery("", ())
 
 
 def _known(discovered: DiscoveredMapping, dimensions: tuple[Label, ...]) -> KnownMapping:
@@ -189,11 +191,11 @@ def _known(discovered: DiscoveredMapping, dimensions: tuple[Label, ...]) -> Know
 
 
 def known_table(mappings: list[KnownMapping]) -> KnownTable:
-    """From all the mappings of one target table."""
+    """Combines all the mappings of one target table."""
     first = mappings[0]
     by_source: dict[Key, list[KnownMapping]] = defaultdict(list)
     for mapping in mappings:
-        # No table's name has four parts.
+        # The key of a set of shards has four parts, so it cannot clash with a table's key.
         by_source[(SHARDS, *mapping.label) if mapping.shard_columns else mapping.source].append(mapping)
     sources = [
         Upstream(
@@ -205,17 +207,14 @@ def known_table(mappings: list[KnownMapping]) -> KnownTable:
         for key, own in by_source.items()
     ]
     dimensions = sorted({label for mapping in mappings for label in mapping.dimensions} - by_source.keys())
+    lineage = {each for key, own in by_source.items() for mapping in own for each in _lineage(mapping, key)}
     return KnownTable(
         first.label,
         first.shard_columns > 0 and not first.inserts,
         first.inserts,
         (*sources, *(Upstream(label, label[0]) for label in dimensions)),
         union_of([mapping.target_schema for mapping in mappings]),
-        tuple(
-            sorted(
-                {each for key, own in by_source.items() for mapping in own for each in _lineage(mapping, key)}
-            )
-        ),
+        tuple(sorted(lineage)),
     )
 
 
@@ -232,7 +231,7 @@ def _lineage(mapping: KnownMapping, source: Key) -> list[tuple[str, Key, str]]:
 
 
 def _still_wanted(plan: SyncPlan, earlier: list[KnownMapping]) -> list[KnownMapping]:
-    """Those of the earlier mappings that the script, which may have changed since, still asks for."""
+    """Returns the earlier mappings that the current script still selects."""
     tables: defaultdict[str, set[TableName]] = defaultdict(set)
     for known in earlier:
         tables[known.source[0]].add(known.table)

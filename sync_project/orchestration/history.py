@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import dagster as dg
 
@@ -16,58 +15,31 @@ from sync_project.interfaces.reports import Observer, TableStatus
 from sync_project.model.status import Phase
 from sync_project.orchestration.background import in_background
 from sync_project.orchestration.discovery import Label
-from sync_project.orchestration.names import asset_key, is_partition, partition_key
 from sync_project.orchestration.recorder import Recorder
 
 PROGRESS_SECONDS = 30.0
 MATERIALIZATION_SECONDS = 60.0
-SHARDS_AT_A_TIME = 20  # reports of changes to one logical table in that time; each takes 10 KB of disk
-TABLES_AT_A_TIME = 20  # with more that keep changing, that time grows, so that storage does not
-EVENT_PAUSE_SECONDS = 0.04  # an event takes some 8 ms, much of it with the interpreter's lock
-LOOK_SECONDS = 0.2
-
-
-class _RateRecorder(Recorder):
-    """Adds the changes per second since a mapping's last materialization, which may be another run's."""
-
-    def __init__(self, context: dg.OpExecutionContext, plan: SyncPlan) -> None:
-        super().__init__(context, plan)
-        self._last: dict[TableMapping, tuple[float, int]] = {}
-
-    def metadata(self, status: TableStatus) -> dict[str, Any]:
-        metadata, mapping = super().metadata(status), status.mapping
-        last = self._last.get(mapping) or (self._stored(mapping, metadata) if status.changes else None)
-        self._last[mapping] = (now := time.time(), status.changes)
-        rate = max(status.changes - last[1], 0) / max(now - last[0], 1) if last else 0.0
-        return metadata | {"changes_per_second": round(rate, 3)}
-
-    def _stored(self, mapping: TableMapping, metadata: dict[str, Any]) -> tuple[float, int] | None:
-        partitions = [partition_key(mapping)] if is_partition(mapping) else None
-        wanted = dg.AssetRecordsFilter(asset_key(mapping.label), asset_partitions=partitions)
-        for record in self._context.instance.fetch_materializations(wanted, limit=1).records:
-            assert record.asset_materialization
-            stored = {name: each.value for name, each in record.asset_materialization.metadata.items()}
-            if isinstance(changes := stored.get("changes"), int) and stored.get("sources") == metadata.get(
-                "sources"
-            ):
-                return record.timestamp, changes
-        return None
+# This many shards of a table are reported per interval. Each report takes 10 KB of disk.
+SHARDS_AT_A_TIME = 20
+TABLES_AT_A_TIME = 20  # With more busy tables than this, the interval grows to keep storage bounded.
+EVENT_PAUSE_SECONDS = 0.04  # Storing an event takes about 8 ms, and holds the GIL for much of that.
+POLL_SECONDS = 0.2
 
 
 class RunLog(Observer):
     """Logs how a run goes, and puts what happens to a table in its asset's history.
 
-    The engine's thread only takes notes. Events are stored by another, for the length of `recording`.
+    The engine's thread only queues events. Another thread stores them while `recording` is active.
     """
 
     def __init__(self, context: dg.OpExecutionContext, plan: SyncPlan) -> None:
-        self.recorder = _RateRecorder(context, plan)
+        self.recorder = Recorder(context, plan)
         self.copied: dict[TableMapping, TableStatus] = {}
         self._context = context
-        self._copies: dict[TableMapping, tuple[int, int]] = {}
+        self._snapshots: dict[TableMapping, tuple[int, int]] = {}
         self._logged_at = time.monotonic()
         self._lock = threading.Lock()
-        self._heard: dict[TableMapping, TableStatus] = {}
+        self._statuses: dict[TableMapping, TableStatus] = {}
         self._events: deque[Callable[[], None]] = deque()
         self._ending = threading.Event()
         self._writer: Future[None] = Future()
@@ -83,16 +55,16 @@ class RunLog(Observer):
             self._writer.result()
 
     def copying(self, mapping: TableMapping, rows: int, estimate: int) -> None:
-        self._copies[mapping] = (rows, max(rows, estimate))
+        self._snapshots[mapping] = (rows, max(rows, estimate))
 
     def published(self, status: TableStatus) -> None:
-        self._copies.pop(status.mapping, None)
+        self._snapshots.pop(status.mapping, None)
         self.copied[status.mapping] = status
-        self._hear(status)
+        self._note_status(status)
 
     def happened(self, status: TableStatus, event: str) -> None:
-        self._copies.pop(status.mapping, None)  # a copy that goes on is reported again
-        self._hear(status)
+        self._snapshots.pop(status.mapping, None)  # A snapshot that continues will be reported again.
+        self._note_status(status)
         self._events.append(partial(self.recorder.observed, status, event))
 
     def notice(self, message: str) -> None:
@@ -101,27 +73,27 @@ class RunLog(Observer):
     def tick(self) -> None:
         if self._writer.done():
             self._writer.result()
-        if self._copies and time.monotonic() - self._logged_at >= PROGRESS_SECONDS:
-            rows, estimate = map(sum, zip(*self._copies.values(), strict=True))
+        if self._snapshots and time.monotonic() - self._logged_at >= PROGRESS_SECONDS:
+            rows, estimate = map(sum, zip(*self._snapshots.values(), strict=True))
             self.notice(f"Copying: {rows:,} of about {estimate:,} rows.")
             self._logged_at = time.monotonic()
 
-    def _hear(self, status: TableStatus) -> None:
+    def _note_status(self, status: TableStatus) -> None:
         with self._lock:
-            self._heard[status.mapping] = status
+            self._statuses[status.mapping] = status
 
     def _write(self) -> None:
         while True:
             ending = self._ending.is_set()
             event = self._next_event(ending)
             with self._lock:
-                heard, self._heard = self._heard, {}
+                heard, self._statuses = self._statuses, {}
             self.recorder.remember(heard.values())
             if event:
                 event()
             elif ending:
                 return
-            self._ending.wait(EVENT_PAUSE_SECONDS if event else LOOK_SECONDS)
+            self._ending.wait(EVENT_PAUSE_SECONDS if event else POLL_SECONDS)
 
     def _next_event(self, ending: bool) -> Callable[[], None] | None:
         return self._events.popleft() if self._events else None
@@ -145,13 +117,13 @@ class MaterializationLog(RunLog):
         self._events.append(partial(self.recorder.materialized, status))
 
     def applied(self, status: TableStatus) -> None:
-        self._hear(status)
+        self._note_status(status)
         if status.phase is not Phase.COPYING:
             with self._lock:
                 self._changed.setdefault(status.mapping.label, {})[status.mapping] = status
 
     def happened(self, status: TableStatus, event: str) -> None:
-        if status.phase is not Phase.FOLLOWING:  # its last changes belong before its stop
+        if status.phase is not Phase.FOLLOWING:  # The table's last changes must be recorded before its stop.
             with self._lock:
                 if last := self._changed.get(status.mapping.label, {}).pop(status.mapping, None):
                     self._events.append(partial(self.recorder.materialized, last))
@@ -169,7 +141,7 @@ class MaterializationLog(RunLog):
         return None
 
     def _take_turn(self, label: Label, since: float) -> TableMapping | None:
-        """The mapping that has waited longest among those not reported lately, if the table has a turn left."""
+        """Returns the longest-waiting mapping that was not reported lately, unless the table is at its limit."""
         recent = {mapping: at for mapping, at in self._recent[label].items() if at > since}
         self._recent[label] = recent
         due = next((mapping for mapping in self._changed[label] if mapping not in recent), None)

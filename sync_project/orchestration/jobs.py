@@ -1,4 +1,4 @@
-"""The two jobs of a sync."""
+"""The jobs and schedules of a sync."""
 
 import threading
 import time
@@ -8,17 +8,16 @@ import dagster as dg
 from pydantic import Field
 
 from sync_project.engine.runtime.runner import run_sync
-from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.plan import Schedules, SyncPlan
 from sync_project.interfaces.reports import Goal
-from sync_project.orchestration.catching_up import catch_up, is_current
-from sync_project.orchestration.graph import Graph
-from sync_project.orchestration.history import MaterializationLog, RunLog
-from sync_project.orchestration.refreshing import RefreshConfig
-from sync_project.orchestration.runs import fail_for_parked, working
+from sync_project.orchestration.assets.graph import Graph
+from sync_project.orchestration.catching_up import RefreshConfig, caught_up, is_current
+from sync_project.orchestration.history import MaterializationLog
+from sync_project.orchestration.runs import fail_for_parked, is_under_way, working
 from sync_project.orchestration.sync import LoadedSync
 
 IDLE_SECONDS = 60.0
-SCRIPT_LOOK_SECONDS = 2.0
+SCRIPT_POLL_SECONDS = 2.0
 
 
 class FollowConfig(dg.Config):
@@ -40,7 +39,7 @@ class _FollowingLog(MaterializationLog):
 
     def tick(self) -> None:
         super().tick()
-        if time.monotonic() - self._read_at >= SCRIPT_LOOK_SECONDS and not self._stop.is_set():
+        if time.monotonic() - self._read_at >= SCRIPT_POLL_SECONDS and not self._stop.is_set():
             if self._sync.has_changed():
                 self.notice("The script has changed. This run ends, and the next goes by the new text.")
                 self._stop.set()
@@ -48,7 +47,7 @@ class _FollowingLog(MaterializationLog):
 
 
 def follow_job(sync: LoadedSync) -> dg.JobDefinition:
-    """A plain op, as it reports a table many times, and also tables that are newer than the definitions."""
+    """This is a plain op, because it reports tables repeatedly, including those newer than the definitions."""
 
     @dg.op(name=f"stream_{sync.identifier}", required_resource_keys=sync.required_resources)
     def stream(context: dg.OpExecutionContext, config: FollowConfig) -> None:
@@ -75,7 +74,7 @@ def follow_job(sync: LoadedSync) -> dg.JobDefinition:
 
 
 def materialize_job(sync: LoadedSync, assets: list[dg.AssetsDefinition], graph: Graph) -> Any:
-    """An asset job, or a plain one if no table is known yet or some are logical or shared with another sync.
+    """Returns an asset job, or a plain job if no table is known yet or some are logical or shared.
 
     An asset job could hold only one set of partitions, and would not start before a partition is chosen.
     """
@@ -87,12 +86,9 @@ def materialize_job(sync: LoadedSync, assets: list[dg.AssetsDefinition], graph: 
 
     @dg.op(name=f"update_{sync.identifier}", required_resource_keys=sync.required_resources)
     def update(context: dg.OpExecutionContext, config: RefreshConfig) -> None:
-        with working(context, sync) as stop:
-            log = RunLog(context, plan := sync.plan(context.resources))
-            config.carry_out(plan, None, context.run_id, log, stop)
-            statuses = catch_up(plan, None, context.run_id, log, stop)
+        with caught_up(context, sync, config, None) as (statuses, recorder):
             for status in filter(is_current, statuses):
-                log.recorder.materialized(status)
+                recorder.materialized(status)
         fail_for_parked(context, statuses)
 
     @dg.job(name=sync.materialize_job, description=description)
@@ -100,3 +96,24 @@ def materialize_job(sync: LoadedSync, assets: list[dg.AssetsDefinition], graph: 
         update()
 
     return materialize
+
+
+def sync_schedules(sync: LoadedSync, schedules: Schedules) -> list[dg.ScheduleDefinition]:
+    crons = {sync.materialize_job: schedules.materialize, sync.verify_job: schedules.verify}
+    return [_schedule(job, cron, schedules.time_zone) for job, cron in crons.items() if cron]
+
+
+def _schedule(job: str, cron: str, time_zone: str) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        cron,
+        name=f"{job}_schedule",
+        job_name=job,
+        execution_timezone=time_zone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def start(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        if is_under_way(context.instance, job):
+            return dg.SkipReason("The last run is still under way.")
+        return dg.RunRequest()
+
+    return start

@@ -11,6 +11,7 @@ from sync_project.interfaces.plan import TableMapping
 from sync_project.interfaces.reports import TableStatus
 from sync_project.model.errors import SyncError
 from sync_project.model.status import Phase
+from sync_project.orchestration import internals
 from sync_project.orchestration.sync import LoadedSync
 
 WORKING_TAG = "sync_project/working_on"
@@ -18,7 +19,7 @@ PARKED_TAG = "sync_project/parked_tables"
 PARKED_SHOWN = 20
 
 HEARTBEAT_SECONDS = 5.0
-# Seconds of silence after which a run no longer holds back the next, and after which it is marked failed.
+# After the first limit of silent seconds, the next run may start. After the second, the run is failed.
 STARTED_LIMITS = (15.0, 45.0)
 STARTING_LIMITS = (45.0, 180.0)
 FIRST_PAUSE_SECONDS = 10.0
@@ -31,23 +32,23 @@ _UNFINISHED = [_Status.QUEUED, *_NOT_YET_STARTED, _Status.STARTED, _Status.CANCE
 
 @contextmanager
 def working(context: dg.OpExecutionContext, sync: LoadedSync) -> Iterator[threading.Event]:
-    """Show signs of life, and fail plainly on a known fault. The event is set if the run is written off."""
+    """Sends heartbeats and turns a SyncError into a Failure. The event is set if the run is declared dead."""
     instance, run_id = context.instance, context.run_id
     stop, done = threading.Event(), threading.Event()
 
     def beat() -> None:
         while not done.wait(HEARTBEAT_SECONDS):
             try:
-                instance.add_run_tags(run_id, {WORKING_TAG: sync.name})  # this renews the run's update time
+                internals.tag_run(instance, run_id, WORKING_TAG, sync.name)
                 run = instance.get_run_by_id(run_id)
             except dg.DagsterRunNotFoundError:
                 run = None
-            except Exception:  # Dagster's storage is busy or away, which need not stop the sync
+            except Exception:  # The sync goes on while Dagster's storage is busy or down.
                 continue
             if run is None or run.is_finished:
                 stop.set()
 
-    instance.add_run_tags(run_id, {WORKING_TAG: sync.name})
+    internals.tag_run(instance, run_id, WORKING_TAG, sync.name)
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
     try:
@@ -57,13 +58,13 @@ def working(context: dg.OpExecutionContext, sync: LoadedSync) -> Iterator[thread
     finally:
         done.set()
         heart.join()
-        # The run may go on with steps that are not ours, and these do not beat.
-        instance.add_run_tags(run_id, {WORKING_TAG: ""})
+        # The run may go on with the user's own steps, which send no heartbeats.
+        internals.tag_run(instance, run_id, WORKING_TAG, "")
 
 
 def fail_for_parked(context: dg.OpExecutionContext, statuses: Iterable[TableStatus]) -> None:
     if parked := [status for status in statuses if status.phase is Phase.PARKED]:
-        context.instance.add_run_tags(context.run_id, {PARKED_TAG: str(len(parked))})
+        internals.tag_run(context.instance, context.run_id, PARKED_TAG, str(len(parked)))
         lines = [
             f"{_name(status.mapping)} is not up to date. {status.note}" for status in parked[:PARKED_SHOWN]
         ]
@@ -87,8 +88,7 @@ class RunHistory:
     """The runs of one sync, as its sensor sees them."""
 
     def __init__(self, context: dg.SensorEvaluationContext, sync: LoadedSync) -> None:
-        self._instance = context.instance
-        self._location = context.code_location_origin.location_name if context.code_location_origin else None
+        self._context = context
         self._sync = sync
         jobs = (sync.follow_job, sync.materialize_job)
         self._unfinished = [
@@ -97,19 +97,16 @@ class RunHistory:
             if record.dagster_run.job_name in jobs or record.dagster_run.tags.get(WORKING_TAG) == sync.name
         ]
 
-    def write_off_dead_runs(self, holder: str | None) -> None:
+    def end_dead_runs(self, holder: str | None) -> None:
         for record in self._unfinished:
             run, silence = record.dagster_run, _silence(record)
             if run.status is _Status.QUEUED or run.run_id == holder or silence < _limits(run)[1]:
                 continue
             message = f"This run's process has shown no sign of life for {silence:,.0f} seconds."
-            if run.status is _Status.CANCELING:
-                self._instance.report_run_canceled(run, message)
-            else:
-                self._instance.report_run_failed(run, message)
+            internals.end_dead_run(self._context.instance, run, message)
 
     def live_following_run(self) -> str | None:
-        """A run not heard from since the definitions were loaded may be left from a crash."""
+        """A run with no heartbeat since the definitions were loaded may have crashed, so it gets less time."""
         for record in self._unfinished:
             run = record.dagster_run
             heard = record.update_timestamp.timestamp() > self._sync.loaded_at
@@ -120,9 +117,9 @@ class RunHistory:
         return None
 
     def pause_left(self) -> float:
-        """Seconds until the next try. It comes at once after one failure, and ever later after more.
+        """Returns the seconds until the next try. There is no pause after one failure, and then it doubles.
 
-        Loading the definitions starts the count anew, as a mended script or password leads to that.
+        Failures before the definitions were loaded do not count, since a fixed script or password reloads them.
         """
         ends = []
         for record in self._records(dg.RunsFilter(job_name=self._sync.follow_job), limit=8):
@@ -139,13 +136,9 @@ class RunHistory:
         return max(ends[0] + pause - time.time(), 0)
 
     def _records(self, wanted: dg.RunsFilter, limit: int | None = None) -> list[dg.RunRecord]:
-        """Newest first, and without those of other code locations."""
-        return [
-            record
-            for record in self._instance.get_run_records(wanted, limit=limit)
-            if (origin := record.dagster_run.remote_job_origin) is None
-            or self._location in (None, origin.location_name)
-        ]
+        """Returns the runs of this code location, newest first."""
+        records = self._context.instance.get_run_records(wanted, limit=limit)
+        return [each for each in records if internals.is_in_this_location(self._context, each.dagster_run)]
 
 
 def _silence(record: dg.RunRecord) -> float:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from sync_project.connectors.common.options import SECRET_KEYS
 from sync_project.connectors.registry import CONNECTORS, Connector
-from sync_project.frontends.sql.statements import CreateCatalog, Option
+from sync_project.frontends.description import CreateCatalog, Option
 from sync_project.model.errors import Place, SyncError
-from sync_project.planning.files import display_name, read_statements, sql_files
-from sync_project.planning.name_pattern import NamePattern
+from sync_project.planning.files import display_name, read_catalog, sql_files
 from sync_project.planning.option_keys import check_references, unknown_option
-from sync_project.planning.secrets import sole_variable, variables_in
+from sync_project.planning.patterns import NamePattern
+from sync_project.planning.secrets import variables_in
 from sync_project.planning.suggestions import did_you_mean
 
 
@@ -33,7 +33,7 @@ class CatalogDeclaration:
 
     @property
     def options(self) -> Mapping[str, str]:
-        """All but 'type', as written, by lower-case key. A literal password is in here: see `is_secret`."""
+        """Returns every option but 'type', as written. This may include a literal password: see `is_secret`."""
         return {entry.key: entry.value for entry in self.entries}
 
     @property
@@ -43,10 +43,6 @@ class CatalogDeclaration:
     def is_secret(self, key: str) -> bool:
         """Whether the option is a password, literal or not, or refers to a secret."""
         return key in SECRET_KEYS or bool(variables_in(self.options.get(key, "")))
-
-    def secret_variable(self, key: str) -> str | None:
-        """The environment variable that holds the option's whole value, if one does."""
-        return sole_variable(self.options.get(key, ""))
 
 
 def declare(statement: CreateCatalog, *, stored: bool) -> CatalogDeclaration:
@@ -82,29 +78,14 @@ def _catalog_type(statement: CreateCatalog) -> str:
     return kind
 
 
-def unalterable(place: Place) -> SyncError:
-    return SyncError(
-        "A catalog cannot be changed in place.",
-        "Run DROP CATALOG and then CREATE CATALOG, with `sync-project sql`.",
-        place,
-    )
-
-
 def read_stored(path: Path, root: Path) -> CatalogDeclaration:
-    statements = read_statements(path, root)
-    if len(statements) != 1 or not isinstance(statements[0], CreateCatalog):
-        stray = [s for index, s in enumerate(statements) if index or not isinstance(s, CreateCatalog)]
-        raise SyncError(
-            "A file in the catalogs folder must hold one CREATE CATALOG and nothing else.",
-            "Give each catalog its own file, and put other statements in the syncs folder.",
-            stray[0].place if stray else Place(display_name(path, root), 1, 1),
-        )
-    catalog = declare(statements[0], stored=True)
+    statement = read_catalog(path, root)
+    catalog = declare(statement, stored=True)
     if catalog.name.lower() != path.stem.lower():
         raise SyncError(
             f"The catalog `{catalog.name}` is in a file of another name.",
             f"Rename the file to {catalog.name}.sql, or the catalog to `{path.stem}`.",
-            statements[0].name.place,
+            statement.name.place,
         )
     return catalog
 
@@ -152,7 +133,7 @@ class CatalogScope:
         return self._known.get(key)
 
     def matching(self, pattern: NamePattern, place: Place) -> list[CatalogDeclaration]:
-        """The catalogs that can be read and whose names match, in order of name."""
+        """Returns the source catalogs whose names match, sorted by name."""
         names = sorted({*(path.stem.lower() for path in self._files), *self._known})
         found = [self.get(name, place) for name in names if pattern.matches(name)]
         if sources := [catalog for catalog in found if catalog.has_logical_tables]:

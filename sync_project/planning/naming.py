@@ -1,13 +1,18 @@
-"""The database, schema and table that a name and its options point to."""
+"""Finds the database, schema and table that a name and its options point to."""
 
 from collections.abc import Sequence
 
 from sync_project.connectors.registry import TargetRole
-from sync_project.frontends.sql.statements import CreateDatabaseAs, CreateTableAs, Name, Option
-from sync_project.model.errors import SyncError
+from sync_project.frontends.description import (
+    DatabaseTransfer,
+    Name,
+    Option,
+    Transfer,
+)
+from sync_project.model.errors import Place, SyncError
 from sync_project.model.schema import TableName
 from sync_project.planning.configuration import Configuration
-from sync_project.planning.session import Insert, Location
+from sync_project.planning.resolution import Location
 
 
 def database_of(location: Location, side: Configuration, own: Sequence[Option]) -> str:
@@ -23,45 +28,45 @@ def database_of(location: Location, side: Configuration, own: Sequence[Option]) 
 def table_of(name: Name, side: Configuration, database: str, own: Sequence[Option]) -> TableName:
     """`own` are the options that the statement itself gives."""
     role, written = side.catalog.connector.target, name.parts[-1]
+    given = side.written.get(role.namespace_key) if role else None
+    prefix, dot, rest = written.partition(".")
+    if given and given in own and prefix and rest and prefix != side.options.value_of(given.key):
+        raise _disagreement(given, "schema", prefix)
+    return split_table_name(side, database, written, place=given.place if given and not dot else name.place)
+
+
+def split_table_name(
+    side: Configuration, database: str, written: str, schema: str | None = None, place: Place | None = None
+) -> TableName:
+    """Reads `schema.table` where the server has schemas. `schema` replaces the catalog's default."""
+    role = side.catalog.connector.target
     if role is None or not role.namespace_key:
         return TableName(database, written)
-    namespace: str = side.options.value_of(role.namespace_key)
-    given = side.written.get(role.namespace_key)
-    place = given.place if given else name.place
-    if "." in written:
-        place = name.place
-        prefix, _, written = written.partition(".")
-        if not (prefix and written):
-            raise SyncError("The name lacks a part beside its dot.", "Write `schema.table`.", place)
-        if given and given in own and prefix != namespace:
-            raise _disagreement(given, "schema", prefix)
-        namespace = prefix
-    if role.reserved_namespaces.fullmatch(namespace):
-        raise SyncError(
-            f"The schema `{namespace}` is kept for the state of syncs or for the server itself.",
-            "Choose another schema.",
-            place,
-        )
-    return TableName(namespace, written)
+    prefix, dot, name = written.partition(".")
+    if dot and not (prefix and name):
+        raise SyncError("The name lacks a part beside its dot.", "Write `schema.table`.", place)
+    default = schema or side.options.value_of(role.namespace_key)
+    table = TableName(prefix, name) if dot else TableName(default, written)
+    if role.reserved_namespaces.fullmatch(table.namespace):
+        cause = f"The schema `{table.namespace}` is kept for the state of syncs or for the server itself."
+        raise SyncError(cause, "Choose another schema.", place)
+    return table
 
 
 def target_table(
-    statement: CreateTableAs | CreateDatabaseAs | Insert,
-    target: Configuration,
-    role: TargetRole,
-    database: str,
+    transfer: Transfer, target: Configuration, role: TargetRole, database: str
 ) -> tuple[str, str]:
-    """The namespace, and but for a CDAS the table."""
-    whole = isinstance(statement, CreateDatabaseAs)
-    name = Name(("",), statement.target.place) if whole else statement.target
+    """Returns the target's namespace and table. A whole database has an empty table name."""
+    whole = isinstance(transfer, DatabaseTransfer)
+    name = Name(("",), transfer.target.place) if whole else transfer.target
     if role.namespace_key:
-        table = table_of(name, target, database, (*statement.options, *statement.hints))
+        table = table_of(name, target, database, (*transfer.target_options, *transfer.source_options))
         return table.namespace, table.name
     if role.reserved_namespaces.fullmatch(database):
         cause = f"The database `{database}` is kept for the server itself."
         raise SyncError(cause, "Choose another database.", name.place)
     if not role.table_key:
-        check_table_hint(statement.options, name.parts[-1])
+        check_table_hint(transfer.target_options, name.parts[-1])
     given = target.written.get(role.table_key)
     if given and whole:
         cause = f"The option '{given.key}' does not apply to a whole database."

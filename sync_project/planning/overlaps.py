@@ -1,22 +1,24 @@
-"""Finds statements that feed one target table."""
+"""Finds statements that write to the same target table."""
 
 from collections.abc import Sequence
 
 from sync_project.model.errors import SyncError
-from sync_project.planning.routes import DatabaseRoute, TableRoute, fed_twice
+from sync_project.planning.routes import DatabaseRoute, TableRoute, written_twice
 
-MAX_CDAS_PER_SCHEMA = 100  # each is compared with all the others
+MAX_CDAS_PER_SCHEMA = 100  # Each CDAS is compared with all the others.
 
 
 def check_overlaps(routes: Sequence[TableRoute | DatabaseRoute]) -> None:
-    """`routes` write to one schema. Where only the source can tell, a CDAS gets its rivals to check later."""
+    """Checks routes that write to one schema. Overlaps that depend on the source's tables are checked later."""
     tables: dict[str, TableRoute] = {}
     for route in routes:
         if isinstance(route, TableRoute) and tables.setdefault(route.target_name, route) is not route:
             first = tables[route.target_name]
             if first.settings.shares_table and route.settings.shares_table:
                 continue
-            raise fed_twice(f"the table `{route.namespace}.{route.target_name}`", first.place, route.place)
+            raise written_twice(
+                f"the table `{route.namespace}.{route.target_name}`", first.place, route.place
+            )
     databases = [route for route in routes if isinstance(route, DatabaseRoute)]
     if len(databases) > MAX_CDAS_PER_SCHEMA:
         raise SyncError(
@@ -35,6 +37,8 @@ def check_overlaps(routes: Sequence[TableRoute | DatabaseRoute]) -> None:
 def _check_same_source(route: DatabaseRoute, rival: TableRoute | DatabaseRoute) -> None:
     if isinstance(rival, TableRoute):
         if rival.name.text == rival.target_name:
-            raise fed_twice(f"the table `{rival.namespace}.{rival.target_name}`", route.place, rival.place)
+            raise written_twice(
+                f"the table `{rival.namespace}.{rival.target_name}`", route.place, rival.place
+            )
     elif not any(r.including.patterns or r.excluding.patterns for r in (route, rival)):
-        raise fed_twice(f"every table of `{route.origins[0].database.text}`", route.place, rival.place)
+        raise written_twice(f"every table of `{route.origins[0].database.text}`", route.place, rival.place)

@@ -27,21 +27,16 @@ from sync_project.query.values import (
 def _argument(letter: str, value: Value, zone: str) -> Value:
     if letter == "t":
         return local(value, zone)
-    if (
-        letter == "i"
-        and number(value).kind not in INTEGERS
-        and number(value).type.whole_digits != number(value).type.length
-    ):
+    if letter == "s":
+        return cast(value, TEXT, zone)
+    given = number(value)
+    if letter == "i" and given.kind not in INTEGERS and given.type.whole_digits != given.type.length:
         raise TableError(f"A whole number is needed here, not {value.type}.", "Convert it with CAST.")
-    return (
-        cast(value, TEXT, zone)
-        if letter == "s"
-        else cast(number(value), BIGINT if letter == "i" else DOUBLE, zone)
-    )
+    return cast(given, BIGINT if letter == "i" else DOUBLE, zone)
 
 
 def _template(letters: str, result: DataType, sql: str, *defaults: str) -> Function:
-    """A letter per argument: s for text, i for an integer, d for a double and t for a timestamp."""
+    """`letters` has one per argument: s for text, i for an integer, d for a double and t for a timestamp."""
     fewest = len(letters) - len(defaults)
 
     def translate(call: Call) -> Value:
@@ -121,7 +116,7 @@ def _is(call: Call) -> Value:
 
 
 def connected(name: str, values: Sequence[Value]) -> Value:
-    """AND or OR. DuckDB would reorder the terms, and so `n <> 0 AND 1 / n > 0` could fail."""
+    """Translates AND or OR. DuckDB would reorder the terms, so `n <> 0 AND 1 / n > 0` could fail."""
     terms = [condition(value).sql for value in values]
     decisive = "FALSE" if name == "AND" else "TRUE"
     early = " ".join(f"WHEN {term} IS {decisive} THEN {decisive}" for term in terms[:-1])

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sync_project.frontends.sql.statements import CreateCatalog
+from sync_project.frontends.description import CreateCatalog
 from sync_project.model.errors import SyncError
 from sync_project.planning.files import read_text, sql_files
 from sync_project.planning.secrets import parse_env, reference_to, variables_in
@@ -72,7 +72,7 @@ def ignore_in_git(root: Path, name: str) -> None:
 
 
 def _require_untracked(root: Path) -> None:
-    """.gitignore has no say over a file that is already in the index."""
+    """.gitignore has no effect on a file that Git already tracks."""
     with suppress(FileNotFoundError):
         if subprocess.run(["git", "ls-files", ".env"], cwd=root, capture_output=True).stdout:
             raise SyncError(

@@ -9,11 +9,11 @@ import dagster as dg
 from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.model.errors import SyncError
 from sync_project.operations.verify.repair import repair_sync
-from sync_project.operations.verify.verdicts import Mismatch, Verdict
+from sync_project.operations.verify.verdicts import Difference, Mismatch, Verdict
 from sync_project.operations.verify.verifier import verify_sync
-from sync_project.orchestration.check_steps import check_step
+from sync_project.orchestration import internals
+from sync_project.orchestration.assets.graph import Graph
 from sync_project.orchestration.discovery import Label
-from sync_project.orchestration.graph import Graph
 from sync_project.orchestration.history import RunLog
 from sync_project.orchestration.names import as_markdown, asset_key, is_partition, partition_key
 from sync_project.orchestration.runs import working
@@ -70,7 +70,7 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
         dg.AssetSelection.checks(*keys.values()),
         description="Compares every table with its source.",
     )
-    checks = [check_step(f"compare_{sync.identifier}", specs, resources, verify)] if writers else []
+    checks = [internals.check_step(f"compare_{sync.identifier}", specs, resources, verify)] if writers else []
     return dg.Definitions(asset_checks=checks, jobs=[job])
 
 
@@ -100,19 +100,7 @@ def _result(key: dg.AssetCheckKey, verdicts: Sequence[Verdict], outage: str) -> 
         "pending_rows": sum(verdict.pending_count for verdict in verdicts),
     }
     if named:
-        metadata["keys"] = dg.MetadataValue.table(
-            [
-                dg.TableRecord(
-                    {
-                        "source": ".".join(verdict.mapping.source_label),
-                        "row": each.kind.value,
-                        "key": each.key,
-                        "columns": ", ".join(each.columns),
-                    }
-                )
-                for verdict, each in named
-            ]
-        )
+        metadata["keys"] = dg.MetadataValue.table([_key_record(*each) for each in named])
     undecided = bool(failed) and all(verdict.undecided for verdict in failed) and not outage
     return dg.AssetCheckResult(
         passed=bool(verdicts) and not failed and not outage,
@@ -122,6 +110,11 @@ def _result(key: dg.AssetCheckKey, verdicts: Sequence[Verdict], outage: str) -> 
         metadata=metadata,
         description=as_markdown(f"Not all was compared. {outage}" if outage else _summary(verdicts, failed)),
     )
+
+
+def _key_record(verdict: Verdict, row: Difference) -> dg.TableRecord:
+    source, columns = ".".join(verdict.mapping.source_label), ", ".join(row.columns)
+    return dg.TableRecord({"source": source, "row": row.kind.value, "key": row.key, "columns": columns})
 
 
 def _summary(verdicts: Sequence[Verdict], failed: Sequence[Verdict]) -> str:

@@ -11,34 +11,34 @@ from sync_project.interfaces.reports import SyncStatus
 from sync_project.model.errors import SyncError, UnavailableError
 from sync_project.model.status import Phase
 from sync_project.operations.status import read_status
-from sync_project.orchestration.background import Inquiry, in_background
+from sync_project.orchestration.assets.partitions import missing_partitions
+from sync_project.orchestration.background import BackgroundPoll, in_background
 from sync_project.orchestration.catching_up import is_current
 from sync_project.orchestration.discovery import DiscoveryCache
-from sync_project.orchestration.partitions import missing_partitions
 from sync_project.orchestration.runs import RunHistory
 from sync_project.orchestration.sync import LoadedSync
 
-# Dagster's daemon looks every five seconds, and a minimum of five mostly makes that ten.
+# Dagster's daemon polls every five seconds, so a minimum interval of five would mostly mean ten.
 EVERY_ROUND = 1
 DISCOVERY_SECONDS = 300.0
 DISCOVERY_RETRY_SECONDS = 15.0
 
 
 class Discoverer:
-    """Refreshes the cache in the background: at first, when the synced tables change, and now and then."""
+    """Refreshes the cache in the background: at the start, when the synced tables change, and periodically."""
 
     def __init__(self, cache: DiscoveryCache) -> None:
         self._cache = cache
-        self._discover: Future[None] | None = None
+        self._pending: Future[None] | None = None
         self._shape: object = None
         self._earliest = self._latest = -math.inf
 
     def keep_current(self, plan: SyncPlan, status: SyncStatus | None = None) -> None:
         shape = _shape(status) if status else self._shape
         due = self._latest if shape == self._shape else self._earliest
-        if time.monotonic() >= due and (self._discover is None or self._discover.done()):
+        if time.monotonic() >= due and (self._pending is None or self._pending.done()):
             self._shape = shape
-            self._discover = in_background(lambda: self._refresh(plan))
+            self._pending = in_background(lambda: self._refresh(plan))
 
     def _refresh(self, plan: SyncPlan) -> None:
         began = time.monotonic()
@@ -51,7 +51,7 @@ class Discoverer:
 
 
 def _shape(status: SyncStatus) -> object:
-    """A shard like the others is no reason to describe them all again."""
+    """A new shard with a known schema leaves this value unchanged, and so causes no discovery."""
     return {
         (each.mapping.label if each.mapping.shard else each.mapping, each.phase, each.schema)
         for each in status.mappings
@@ -59,7 +59,7 @@ def _shape(status: SyncStatus) -> object:
 
 
 def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinition:
-    inquiry = Inquiry[SyncStatus]()
+    poll = BackgroundPoll[SyncStatus]()
     discoverer = Discoverer(sync.cache)
 
     @dg.sensor(
@@ -77,7 +77,7 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
             plan = sync.project.plan(sync.script) if sync.has_changed() else sync.plan(context.resources)
         except SyncError as error:
             return dg.SkipReason(str(error))
-        status = inquiry.ask(lambda: _status(plan))
+        status = poll.ask(lambda: _status(plan))
         discoverer.keep_current(plan, status)
         if status is None:
             return dg.SkipReason("Waiting for the databases to answer.")
@@ -105,12 +105,12 @@ def _status(plan: SyncPlan) -> SyncStatus:
 
 
 def _decide(plan: SyncPlan, status: SyncStatus, runs: RunHistory) -> dg.RunRequest | dg.SkipReason:
-    runs.write_off_dead_runs(status.holder.name if status.holder else None)
+    runs.end_dead_runs(status.holder.name if status.holder else None)
     if status.holder:
         return dg.SkipReason(f"A worker holds this sync: {status.holder.name}.")
     if plan.schedules.materialize:
         return dg.SkipReason("This sync runs on its schedule.")
-    # A fault that waiting will not mend gets a run too: a failed run is what people see and are alerted to.
+    # A lasting fault starts a run too, because people see and are alerted to failed runs.
     faults = [str(problem) for problem in status.problems if not isinstance(problem, UnavailableError)]
     if not status.work and not faults:
         return dg.SkipReason(" ".join(map(str, status.problems)) or "The target is up to date.")
@@ -118,5 +118,5 @@ def _decide(plan: SyncPlan, status: SyncStatus, runs: RunHistory) -> dg.RunReque
         return dg.SkipReason(f"Run {run_id} is under way.")
     if pause := runs.pause_left():
         return dg.SkipReason(" ".join([f"The last runs failed. The next starts in {pause:.0f} s.", *faults]))
-    # No run key: Dagster spends one even on a run that fails.
+    # There is no run key, because Dagster would not reuse one after a failed run.
     return dg.RunRequest()

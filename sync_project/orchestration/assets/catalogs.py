@@ -8,7 +8,8 @@ import dagster as dg
 from sync_project.console import Console, Table
 from sync_project.console.catalogs import stored_catalogs_by_script
 from sync_project.console.results import Cell
-from sync_project.frontends.sql.statements import Describe, Name
+from sync_project.frontends.description import Name
+from sync_project.frontends.sql.statements import Describe
 from sync_project.model.errors import SyncError
 from sync_project.orchestration.catalog_jobs import CATALOG_FIELD, FORM, as_job, editing_jobs, failing_plainly
 from sync_project.orchestration.discovery import DiscoveryCache
@@ -83,13 +84,13 @@ def _refreshed(project: Project, name: str, log: dg.DagsterLogManager) -> tuple[
         for database in connection.databases:
             try:
                 names = connection.table_names(database)
-            except SyncError as error:  # one that is closed to us must not hide the others
+            except SyncError as error:  # A database that we may not read must not hide the others.
                 databases.append((database, str(error)))
             else:
                 databases.append((database, f"{len(names):,}"))
                 tables += [(database, table) for table in names]
             if not catalog.has_logical_tables:
-                connection.close()  # there each database takes a connection
+                connection.close()  # On such a server, each database takes its own connection.
     for script, used in stored_catalogs_by_script(project).items():
         if catalog.name.lower() in used:
             try:
