@@ -1,10 +1,29 @@
-"""Tunes the garbage collector for our own processes. A program that uses us as a library is left alone."""
+"""Makes our own processes start sooner. A program that uses us as a library is left alone."""
 
 import atexit
 import gc
+import sys
 
 
 def collect_less_often() -> None:
     """Start-up makes many long-lived objects, and scanning them would take a quarter of its time."""
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+
+
+def load_arrow_without_pandas() -> None:
+    """Arrow looks for pandas once, and takes 0.3 s to load it. Only that one look is turned away."""
+    finder = _NoPandas()
+    sys.meta_path.insert(0, finder)
+    try:
+        import pyarrow
+
+        pyarrow.array([0])
+    finally:
+        sys.meta_path.remove(finder)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)

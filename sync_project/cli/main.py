@@ -9,7 +9,7 @@ import typer
 from sync_project.cli.formats import Format
 from sync_project.cli.output import complain
 from sync_project.model.errors import SyncError
-from sync_project.startup import collect_less_often
+from sync_project.startup import collect_less_often, load_arrow_without_pandas
 
 if TYPE_CHECKING:
     from sync_project.planning import Project
@@ -51,6 +51,7 @@ def run(
     once: Annotated[bool, typer.Option("--once", help="Exit when the target is up to date.")] = False,
 ) -> None:
     """Copy the tables and follow their changes, without Dagster."""
+    load_arrow_without_pandas()
     from sync_project.cli.follow import follow
     from sync_project.cli.once import run_once
 

@@ -88,8 +88,10 @@ def _forget(target: Sink, homes: set[TableName]) -> int:
     ours = makers(needed_stages(tasks)) | {task.id for task in tasks}
     # An earlier removal may have broken off here.
     orphans = {maker for maker in makers(stages) if not possible_users(maker, remaining)}
-    kin = {home for maker in ours & makers(stages) for home in possible_users(maker, remaining)}
-    sweep_stages(target, (ours | orphans) - remaining.keys(), StateStore(target).load(kin).tasks.values())
+    same_tables = {home for maker in ours & makers(stages) for home in possible_users(maker, remaining)}
+    sweep_stages(
+        target, (ours | orphans) - remaining.keys(), StateStore(target).load(same_tables).tasks.values()
+    )
     return len(tasks)
 
 

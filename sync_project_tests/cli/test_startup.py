@@ -7,18 +7,20 @@ RUN_THEN_IMPORT = """
 import atexit, sys
 from sync_project.cli.main import main
 
-atexit.register(lambda: print("pandas" in sys.modules, __import__("pandas").Series([1, 2]).sum()))
+atexit.register(lambda: print("pandas" in sys.modules, __import__("pyarrow").array([1, 2]).to_pandas().sum()))
 main()
 """
 
 
-def test_a_first_copy_does_not_load_pandas_and_leaves_it_importable(project):
+def test_a_run_does_not_load_pandas_and_leaves_it_importable(project):
     project.create_tables("t")
     project.write("shop")
+    project.run("run", "--once")
+    project.source.execute("UPDATE t SET id = 3 WHERE id = 2")
     command = [sys.executable, "-c", RUN_THEN_IMPORT, "run", "--once"]
     done = subprocess.run(command, cwd=project.root, env=environment(), capture_output=True, text=True)
 
-    assert project.ids("t") == [1, 2]
+    assert project.ids("t") == [1, 3]
     assert done.stdout.splitlines()[-1] == "False 3"
 
 

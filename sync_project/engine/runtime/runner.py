@@ -18,7 +18,7 @@ from sync_project.interfaces.reports import Goal, Observer, TableStatus
 from sync_project.interfaces.sink import Sink, as_mirror
 from sync_project.model.errors import DiskFullError, SyncError, TargetUnavailableError
 
-# A run that ends when idle has someone to start the next, who can delete its records only once it has ended.
+# A run that ends when idle is started again by a sensor. Dagster can prune a run's records only once it has ended.
 LONGEST_RUN_SECONDS = 86_400.0
 _POLL_SECONDS = 0.2
 _WELL_SECONDS = 10
@@ -57,7 +57,7 @@ class _Run:
                     raise
                 if not failures or error.cause != said:
                     self._observer.notice(f"{error.cause} Trying again.")
-                # A copy that starts over each time must not keep the source busy for nothing.
+                # A snapshot that starts over each time must not keep the source busy for nothing.
                 wasted = lasted if failures and isinstance(error, DiskFullError) else 0
                 said, failures = error.cause, failures + 1
                 self._pause(max(pause_after(failures), min(wasted, _LONGEST_WAIT_FOR_ROOM_SECONDS)))

@@ -25,7 +25,7 @@ _IDLE_SECONDS = 0.1
 class Worker:
     """`own` is None for a following run.
 
-    A following run ends at `ends_at` by the monotonic clock, or later if a copy or a request is under way.
+    A following run ends at `ends_at` by the monotonic clock, or later if a snapshot or a request is under way.
     """
 
     def __init__(

@@ -61,7 +61,7 @@ def shard_names(shards: Sequence[TaskState]) -> set[str]:
 def check_mergeable(state: TaskState, siblings: Sequence[TaskState]) -> None:
     """Raise TableError if the task's source table cannot share a table with the other shards.
 
-    A shard that waits for a new copy is in the way only if neither its old nor its new columns fit.
+    A shard that waits for a new snapshot is in the way only if neither its old nor its new columns fit.
     """
     assert state.source_schema is not None
     schema = state.source_schema.table

@@ -9,7 +9,7 @@ from sync_project.model.errors import SyncError
 from sync_project.model.schema import Listing, TableName
 from sync_project.model.stages import insert_home
 
-_KIN_DIGITS = 16
+_TABLES_DIGITS = 16
 
 
 def _digest(*parts: object) -> str:
@@ -17,29 +17,29 @@ def _digest(*parts: object) -> str:
 
 
 def task_id(mapping: TableMapping) -> str:
-    """No script or host name is part of it: either can change without a new copy."""
+    """No script or host name is part of it: either can change without a new snapshot."""
     source, target = mapping.table, mapping.target_table
     if not mapping.settings.shares_table or mapping.query is None:
         return _digest(source.namespace, source.name, target.namespace, target.name, mapping.shard)
     # Tables of one name on several servers may all be inserted into one table.
     catalog, database, name = mapping.source_label
     tables = _digest(catalog.lower(), database, name, target.namespace, target.name, mapping.shard)
-    return tables[:_KIN_DIGITS] + _digest(mapping.query.fingerprint, mapping.settings.insert_columns)[:8]
+    return tables[:_TABLES_DIGITS] + _digest(mapping.query.fingerprint, mapping.settings.insert_columns)[:8]
 
 
-def are_kin(first: str, second: str) -> bool:
+def have_same_tables(first: str, second: str) -> bool:
     """Whether two INSERT tasks have the same tables, and differ in their queries."""
     return first != second and tables_of(first) == tables_of(second)
 
 
 def tables_of(task: str) -> str:
     """The part of an INSERT task's id that stands for its source and target tables."""
-    return task[:_KIN_DIGITS]
+    return task[:_TABLES_DIGITS]
 
 
 def query_of(task: str) -> str:
     """The part of an INSERT task's id that stands for its query, whatever table that reads."""
-    return task[_KIN_DIGITS:]
+    return task[_TABLES_DIGITS:]
 
 
 def are_shards_of_one_statement(first: TableMapping, second: TableMapping) -> bool:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sync_project.engine.state.store import StateStore
 from sync_project.engine.state.task_state import TaskState
-from sync_project.engine.tasks.ids import are_kin, route_mappings
+from sync_project.engine.tasks.ids import have_same_tables, route_mappings
 from sync_project.interfaces.plan import SyncPlan, TargetEndpoint
 from sync_project.interfaces.sink import Sink
 from sync_project.model.errors import BusyError
@@ -19,7 +19,7 @@ def makers(stages: Iterable[str]) -> set[str]:
 
 def possible_users(maker: str, homes: Mapping[str, TableName]) -> set[TableName]:
     """An INSERT inherits its table of keys, name and all, from the task of its earlier query."""
-    return {home for id, home in homes.items() if id == maker or are_kin(id, maker)}
+    return {home for id, home in homes.items() if id == maker or have_same_tables(id, maker)}
 
 
 def named_tasks(plan: SyncPlan, endpoint: TargetEndpoint, tasks: Collection[TaskState]) -> set[str]:

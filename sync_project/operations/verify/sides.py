@@ -73,7 +73,7 @@ class Sides:
 
 
 class _Cutter:
-    """Chunks as for a copy, so that no read keeps DDL on the source waiting for long."""
+    """Chunks as for a snapshot, so that no read keeps DDL on the source waiting for long."""
 
     def __init__(self, table: TableName, splitter: object) -> None:
         self._table, self._splitter = table, splitter

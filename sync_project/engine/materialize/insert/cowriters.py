@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.engine.materialize.insert.results import keys_destination
-from sync_project.engine.tasks.ids import are_kin, are_shards_of_one_statement
+from sync_project.engine.tasks.ids import are_shards_of_one_statement, have_same_tables
 from sync_project.engine.tasks.task import TableTask
 from sync_project.model.destination import Destination, NetChanges
 from sync_project.model.rows import padded, positions_in
@@ -49,7 +49,9 @@ def cowriters_of(task: TableTask, into: Destination) -> list[Cowriter]:
             continue  # asking each of a thousand shards about every delete would stall the sync
         followed = other and (state.phase is not Phase.RETIRED or other.mapping.settings.batch)
         theirs = set(insert.into.names)
-        alike = theirs == own or (are_kin(state.id, into.task) and theirs & own > set(into.schema.key))
+        alike = theirs == own or (
+            have_same_tables(state.id, into.task) and theirs & own > set(into.schema.key)
+        )
         if all(map(keys.schema.find, into.schema.key)) and (followed or not alike):
             found.append(Cowriter(keys, frozenset(theirs), other))
     return found

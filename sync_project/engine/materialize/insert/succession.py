@@ -10,7 +10,7 @@ from dataclasses import replace
 from sync_project.engine.state.cache import StateCache
 from sync_project.engine.state.lifecycle import Interruption, Invalidated
 from sync_project.engine.state.task_state import TaskState
-from sync_project.engine.tasks.ids import are_kin, home, query_of, tables_of, task_id
+from sync_project.engine.tasks.ids import have_same_tables, home, query_of, tables_of, task_id
 from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.model.errors import Place
@@ -79,8 +79,10 @@ def _predecessors(
     plan: SyncPlan, cache: StateCache, id: str, mapping: TableMapping, planned: Collection[str]
 ) -> list[TaskState]:
     """The tasks that this sync had between the same two tables, with another query."""
-    kin = {home(mapping, other) for other in cache.known if are_kin(id, other) and other not in planned}
-    stored = cache.store.load(kin)
+    same_tables = {
+        home(mapping, other) for other in cache.known if have_same_tables(id, other) and other not in planned
+    }
+    stored = cache.store.load(same_tables)
     ours = {name for name, table in stored.tables.items() if table.sync == plan.name}
     return [state for state in stored.tasks.values() if state.target_table in ours and state.published]
 

@@ -1,4 +1,4 @@
-"""Keeps a new copy of an INSERT from redoing what only the past knew: lookups, the clock and times of change."""
+"""Keeps a new snapshot of an INSERT from redoing the lookups, clock readings and change times of unchanged rows."""
 
 from collections.abc import Sequence
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""Takes back the results that an INSERT's new copy lacks, and those of the statements that it replaces."""
+"""Takes back the results that an INSERT's new snapshot lacks, and those of the statements that it replaces."""
 
 from contextlib import suppress
 from dataclasses import replace
