@@ -194,7 +194,8 @@ def test_a_killed_worker_is_taken_over_with_no_new_copy(sync):
         f"CREATE TABLE t (id INT PRIMARY KEY, n INT) SELECT n AS id, 0 AS n FROM {numbers(50)}"
     )
     sync.write(settings={"sink.buffer-flush.interval-ms": 50})
-    change = "UPDATE t SET n = n + 1 WHERE id = {0} % 50; DELETE FROM t WHERE id = -{0}; INSERT INTO t VALUES (-{0} - 1, 0)"
+    change = """UPDATE t SET n = n + 1 WHERE id = {0} % 50;
+                DELETE FROM t WHERE id = -{0}; INSERT INTO t VALUES (-{0} - 1, 0)"""
     with traffic(sync.source, change.format), sync.process() as worker:
         first = wait_until(lambda: sync.rows("t", "id n"))
         wait_until(lambda: len(set(sync.rows("t", "id n")) - set(first)) > 20)

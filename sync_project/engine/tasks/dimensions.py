@@ -46,7 +46,7 @@ class SyncedDimensions:
         return any(f.state.phase is Phase.COPYING and f in copying for f in self.fillers(task))
 
     def lag_behind(self, task: TableTask) -> bool:
-        """Whether a dimension has yet to reach the start of the task's snapshot. Rows that change later are replayed."""
+        """Whether a dimension has yet to reach the start of the task's snapshot."""
         if not (fillers := self.fillers(task)) or (start := task.position) is None:
             return False
         positions = {filler.position for filler in fillers if filler.state.is_streaming}
