@@ -64,7 +64,7 @@ class TableStatus:
     """`schema` has the target's columns. `changes` counts the rows written or deleted by following.
 
     `lag_seconds` is how old the last applied change was when it was applied. `note` says why the table
-    is parked, or why it is or last was copied again.
+    is parked, what it waits for, or why it is or last was copied again. A table that waits for a lock `is_blocked`.
     """
 
     mapping: TableMapping
@@ -77,6 +77,7 @@ class TableStatus:
     position: str = ""
     lag_seconds: float | None = None
     note: str = ""
+    is_blocked: bool = False
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,10 @@ class Sink(SinkPrimitives):
     def index_stage(self, stage: Destination) -> None:
         """For a sink that builds indexes once all chunks are loaded. It may be called twice."""
 
+    def linked_tables(self, tables: Collection[TableName]) -> Collection[tuple[TableName, TableName]]:
+        """The pairs of these tables that a user's foreign key joins. They have to be written together."""
+        return ()
+
     def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
         """Tells what `scan` gives for rows once they are written, but for the spelling of JSON."""
         return lambda rows: rows

@@ -111,6 +111,14 @@ class Source(Protocol):
         """A key for each text. Texts that the collation finds equal have equal keys."""
         return texts
 
+    def fork(self) -> "Source | None":
+        """Another connection to the same server, with a stream of its own. None if its log serves one reader."""
+        return None
+
+    def chained_tables(self, schema: SourceSchema) -> Collection[TableName]:
+        """The tables whose rows are needed to follow foreign key actions down to a table with this schema."""
+        return ()
+
     def check_logged(self, table: TableName) -> None:
         """After `check_access`: raise TableError if the log leaves this table out."""
 

@@ -46,7 +46,16 @@ class LeaseLostError(TargetUnavailableError):
 
 
 class BusyError(TargetUnavailableError):
-    """A lock on the target was not granted in time. The same work can be tried again."""
+    """A lock was not granted in time, at the target or at the source. The same work can be tried again.
+
+    The cause says what holds the lock, if the server tells. A source's log names the `task` that it was for.
+    """
+
+    task = ""
+
+
+class TooManyLocksError(BusyError):
+    """The transaction has touched more tables than the target can lock at once."""
 
 
 class DiskFullError(TargetUnavailableError):

@@ -41,9 +41,11 @@ def judged(
         Finding(Check.NOT_PARKED, not parked, f"Parked. {status.note}" if parked else "Not parked."),
         _retention(status, distance),
     )
+    if status.is_blocked:
+        findings = (Finding(Check.LAG, False, status.note), *findings[1:])
     last_error = (
         status.note
-        if parked
+        if parked or status.is_blocked
         else ""
         if state.lifecycle.interruption.requested
         else state.lifecycle.interruption.reason

@@ -40,6 +40,8 @@ def _work(task: StoredTask, sources: Sources, backlog: Callable[[SourceEndpoint,
         return f"{mapping.table} has to be copied"
     if isinstance(parked := state.lifecycle.state, Parked) and parked.retry_at <= time.time():
         return f"{mapping.table} is due for another try"
+    if state.delay:
+        return f"{mapping.table} is behind the other tables"
     if not task.position:
         return ""
     if behind := backlog(mapping.source, task.position):

@@ -22,9 +22,9 @@ _VARIABLES = (
 class Server:
     """Its own session is for short questions, and any thread may ask them."""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, same_as: "Server | None" = None) -> None:
         self.address = address
-        self._session = Session(address, _PATIENCE_SECONDS)
+        self._session = same_as.connect(_PATIENCE_SECONDS) if same_as else Session(address, _PATIENCE_SECONDS)
         self._lock = threading.Lock()
         self.variables = _variables(self._session)
         self.mariadb = "mariadb" in self.variables["version"].lower()
@@ -94,8 +94,8 @@ class Server:
             rows = self._session.raw_rows(statement, parameters)
         return [[v.decode(errors="replace") if isinstance(v, bytes) else v for v in row] for row in rows]
 
-    def connect(self) -> Session:
-        session = Session(self.address)
+    def connect(self, patience: float | None = None) -> Session:
+        session = Session(self.address, patience)
         found = _variables(session)
         if any(
             found.get(n) != self.variables.get(n) for n in ("server_id", "server_uuid", "hostname", "datadir")

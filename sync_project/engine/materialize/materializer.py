@@ -1,13 +1,18 @@
 """What the engine needs of a way to turn source rows into target rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, MutableMapping
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sync_project.engine.materialize.transform import query_shape
 from sync_project.engine.state.lifecycle import Invalidated, Restarted
 from sync_project.engine.state.task_state import TaskState
+from sync_project.engine.tasks.faults import QUICK_ROWS
 from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.plan import TableMapping
 from sync_project.interfaces.query import BoundQuery, DimensionReaders
@@ -15,7 +20,7 @@ from sync_project.interfaces.reports import DiscoveredMapping
 from sync_project.interfaces.sink import Sink
 from sync_project.model.changes import ChangeEvent, RowChanges, SchemaChanged, SnapshotNeeded, UpdateWhere
 from sync_project.model.destination import Destination, Written
-from sync_project.model.rows import Rows
+from sync_project.model.rows import Rows, positions_in, spooled
 from sync_project.model.schema import TableName, TableSchema
 
 Occupancy = MutableMapping[TableName, bool]
@@ -49,6 +54,9 @@ class BatchContext(Protocol):
     def readers(self, task: TableTask) -> DimensionReaders:
         """For the task's lookups in tables that the same transaction writes."""
 
+    def check_quick(self, task: TableTask, rows: int, work: str) -> None:
+        """Before work on so many rows. Raises DelayedError if other tables should not wait for it."""
+
     def shares_table(self, task: TableTask) -> bool:
         """Whether another task in the stream has its target table."""
 
@@ -67,8 +75,8 @@ class ChangeWriter(ABC):
     def write(self, changes: RowChanges) -> None: ...
 
     @abstractmethod
-    def update(self, update: UpdateWhere) -> list[ChangeEvent]:
-        """Returns what it sets off in other tables."""
+    def update(self, update: UpdateWhere) -> Iterator[Sequence[ChangeEvent]]:
+        """Works through the rows a part at a time, and yields what each part sets off in other tables."""
 
     @abstractmethod
     def change_schema(self, change: SchemaChanged) -> SnapshotNeeded | None: ...
@@ -88,6 +96,29 @@ class ChangeWriter(ABC):
     def settle(self) -> None:
         """Once every task has flushed."""
         return
+
+    def _parts(
+        self, place: Destination, match: pa.Table, assign: Rows | None
+    ) -> Iterator[tuple[pa.Table, Rows | None]]:
+        """An update as several that each touch few rows, so that memory stays flat. The last is the whole of it."""
+        task, key = self._task, place.schema.key
+        small = task.state.is_streaming and task.state.counters.rows <= QUICK_ROWS
+        if not small and not (key and set(key) <= set(match.column_names)):
+            names, count = list(dict.fromkeys([*key, *match.column_names])), 0
+
+            def found() -> Iterator[pa.Table]:
+                nonlocal count
+                with closing(task.sink.scan(place, names, match)) as blocks:
+                    for rows in blocks:
+                        count += rows.num_rows
+                        self._batch.check_quick(task, count, "a change that reaches many of its rows")
+                        yield rows.filter(pc.is_valid(positions_in(rows, match)))
+
+            for rows in spooled(found(), map(place.layout.column, names)):
+                for start in range(0, rows.num_rows, QUICK_ROWS) if key and count > QUICK_ROWS else ():
+                    part = rows.slice(start, QUICK_ROWS)
+                    yield part, None if assign is None else assign.take(positions_in(part, match))
+        yield match, assign
 
     def _count(self, written: Written, changes: int = 0, zero_dates: int = 0) -> None:
         if (state := self._task.state).is_streaming:
@@ -140,6 +171,10 @@ class Materializer(ABC):
     @abstractmethod
     def prepare_snapshot(self, task: TableTask, occupancy: Occupancy) -> tuple[tuple[str, str], ...]:
         """Raises TableError if the snapshot could not be published. Returns the aliases of the stage's columns."""
+
+    def rows_to_publish(self, task: TableTask, staged: int) -> int:
+        """About how many rows publishing has to go through, given the number in the stage."""
+        return staged + task.state.counters.rows
 
     @abstractmethod
     def publish(self, task: TableTask, occupancy: Occupancy) -> bool:

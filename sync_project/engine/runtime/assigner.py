@@ -18,6 +18,7 @@ from sync_project.interfaces.reports import Observer
 from sync_project.interfaces.source import Source
 from sync_project.model.schema import Listing
 from sync_project.model.settings import StartupMode
+from sync_project.model.stages import written_table
 from sync_project.model.status import Phase
 
 
@@ -47,7 +48,7 @@ class Assigner:
     """For one source. The mappings that get no task have a note each.
 
     Those `elsewhere` have a table that another worker or statement has. The `refused` would replace the rows of
-    another sync.
+    another sync. The `deferred` have a table that a side lane is working on.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class Assigner:
         self.tasks: dict[tuple[StateCache, str], TableTask] = {}
         self.elsewhere: dict[TableMapping, str] = {}
         self.refused: dict[TableMapping, str] = {}
+        self.deferred: list[TableMapping] = []
 
     def refresh(self, listing: Listing) -> list[TableTask]:
         """Returns the tasks that were not there before."""
@@ -76,6 +78,7 @@ class Assigner:
             if not route.settings.startup.copies and known.keys().isdisjoint(mappings):
                 from_log.update(mappings.values())
         waiting, refused, self.elsewhere, self.refused = self.elsewhere, self.refused, {}, {}
+        self.deferred = []
         added = [
             task for end, own in wanted.items() for task in self._assign(self._targets[end], own, from_log)
         ]
@@ -84,7 +87,7 @@ class Assigner:
         for mapping in self.refused.keys() - refused.keys():
             self._observer.notice(self.refused[mapping])
         for task in self.tasks.values():
-            if should_return(task.mapping, task.state, listing):
+            if should_return(task.mapping, task.state, listing) and not task.is_lent:
                 task.apply(Invalidated("the source table is there again"))
         return added
 
@@ -95,6 +98,8 @@ class Assigner:
         new = self._without_refused(
             cache, {id: each for id, each in mappings.items() if (cache, id) not in self.tasks}
         )
+        lent = {written_table(name) for name in cache.lent}
+        self.deferred += [new.pop(id) for id, mapping in list(new.items()) if mapping.target_table in lent]
         taken = cache.claim({home(mapping, id) for id, mapping in new.items()})
         succession = Succession(self._plan, cache, target.tasks, mappings, new)
         for id, mapping in list(new.items()):

@@ -55,7 +55,11 @@ class Cleanup:
         name, now = self._plan.name, time.time()
         for task in self._tasks.values():
             snapshot = task.state.snapshot
-            if snapshot and (snapshot.sync != name or now - snapshot.seen_at > _RENEWAL_SECONDS):
+            if (
+                snapshot
+                and not task.is_lent
+                and (snapshot.sync != name or now - snapshot.seen_at > _RENEWAL_SECONDS)
+            ):
                 task.apply(SnapshotSeen(name))
 
     def _sweep(self) -> None:
@@ -75,7 +79,7 @@ class Cleanup:
             [replace(u, lifecycle=Lifecycle()) if self._is_abandoned(u, named) else u for u in tasks]
         )
         users = {maker: users[maker] for maker in makers(stages - needed) - named - orphans}
-        ours = {maker for maker, tables in users.items() if tables <= cache.tables.keys()}
+        ours = {maker for maker, tables in users.items() if tables <= cache.tables.keys() - cache.lent}
         self._drop(cache, {maker: users.pop(maker) for maker in ours}, named)
         if users:
             # Under a lease of its own, so that these tables are free again at once.

@@ -7,10 +7,13 @@ from sync_project.engine.repair.orphan_rows import remove_orphan_rows
 from sync_project.engine.repair.rows import Repair, corrections, recount
 from sync_project.engine.runtime.assigner import Assigner, TargetDatabase, check_rows
 from sync_project.engine.runtime.failover import relocate
+from sync_project.engine.runtime.lanes import Lanes
 from sync_project.engine.runtime.requests import Request
 from sync_project.engine.snapshot.snapshotter import Snapshotter
 from sync_project.engine.state.lifecycle import (
+    CatchingUp,
     Invalidated,
+    Obstacle,
     Parked,
     Restarted,
     ResyncRequested,
@@ -24,12 +27,14 @@ from sync_project.interfaces.plan import SourceEndpoint, SyncPlan, TargetEndpoin
 from sync_project.interfaces.reports import Goal, Observer, TableStatus
 from sync_project.interfaces.source import Source
 from sync_project.model.changes import Position
-from sync_project.model.errors import UnavailableError
+from sync_project.model.errors import SyncError, UnavailableError
 from sync_project.model.status import Phase
 
 _RELIST_SECONDS = 60  # for what no log tells: new grants, or a log that was reset under the reader
 _EAGER_RELIST_SECONDS = 1
 _CLAIM_PATIENCE_SECONDS = 30
+_OLD_STAGE_SECONDS = 3
+LOCK_PATIENCE_SECONDS = 120
 
 
 class Pipeline:
@@ -41,10 +46,12 @@ class Pipeline:
         endpoint: SourceEndpoint,
         source: Source,
         targets: Mapping[TargetEndpoint, TargetDatabase],
+        lanes: Lanes,
         observer: Observer,
         wake: Callable[[], None],
     ) -> None:
-        self._endpoint, self._source = endpoint, source
+        self._endpoint, self._source, self._lanes = endpoint, source, lanes
+        self._returns = lanes.returns
         self._assigner = Assigner(plan, endpoint, source, targets, observer)
         self._snapshotter = Snapshotter(source, wake)
         self._streamer = Streamer(source, wake)
@@ -63,24 +70,41 @@ class Pipeline:
             request.ends[self._endpoint] = self._source.end_position()
         if fresh or self._listing_is_due():
             self._relist(fresh)
-        for task in [task for task in self.tasks if task.id in task.cache.in_doubt]:
+        if self._returns != self._lanes.returns:
+            self._returns = self._lanes.returns
+            retired = any(task.state.phase is Phase.RETIRED for task in self.tasks)
+            if (
+                self._assigner.deferred or retired
+            ):  # the main lane may have passed their DDL while they were lent
+                self._relist(())
+            for request in requests:
+                self._renew(request)
+        for task in [task for task in self.tasks if task.id in task.cache.in_doubt and not task.is_lent]:
             _resolve_doubt(task)
 
         goals = [*filter(None, [following]), *(request.goal for request in requests)]
         worked = self._snapshotter.collect()
         due = [task for task in self.tasks if _needs_snapshot(task, goals, following)]
         dimensions = SyncedDimensions(self.tasks if due else ())
-        worked |= self._snapshotter.start(due, dimensions)
+        worked |= self._snapshotter.start(
+            due, dimensions, aside=bool(following) and self._streamer.is_reading
+        )
         self._sweep()
 
         streamer = self._streamer
+        if following and due:
+            self._delay_old_stages()
+        self._lanes.dispatch(self.tasks, lambda task: self._is_wanted(task, due, requests))
+        self._lanes.hurry(lambda task: any(request.goal.includes(task.mapping) for request in requests))
+        streamer.guards = following is not None
+        in_step = (task for task in self.tasks if not (task.state.delay or task.is_lent))
         streamer.arrange(
-            (task for task in self.tasks if not dimensions.are_among(task, due)), self._snapshotter.busy_since
+            (task for task in in_step if not dimensions.are_among(task, due)), self._snapshotter.busy_since
         )
         awaited = streamer.has_stages or any(map(dimensions.lag_behind, due))
-        if streamer.publish():
+        if streamer.publish(due):
             worked = True
-        elif repairs := [each for each in requests if self._has_repair(each) and self._has_reached(each)]:
+        elif repairs := [each for each in requests if self._can_repair(each)]:
             self._repair(repairs[0])
             worked = True
         elif following or awaited or not all(map(self._has_reached, requests)):
@@ -88,7 +112,7 @@ class Pipeline:
             if batch := streamer.read():
                 worked = True
                 self._listed_at = None if batch.tables_changed else self._listed_at
-        if worked or self._snapshotter.busy_since:
+        if worked or self._snapshotter.busy_since or any(task.state.delay for task in self.tasks):
             self.active_at = time.monotonic()
         return worked
 
@@ -98,12 +122,28 @@ class Pipeline:
         patient = time.monotonic() - request.since < _CLAIM_PATIENCE_SECONDS
         if patient and any(map(request.goal.includes, self._assigner.elsewhere)):
             return False
-        if any(task.id in task.cache.in_doubt for task in self.tasks):
+        if any(task.id in task.cache.in_doubt and not task.is_lent for task in self.tasks):
             return False
-        copying = any(
-            task.state.phase is Phase.COPYING and request.goal.includes(task.mapping) for task in self.tasks
+        if any(map(request.goal.includes, self._assigner.deferred)):
+            return False
+        awaited = (
+            t for t in self.tasks if request.goal.includes(t.mapping) and not self._is_given_up(t, request)
         )
-        return not copying and not self._has_repair(request) and self._has_reached(request)
+        unfinished = any(
+            task.state.phase is Phase.COPYING or task.state.delay or task.is_lent for task in awaited
+        )
+        return (
+            not unfinished
+            and (not self._has_repair(request) or bool(self.blockage(request)))
+            and self._has_reached(request)
+        )
+
+    def blockage(self, request: Request) -> SyncError | None:
+        """Why a request has failed that it `satisfies`, if a lock has outlasted its patience."""
+        for task in self.tasks:
+            if request.goal.includes(task.mapping) and self._is_given_up(task, request):
+                return SyncError(task.status.note, "It goes on with no new copy once the lock is released.")
+        return None
 
     def statuses(self, goal: Goal) -> list[TableStatus]:
         notes = self._assigner.elsewhere | self._assigner.refused
@@ -120,7 +160,7 @@ class Pipeline:
 
     def skip_unreadable_log(self, reason: str) -> None:
         for task in self.tasks:
-            if task.state.checkpoint:
+            if task.state.checkpoint and not task.is_lent:
                 task.apply(Invalidated(reason))
 
     def close(self) -> None:
@@ -131,11 +171,56 @@ class Pipeline:
     def _has_reached(self, request: Request) -> bool:
         end = request.ends[self._endpoint]
         return all(
-            each.covers(end) for each in _positions(task for task in self.tasks if task.state.is_streaming)
+            each.covers(end)
+            for each in _positions(
+                t for t in self.tasks if t.state.is_streaming and not (t.state.delay or t.is_lent)
+            )
         )
+
+    def _is_given_up(self, task: TableTask, request: Request) -> bool:
+        delay = task.state.delay
+        if delay is None or delay.obstacle is not Obstacle.LOCK:
+            return False
+        return min(time.time() - delay.since, time.monotonic() - request.since) > LOCK_PATIENCE_SECONDS
+
+    def _delay_old_stages(self) -> None:
+        """Catching up takes the reader back to where the snapshot began, and the streaming tables would wait."""
+        now, streaming = (
+            time.time(),
+            _positions(t for t in self.tasks if t.state.is_streaming and not t.state.delay),
+        )
+        old = [
+            task
+            for task in self.tasks
+            if isinstance(state := task.state.lifecycle.state, CatchingUp)
+            and not (task.state.delay or task.is_lent)
+            if now - max(state.snapshot.began_at, self._lanes.left_lane_at(task)) > _OLD_STAGE_SECONDS
+            if not self._streamer.serves(task)
+            and (own := task.position)
+            and not all(map(own.covers, streaming))
+        ]
+        for cache, tasks in by_cache(old).items():
+            with cache.transaction():
+                for task in tasks:
+                    task.delay(Obstacle.LOG, "a copy is catching up with the log.")
+
+    def _is_wanted(self, task: TableTask, due: Collection[TableTask], requests: Collection[Request]) -> bool:
+        """Whether the main lane has something to do for a task that is lent."""
+        snapshots = task in due and not isinstance(task.state.lifecycle.state, CatchingUp)
+        own = [request for request in requests if request.goal.includes(task.mapping)]
+        asked = any(r.goal.copy_again and task.handle not in r.renewed for r in own)
+        return asked or (snapshots and self._snapshotter.awaits(task))
 
     def _has_repair(self, request: Request) -> bool:
         return bool(request.goal.repair) and self._endpoint not in request.repaired
+
+    def _can_repair(self, request: Request) -> bool:
+        tasks = (task for task in self.tasks if request.goal.includes(task.mapping))
+        return (
+            self._has_repair(request)
+            and self._has_reached(request)
+            and not any(t.state.delay or t.is_lent for t in tasks)
+        )
 
     def _repair(self, request: Request) -> None:
         repair = Repair.load(request.goal.repair)
@@ -157,7 +242,7 @@ class Pipeline:
         return self._listed_at is None or time.monotonic() - self._listed_at > pause
 
     def _relist(self, requests: Collection[Request]) -> None:
-        listing, earlier = self._source.listing(), list(self.tasks)
+        listing, earlier = self._source.listing(), [task for task in self.tasks if not task.is_lent]
         added = self._assigner.refresh(listing)
         if time.monotonic() - self._checked_at > _RELIST_SECONDS:
             self._checked_at = time.monotonic()
@@ -177,13 +262,13 @@ class Pipeline:
 
     def _renew(self, request: Request) -> None:
         for task in self.tasks:
-            if not request.goal.includes(task.mapping) or task.handle in request.renewed:
+            if not request.goal.includes(task.mapping) or task.handle in request.renewed or task.is_lent:
                 continue
             if request.goal.copy_again:
                 task.apply(ResyncRequested())
             elif task.mapping.settings.batch and task.state.phase is Phase.RETIRED:
                 task.apply(Restarted())
-            elif task.state.lifecycle.interruption.streak:
+            elif task.state.lifecycle.interruption.streak or task.state.phase is Phase.PARKED:
                 task.apply(RetryRequested())
             request.renewed.add(task.handle)
 
@@ -191,7 +276,7 @@ class Pipeline:
         """Drops the stages of snapshots that were given up, here or by an earlier worker."""
         stages = self._snapshotter.stages | {each.id for task in self.tasks if (each := task.state.snapshot)}
         if self._stages is None or self._stages - stages - {task.state.snapshot_id for task in self.tasks}:
-            for cache, tasks in by_cache(self.tasks).items():
+            for cache, tasks in by_cache(task for task in self.tasks if not task.is_lent).items():
                 sweep_stages(cache.sink, {task.id for task in tasks}, cache.states.values(), stages)
         self._stages = stages
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from sync_project.engine.runtime.assigner import TargetDatabase
 from sync_project.engine.runtime.cleanup import Cleanup
+from sync_project.engine.runtime.lanes import Lanes
 from sync_project.engine.runtime.pipeline import Pipeline
 from sync_project.engine.runtime.requests import Request, RequestQueue
 from sync_project.engine.runtime.supervisor import SourceSupervisor
@@ -43,6 +44,7 @@ class Worker:
         self._cleanups = [Cleanup(plan, *entry, observer) for entry in self._targets.items()]
         self._ends_at = ends_at
         self._wake = threading.Event()
+        self._lanes = Lanes(observer, self._wake.set)
         self._supervisors = [
             SourceSupervisor(source, self._pipeline, observer, self._wake.set) for source in plan.sources
         ]
@@ -60,6 +62,7 @@ class Worker:
                 self._wake.clear()
                 requests = [*filter(None, [self._own]), *self._requests.values()]
                 following = None if self._own else self._goal
+                self._lanes.collect()
                 worked = [supervisor.step(following, requests) for supervisor in self._supervisors]
                 self._serve_requests()
                 if time.monotonic() - self._saved_at > self._save_seconds:
@@ -71,15 +74,11 @@ class Worker:
             self._save_positions()
             if not stop.is_set():
                 self._clean_up(ending=True)
-            if not stop.is_set() and (problem := self._problem(self._goal)):
+            if not stop.is_set() and (problem := self._problem(self._own or Request(self._goal))):
                 raise problem
-            return [
-                s
-                for supervisor in self._supervisors
-                if supervisor.pipeline
-                for s in supervisor.pipeline.statuses(self._goal)
-            ]
+            return [status for pipeline in self._pipelines for status in pipeline.statuses(self._goal)]
         finally:
+            self._lanes.close()
             for supervisor in self._supervisors:
                 supervisor.close()
 
@@ -89,7 +88,9 @@ class Worker:
             known = self._targets[route.target].cache.known
             if endpoint in route.sources and (error := missing_source(route, self._listings, known)):
                 raise error
-        return Pipeline(self._plan, endpoint, source, self._targets, self._observer, self._wake.set)
+        return Pipeline(
+            self._plan, endpoint, source, self._targets, self._lanes, self._observer, self._wake.set
+        )
 
     def _is_done(self) -> bool:
         if self._own:
@@ -98,27 +99,33 @@ class Worker:
         lasting = [problem for problem in problems if problem and not isinstance(problem, UnavailableError)]
         if len(lasting) == len(self._supervisors):
             return True
-        if time.monotonic() > self._ends_at and not self._requests and not self._is_copying():
+        if (
+            time.monotonic() > self._ends_at
+            and not self._requests
+            and not (self._is_copying() or self._lanes.are_busy)
+        ):
             return True
-        self._active_at = max(
-            self._active_at,
-            *(
-                supervisor.pipeline.active_at if supervisor.pipeline else 0
-                for supervisor in self._supervisors
-            ),
-        )
+        self._active_at = max([self._active_at, *(pipeline.active_at for pipeline in self._pipelines)])
         idle = self._goal.idle_seconds
         quiet = time.monotonic() - self._active_at - self._flush_seconds  # a batch may still be gathering
         return idle is not None and not self._requests and quiet > idle
 
+    @property
+    def _pipelines(self) -> list[Pipeline]:
+        return [supervisor.pipeline for supervisor in self._supervisors if supervisor.pipeline]
+
     def _is_copying(self) -> bool:
-        tasks = (
-            task
-            for supervisor in self._supervisors
-            if supervisor.pipeline
-            for task in supervisor.pipeline.tasks
-        )
-        return any(task.state.snapshot for task in tasks)
+        return any(task.state.snapshot for pipeline in self._pipelines for task in pipeline.tasks)
+
+    def _problem(self, request: Request) -> SyncError | None:
+        problems = [pipeline.blockage(request) for pipeline in self._pipelines]
+        if not request.goal.is_met_by(
+            task.mapping for pipeline in self._pipelines for task in pipeline.tasks
+        ):
+            problems += [
+                supervisor.problem for supervisor in self._supervisors if supervisor.pipeline is None
+            ]
+        return next(filter(None, problems), None)
 
     def _is_settled(self, request: Request) -> bool:
         return all(
@@ -126,28 +133,11 @@ class Worker:
             for supervisor in self._supervisors
         )
 
-    def _problem(self, goal: Goal) -> SyncError | None:
-        if goal.is_met_by(
-            task.mapping
-            for supervisor in self._supervisors
-            if supervisor.pipeline
-            for task in supervisor.pipeline.tasks
-        ):
-            return None
-        return next(
-            (
-                supervisor.problem
-                for supervisor in self._supervisors
-                if supervisor.pipeline is None and supervisor.problem
-            ),
-            None,
-        )
-
     def _serve_requests(self) -> None:
         for id, request in list(self._requests.items()):
             if self._is_settled(request):
                 self._save_positions()
-                self._queue.answer(id, str(self._problem(request.goal) or ""))
+                self._queue.answer(id, str(self._problem(request) or ""))
                 del self._requests[id]
         if time.monotonic() - self._polled_at > self._poll_seconds:
             self._polled_at = time.monotonic()

@@ -31,6 +31,7 @@ class SnapshotJob:
     whole: bool
     empty: bool
     rows: int = 0
+    has_read: bool = False
     cancelled: bool = False
     snapshot: Snapshot | None = None
     error: Exception | None = None
@@ -80,7 +81,7 @@ class SnapshotJob:
             if self.cancelled or self.error:
                 raise _CancelledError
             yield self.transform(rows)
-            self.rows += len(rows)
+            self.rows, self.has_read = self.rows + len(rows), True
 
 
 class _Connections:

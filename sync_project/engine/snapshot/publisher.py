@@ -1,14 +1,16 @@
 """Publishes the stages that have caught up and are in step with the streaming tables."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import replace
 
 from sync_project.engine.materialize.materializer import Occupancy
 from sync_project.engine.materialize.registry import materializer_of
 from sync_project.engine.materialize.transform import query_shape
-from sync_project.engine.state.lifecycle import CatchingUp, Failed, Published, Restarted
-from sync_project.engine.tasks.faults import LockedOutError
-from sync_project.engine.tasks.task import TableTask
+from sync_project.engine.state.lifecycle import CatchingUp, Failed, Obstacle, Published, Restarted
+from sync_project.engine.tasks.faults import QUICK_ROWS, DelayedError, blocked
+from sync_project.engine.tasks.groups import connected
+from sync_project.engine.tasks.task import TableTask, by_cache
 from sync_project.model.changes import Position
 from sync_project.model.errors import BusyError, RejectedWriteError, TableError, blaming_table
 from sync_project.model.settings import StartupMode
@@ -16,8 +18,12 @@ from sync_project.model.settings import StartupMode
 _PUBLISHED_AT_ONCE = 100  # a transaction can hold only so many locks
 
 
-def publish_ready(tasks: Collection[TableTask]) -> bool:
-    """`tasks` are those in the stream. True if it tried any. Raises LockedOutError."""
+def publish_ready(tasks: Collection[TableTask], copying: Collection[TableTask], *, shared: bool) -> bool:
+    """True if it tried any. Raises DelayedError.
+
+    `tasks` are those in the lane, and `copying` all that are due to be published. In a lane that is `shared`,
+    only what is quick is done.
+    """
     ready = [
         task
         for task in tasks
@@ -29,7 +35,7 @@ def publish_ready(tasks: Collection[TableTask]) -> bool:
     # A table that appeared ahead of the others, or behind them, would show parts of transactions.
     positions = {task.position for task in tasks if task.state.is_streaming} or {ready[0].position}
     ready = [task for task in ready if all(_are_equal(task.position, other) for other in positions)]
-    group = [task for task in ready if task.cache is ready[0].cache][:_PUBLISHED_AT_ONCE]
+    group = _next_group(ready, copying, shared)
     if not group:
         return False
     task = group[0]
@@ -45,8 +51,45 @@ def publish_ready(tasks: Collection[TableTask]) -> bool:
         for blamed in [each for each in group if each.id in error.tasks] or [task]:
             blamed.apply(Failed(str(error)))
     except BusyError as error:
-        raise LockedOutError(task, error) from error
+        raise blocked(task, error) from error
     return True
+
+
+def _next_group(ready: list[TableTask], copying: Collection[TableTask], shared: bool) -> list[TableTask]:
+    """Those to publish in one transaction. Tables that a user's foreign key joins wait for each other."""
+    for cache, own in by_cache(ready).items():
+        others = [
+            task for task in copying if task.cache is cache and task.state.published and task not in own
+        ]
+        links = cache.sink.linked_tables({task.mapping.target_table for task in (*own, *others)})
+        awaited = connected(
+            {task.mapping.target_table for task in others}.intersection(itertools.chain(*links)), links
+        )
+        own = [task for task in own if task.mapping.target_table not in awaited]
+        group: list[TableTask] = []
+        rows = 0
+        for task in own[:_PUBLISHED_AT_ONCE]:
+            rows += _rows_to_publish(task) if shared else 0
+            if rows > QUICK_ROWS and group:
+                break
+            if rows > QUICK_ROWS:
+                slow = [each for each in own[:_PUBLISHED_AT_ONCE] if _rows_to_publish(each) > QUICK_ROWS]
+                raise DelayedError(slow, Obstacle.WORK, "a copy is being published.")
+            group.append(task)
+        if group:
+            linked = connected(
+                {task.mapping.target_table for task in group}.intersection(itertools.chain(*links)), links
+            )
+            return [task for task in own if task in group or task.mapping.target_table in linked]
+    return []
+
+
+def _rows_to_publish(task: TableTask) -> int:
+    assert task.state.snapshot is not None
+    if not task.cache.sink.capabilities.atomic:  # there even DDL on an empty table can take seconds
+        return QUICK_ROWS + 1
+    staged = sum(task.cache.store.chunks(task.state.snapshot.id).values())
+    return materializer_of(task.mapping).rows_to_publish(task, staged)
 
 
 def _are_equal(first: Position | None, second: Position | None) -> bool:

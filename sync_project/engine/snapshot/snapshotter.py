@@ -1,7 +1,7 @@
 """Starts snapshots, and takes them in when their stages are full. First loads, new shards and repairs are all alike."""
 
+import functools
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
@@ -12,11 +12,13 @@ from sync_project.engine.materialize.transform import NotFlagsError, shape_of, s
 from sync_project.engine.schema.differences import differences
 from sync_project.engine.schema.merge import shard_names
 from sync_project.engine.snapshot.chunk_copier import ChunkCopier, SnapshotJob
-from sync_project.engine.state.cache import StateCache
+from sync_project.engine.snapshot.inspector import Inspection, Inspector
 from sync_project.engine.state.lifecycle import (
     CatchingUp,
     Failed,
     Invalidated,
+    Obstacle,
+    Rejoined,
     Restarted,
     SnapshotRead,
     SnapshotStarted,
@@ -24,21 +26,25 @@ from sync_project.engine.state.lifecycle import (
     forbidden,
 )
 from sync_project.engine.tasks.dimensions import SyncedDimensions
+from sync_project.engine.tasks.faults import lock_reason
 from sync_project.engine.tasks.takeover import is_another_server
 from sync_project.engine.tasks.task import TableTask, by_cache
 from sync_project.interfaces.source import Source
 from sync_project.model.errors import BusyError, SyncError, TableError, unforeseen
 from sync_project.model.schema import SourceSchema
-from sync_project.model.settings import Startup
 from sync_project.model.stages import new_stage
 
 _STARTS_AT_ONCE = 100
+_LOCK_PAUSE_SECONDS = 1
 
 
 class Snapshotter:
     def __init__(self, source: Source, wake: Callable[[], None]) -> None:
         self._source = source
         self._copier = ChunkCopier(source, wake)
+        self._inspector = Inspector(source, wake)
+        self._ended: list[SnapshotJob] = []
+        self._blocked_at: dict[TableTask, float] = {}
         self._jobs: dict[str, SnapshotJob] = {}
         self._reported: dict[str, int] = {}
         self.busy_since: float | None = None
@@ -47,27 +53,41 @@ class Snapshotter:
     def stages(self) -> set[str]:
         return {job.stage.snapshot_id for job in self._jobs.values()}
 
-    def start(self, tasks: Collection[TableTask], dimensions: SyncedDimensions) -> bool:
-        """Begins or resumes these tasks' snapshots. True if some have to wait for the next call."""
+    def start(self, tasks: Collection[TableTask], dimensions: SyncedDimensions, *, aside: bool) -> bool:
+        """Begins or resumes these tasks' snapshots. True if it began any. `aside` keeps this thread from waiting."""
         for job in self._jobs.values():
-            job.cancelled = not _is_wanted(job)
+            job.cancelled = job.cancelled or not _is_wanted(job)
+        rested = time.monotonic() - _LOCK_PAUSE_SECONDS
         idle = [
             task
             for task in tasks
             if task.handle not in self._jobs and not isinstance(task.state.lifecycle.state, CatchingUp)
-            if not (dimensions.are_among(task, tasks) or dimensions.lag_behind(task))
+            if not (task.is_lent or dimensions.are_among(task, tasks) or dimensions.lag_behind(task))
+            if self._blocked_at.get(task, rested) <= rested
         ]
-        groups: dict[tuple[StateCache, Startup], list[TableTask]] = defaultdict(list)
-        for task in idle[:_STARTS_AT_ONCE]:
-            snapshot, from_log = task.state.snapshot, task.state.lifecycle.from_log
-            if snapshot is None or snapshot.whole:
-                groups[task.cache, task.mapping.settings.startup if from_log else Startup()].append(task)
-            else:
-                with task.parking():
-                    self._submit(task, self._source.estimate_rows(task.mapping.table))
-        for (cache, startup), group in groups.items():
-            self._begin_all(cache, startup, group, dimensions)
-        return len(idle) > _STARTS_AT_ONCE
+        idle.sort(key=lambda task: self._blocked_at.get(task, 0))
+        new = {task: None for task in idle if task.state.snapshot is None or task.state.snapshot.whole}
+        for task in [task for task in idle if task not in new][:_STARTS_AT_ONCE]:
+            with task.parking():
+                self._submit(task, self._source.estimate_rows(task.mapping.table))
+        if new and not self._inspector.is_busy:
+            self._inspector.ask(list(new)[:_STARTS_AT_ONCE], aside=aside)
+        inspections = self._inspector.take()
+        for cache, group in by_cache(task for task in inspections if task in new).items():
+            with cache.transaction():
+                checkpoint_at = functools.cache(cache.new_checkpoint)
+                occupancy = cache.sink.occupancy({task.mapping.target_table for task in group})
+                for task in group:
+                    with task.parking():
+                        self._begin(task, inspections[task], checkpoint_at, occupancy, dimensions)
+        return bool(inspections)
+
+    def awaits(self, task: TableTask) -> bool:
+        """Whether it has something to do for a task once that is no longer lent."""
+        return task.handle not in self._jobs or any(job.task is task for job in self._ended)
+
+    def close(self) -> None:
+        self._copier.close()
 
     def collect(self) -> bool:
         """True if a job has ended."""
@@ -75,9 +95,11 @@ class Snapshotter:
             if job.rows != self._reported.get(handle, 0):
                 self._reported[handle] = job.rows
                 job.task.observer.copying(job.task.mapping, job.rows, max(job.estimate, job.rows))
-        ended = {
-            job.task: job for job in (self._copier.ended.get() for _ in range(self._copier.ended.qsize()))
-        }
+                if job.task.state.delay and job.has_read and not job.task.is_lent:
+                    job.task.apply(Rejoined())
+        self._ended += [self._copier.ended.get() for _ in range(self._copier.ended.qsize())]
+        ended = {job.task: job for job in self._ended if not job.task.is_lent}
+        self._ended = [job for job in self._ended if job.task not in ended]
         end = self._source.end_position().dump() if ended else ""
         for task in ended:
             del self._jobs[task.handle]
@@ -90,37 +112,26 @@ class Snapshotter:
             self.busy_since = None
         return bool(ended)
 
-    def close(self) -> None:
-        self._copier.close()
-
-    def _begin_all(
-        self, cache: StateCache, startup: Startup, tasks: list[TableTask], dimensions: SyncedDimensions
-    ) -> None:
-        """The position is taken before the definitions, so any DDL in between is met again in the log."""
-        try:
-            position = self._source.start_position(startup).dump()
-        except TableError as error:
-            for task in tasks:
-                task.apply(Failed(str(error)))
-            return
-        with cache.transaction():
-            checkpoint = cache.new_checkpoint(position)
-            occupancy = cache.sink.occupancy({task.mapping.target_table for task in tasks})
-            for task in tasks:
-                with task.parking():
-                    self._begin(task, checkpoint, occupancy, dimensions)
-
     def _begin(
-        self, task: TableTask, checkpoint: str, occupancy: Occupancy, dimensions: SyncedDimensions
+        self,
+        task: TableTask,
+        found: Inspection | SyncError,
+        checkpoint_at: Callable[[str], str],
+        occupancy: Occupancy,
+        dimensions: SyncedDimensions,
     ) -> None:
-        schema = self._source.describe(task.mapping.table)
-        _check_same_server(task, schema)
+        if isinstance(found, BusyError):
+            self._block(task, found)
+            return
+        if isinstance(found, SyncError):
+            raise found
+        schema, estimate = found.schema, found.estimate
+        _check_same_server(task, found)
         if schema is None:
             task.cache.after_commit(partial(_retire, task))
             return
         if task.state.shard:
             schema = self._source.respelt(schema, shard_names(task.cache.siblings(task.state)))
-        estimate = self._source.estimate_rows(task.mapping.table)
         _check_allowed(task, schema, estimate)
         flags = {column.name for column in schema.table.columns if column.flag_like}
         # It is saved even if it clashes with other shards, which may be waiting for it to migrate.
@@ -143,9 +154,13 @@ class Snapshotter:
             stamp=int(now) if task.state.snapshot_id or task.table.layout else 0,
             aliases=aliases,
         )
-        task.apply(SnapshotStarted(snapshot, checkpoint))
+        task.apply(SnapshotStarted(snapshot, checkpoint_at(found.position)))
         if snapshot.whole or not dimensions.lag_behind(task):
             task.cache.after_commit(partial(self._submit, task, estimate))
+
+    def _block(self, task: TableTask, error: BusyError) -> None:
+        self._blocked_at[task] = time.monotonic()
+        task.delay(Obstacle.LOCK, lock_reason(task, error))
 
     def _submit(self, task: TableTask, estimate: int) -> None:
         state, materializer = task.state, materializer_of(task.mapping)
@@ -169,12 +184,14 @@ class Snapshotter:
 
     def _take_in(self, job: SnapshotJob, end: str) -> None:
         task, error = job.task, job.error
-        if job.cancelled or not _is_wanted(job) or isinstance(error, BusyError):
+        if job.cancelled or not _is_wanted(job):
             return
-        if isinstance(error, NotFlagsError):
+        if isinstance(error, BusyError):
+            self._block(task, error)
+        elif isinstance(error, NotFlagsError):
             task.save(replace(task.state, widened=(*task.state.widened, *error.names)))
             task.apply(Restarted())
-        elif isinstance(error, TableError) and self._has_changed(job):
+        elif isinstance(error, TableError) and _has_changed(job):
             task.apply(Invalidated("its definition changed during the copy"))
         elif isinstance(error, SyncError) and not isinstance(error, TableError):
             raise error
@@ -187,12 +204,14 @@ class Snapshotter:
         else:
             task.apply(SnapshotRead(end))
 
-    def _has_changed(self, job: SnapshotJob) -> bool:
-        try:
-            now = self._source.describe(job.task.mapping.table)
-        except TableError:
-            return False
-        return now is None or self._source.respelt(now, job.schema.table.names) != job.schema
+
+def _has_changed(job: SnapshotJob) -> bool:
+    source = job.task.source
+    try:
+        now = source.describe(job.task.mapping.table)
+    except (BusyError, TableError):
+        return False
+    return now is None or source.respelt(now, job.schema.table.names) != job.schema
 
 
 def _is_wanted(job: SnapshotJob) -> bool:
@@ -205,13 +224,13 @@ def _retire(task: TableTask) -> None:
         retire(task)
 
 
-def _check_same_server(task: TableTask, schema: SourceSchema | None) -> None:
+def _check_same_server(task: TableTask, found: Inspection) -> None:
     state, life, table = task.state, task.state.lifecycle, task.mapping.table
     if not (state.counters.rows and life.left_at) or life.interruption.requested:
         return
-    if not (schema and task.source.has_rows(table)) and is_another_server(task.source, life.left_at):
+    if not found.has_rows and is_another_server(task.source, life.left_at):
         raise TableError(
-            f"The source is a different server, where {table} is {'empty' if schema else 'missing'}, "
+            f"The source is a different server, where {table} is {'empty' if found.schema else 'missing'}, "
             f"so the {state.counters.rows} rows in {state.target_table} are left as they are.",
             "Point the catalog at the right server, or run `sync-project resync` on the table to accept this one.",
         )

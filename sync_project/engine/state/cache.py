@@ -21,7 +21,8 @@ class StateCache:
     """`states` has every task of the tables under our lease, with those that the script no longer names.
 
     `in_doubt` has the tasks whose rows may not match their state, since a write to a sink that is not atomic
-    broke off. `known` has the source table of every task of any sync.
+    broke off. `known` has the source table of every task of any sync. Tables that are `lent` are being changed
+    through another cache, so what this one has of them is out of date.
     """
 
     def __init__(self, sink: Sink) -> None:
@@ -31,6 +32,7 @@ class StateCache:
         self.states: dict[str, TaskState] = {}
         self.positions: dict[str, str] = {}
         self.in_doubt: set[str] = set()
+        self.lent: set[TableName] = set()
         self.has_unpruned = False  # history and unused checkpoints come only with a change to a task
         self._stored_positions: dict[str, str] = {}
         self._unsaved_positions: set[str] = set()
@@ -44,16 +46,28 @@ class StateCache:
         if not wanted:
             return {}
         taken = self.sink.lease.claim(wanted)
-        ours = wanted - set(taken)
-        stored = self.store.load(ours)
-        self.tables.update({name: stored.tables.get(name, TableState(name)) for name in ours})
+        self.load(wanted - set(taken))
+        return taken
+
+    def lend(self, tables: Collection[TableName]) -> None:
+        """Until they are loaded again. Outside a transaction."""
+        self.save_positions()
+        self.lent.update(tables)
+
+    def load(self, tables: Collection[TableName]) -> None:
+        """For tables that are under the lease."""
+        stored = self.store.load(tables)
+        for id in (id for name in tables for id in self._ids_by_table[name]):
+            self.states.pop(id, None)
+            self.in_doubt.discard(id)
+        self.lent.difference_update(tables)
+        self.tables.update({name: stored.tables.get(name, TableState(name)) for name in tables})
         self.positions = stored.checkpoints | self.positions
         self._stored_positions = stored.checkpoints | self._stored_positions
         self.in_doubt |= stored.in_doubt
         self.states |= stored.tasks
         for state in stored.tasks.values():
             self._index(state)
-        return taken
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -87,7 +101,10 @@ class StateCache:
 
     def check_stored(self) -> None:
         """A target that was restored from a backup lacks rows that the checkpoints in memory have passed."""
-        used = self._own_checkpoints.intersection(state.checkpoint for state in self.states.values())
+        states = (
+            state for state in self.states.values() if not self.lent or state.target_table not in self.lent
+        )
+        used = self._own_checkpoints.intersection(state.checkpoint for state in states)
         expected = {id: position for id, position in self._stored_positions.items() if id in used}
         if expected and self.store.positions(expected) != expected:
             raise TargetUnavailableError("The target's checkpoint has gone back, as after a restore.")
@@ -103,6 +120,7 @@ class StateCache:
     def apply(self, id: str, event: Event) -> None:
         """The only way in which a task's life cycle changes."""
         state = self.states[id]
+        assert state.target_table not in self.lent
         lifecycle = transition(
             state.lifecycle, event, time.time(), self.positions.get(state.checkpoint or "")
         )

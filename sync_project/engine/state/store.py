@@ -82,7 +82,7 @@ class StateStore:
                 "source_database": task.table.namespace,
                 "source_table": task.table.name,
                 "phase": task.phase.value,
-                "note": task.lifecycle.note.replace("\0", NUL_STAND_IN),
+                "note": task.lifecycle.explanation.replace("\0", NUL_STAND_IN),
                 "checkpoint": task.checkpoint,
                 "counters": counters_json(task.counters),
                 "state": task_json(task),

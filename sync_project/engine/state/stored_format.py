@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from sync_project.engine.state.lifecycle import (
     CatchingUp,
+    Delay,
     Interruption,
     Lifecycle,
+    Obstacle,
     Parked,
     Pending,
     Retired,
@@ -113,7 +115,7 @@ def _read_insert(stored: Json) -> InsertState:
 
 
 def _lifecycle_json(life: Lifecycle) -> Json:
-    state, snapshot, interruption = life.state, life.snapshot, life.interruption
+    state, snapshot, interruption, delay = life.state, life.snapshot, life.interruption, life.delay
     return {
         "phase": life.phase.value,
         "from_log": life.from_log,
@@ -140,7 +142,10 @@ def _lifecycle_json(life: Lifecycle) -> Json:
             "stopped_by": interruption.stopped_by,
             "needs_snapshot": interruption.needs_whole_read,
             "overruled": interruption.requested,
+            "work": interruption.work,
+            "failures": interruption.failures,
         },
+        "delay": delay and {"obstacle": delay.obstacle.value, "reason": delay.reason, "since": delay.since},
     }
 
 
@@ -168,4 +173,8 @@ def _read_lifecycle(stored: Json, checkpoint: str | None) -> Lifecycle:
         )
     keys = ("reason", "streak", "at", "stopped_by", "needs_snapshot", "overruled")
     interruption = Interruption(*(setback[key] for key in keys))
-    return Lifecycle(state, stored["note"], interruption, stored["left_at"], stored["from_log"])
+    interruption = replace(interruption, work=setback.get("work", 0.0), failures=setback.get("failures", 0))
+    delay = (held := stored.get("delay")) and Delay(Obstacle(held["obstacle"]), held["reason"], held["since"])
+    return Lifecycle(
+        state, stored["note"], interruption, stored["left_at"], stored["from_log"], delay or None
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from sync_project.engine.state.lifecycle import Lifecycle, SnapshotState, Streaming
+from sync_project.engine.state.lifecycle import Delay, Lifecycle, SnapshotState, Streaming
 from sync_project.model.schema import Column, SourceSchema, TableName, TableSchema
 from sync_project.model.status import Counters, Phase
 
@@ -64,6 +64,10 @@ class TaskState:
     @property
     def snapshot(self) -> SnapshotState | None:
         return self.lifecycle.snapshot
+
+    @property
+    def delay(self) -> Delay | None:
+        return self.lifecycle.delay
 
     @property
     def source(self) -> SourceSchema:

@@ -1,7 +1,7 @@
 """Hands each event of a batch to its task's writer, inside the transactions that the caller has opened."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,9 +9,9 @@ from functools import cached_property, partial
 from sync_project.engine.materialize.materializer import ChangeWriter
 from sync_project.engine.materialize.registry import materializer_of, retire
 from sync_project.engine.materialize.transform import NotFlagsError
-from sync_project.engine.state.lifecycle import Invalidated, Pending, Stopped
+from sync_project.engine.state.lifecycle import Invalidated, Obstacle, Pending, Stopped
 from sync_project.engine.tasks.dimensions import SyncedDimensions
-from sync_project.engine.tasks.faults import SpoiledBatchError, blaming
+from sync_project.engine.tasks.faults import QUICK_ROWS, DelayedError, SpoiledBatchError, blaming
 from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.query import DimensionReaders
 from sync_project.model.cascades import unknown_effects
@@ -24,18 +24,59 @@ from sync_project.model.changes import (
     Truncate,
     UpdateWhere,
 )
+from sync_project.model.errors import TooManyLocksError
+
+_SLOW_BYTES_A_SECOND = 200_000
 
 
 class Applier:
-    """Serves one transaction. `tasks` are those that the stream was opened for, by handle."""
+    """Serves one transaction. `tasks` are those that the stream was opened for, by handle.
 
-    def __init__(self, tasks: Mapping[str, TableTask]) -> None:
-        self.tasks = tasks
+    If the lane is `shared` by several tables, work that may take long is refused. `seconds` has what each task
+    has taken beyond the time that its logged rows explain.
+    """
+
+    def __init__(self, tasks: Mapping[str, TableTask], *, shared: bool = False) -> None:
+        self.tasks, self._shared = tasks, shared
+        self.seconds: dict[TableTask, float] = defaultdict(float)
         self._writers: dict[TableTask, ChangeWriter] = {}
         self._waiting: list[ChangeEvent] = []  # for the tables that they look rows up in
         self._depth = 0
 
     def apply(self, events: list[ChangeEvent]) -> None:
+        for event in events if self._shared else ():
+            self._check_ddl(event)
+        try:
+            self._apply_in_order(events)
+        except TooManyLocksError as error:
+            kept = list(self._writers)[: len(self._writers) // 2]
+            others = dict.fromkeys(
+                [*self._writers, *(self.tasks[event.task] for event in events)]
+            ).keys() - set(kept)
+            first = min(str(task.mapping.target_table) for task in others)
+            reason = f"{first} and {len(others) - 1:,} more tables are in one transaction with too many others. {error}"
+            raise DelayedError(others, Obstacle.WORK, reason) from error
+
+    def check_quick(self, task: TableTask, rows: int, work: str) -> None:
+        """On a sink that is not atomic, undoing the batch could cost other tasks a new snapshot."""
+        if (
+            self._shared
+            and rows > QUICK_ROWS
+            and all(each.cache.sink.capabilities.atomic for each in self._writers)
+        ):
+            raise _long_work(task, work)
+
+    def _check_ddl(self, event: ChangeEvent) -> None:
+        """Before anything is written. DDL takes long on a large table, and on a sink that is not atomic."""
+        task = self.tasks[event.task]
+        if not (isinstance(event, SchemaChanged | Truncate | TableDropped) and task.state.is_streaming):
+            return
+        if isinstance(event, SchemaChanged) and event.schema.table == task.state.source.table:
+            return
+        if not task.cache.sink.capabilities.atomic or task.table_rows > QUICK_ROWS:
+            raise _long_work(task, "a change of its definition")
+
+    def _apply_in_order(self, events: list[ChangeEvent]) -> None:
         self._apply_all(events)
         while self._waiting:
             self._flush()
@@ -80,8 +121,13 @@ class Applier:
             if task and task.mapping.query and self._dimensions.depth(task) > self._depth:
                 self._waiting.append(event)
             elif task:
+                began = time.monotonic()
                 with blaming(task):
                     self._apply(task, event)
+                explained = (
+                    event.rows.table.nbytes / _SLOW_BYTES_A_SECOND if isinstance(event, RowChanges) else 0
+                )
+                self.seconds[task] += time.monotonic() - began - explained
             elif isinstance(event, UpdateWhere):
                 self._apply_all(unknown_effects(event.cascade))
 
@@ -98,7 +144,8 @@ class Applier:
                     _check_exact(task)
                     writer.write(event)
                 case UpdateWhere():
-                    self._apply_all(writer.update(event))
+                    for further in writer.update(event):
+                        self._apply_all(further)
                 case SchemaChanged():
                     _leave_stream(task, writer.change_schema(event))
                 case Truncate():
@@ -131,6 +178,10 @@ class Applier:
             raise SpoiledBatchError(
                 SnapshotNeeded(task.handle, why or "a column had to be widened") for task, why in reasons
             )
+
+
+def _long_work(task: TableTask, work: str) -> DelayedError:
+    return DelayedError([task], Obstacle.WORK, f"{task.mapping.target_table} is taking {work}.")
 
 
 def _leave_stream(task: TableTask, need: SnapshotNeeded | None) -> None:

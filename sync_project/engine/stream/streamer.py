@@ -2,27 +2,30 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from sync_project.engine.materialize.transform import wants_stamps
 from sync_project.engine.snapshot.publisher import publish_ready
-from sync_project.engine.state.lifecycle import CatchingUp, Failed, Invalidated, Streaming
+from sync_project.engine.state.lifecycle import CatchingUp, Invalidated, Obstacle, Streaming
 from sync_project.engine.stream.applier import Applier
 from sync_project.engine.stream.log_reader import LogReader
-from sync_project.engine.tasks.faults import LockedOutError, SpoiledBatchError
-from sync_project.engine.tasks.task import TableTask
+from sync_project.engine.tasks.faults import DelayedError, SpoiledBatchError, blocked
+from sync_project.engine.tasks.task import TableTask, by_cache
 from sync_project.interfaces.source import Cursor, Source
 from sync_project.model.changes import Batch, RowChanges, SelfWrites
 from sync_project.model.errors import BusyError, RejectedWriteError
 
 _HURRIED_SECONDS = 0.01
-_LOCK_PAUSE_SECONDS = 1
-_LOCK_PATIENCE_SECONDS = 120
+_SLOW_SECONDS = 1.5
 
 
 class Streamer:
-    """While someone is waiting, it is in a `hurry`, and batches are not left to fill."""
+    """While someone is waiting, it is in a `hurry`, and batches are not left to fill.
+
+    If it `guards` its tables against each other, a task that would hold up the others is delayed instead.
+    `slow_at` is when a task last took long over a batch.
+    """
 
     def __init__(self, source: Source, wake: Callable[[], None]) -> None:
         self._source, self._wake = source, wake
@@ -30,8 +33,8 @@ class Streamer:
         self._tasks: dict[str, TableTask] = {}
         self._members: set[tuple[str, str]] = set()
         self._joined_at = 0.0
-        self._paused_until = 0.0
-        self._locked_out_since: dict[str, float] = {}
+        self.slow_at = 0.0
+        self.guards = self.has_delayed = self._has_bystanders = False
         self.hurry = False
 
     def arrange(self, tasks: Iterable[TableTask], snapshotting_since: float | None) -> None:
@@ -55,6 +58,12 @@ class Streamer:
             self._joined_at = now
         elif not members:
             self._joined_at = snapshotting_since or 0.0
+        tables = {task.mapping.label for task in members.values()} if self.guards else ()
+        self._has_bystanders = len(tables) > 1 and any(task.state.is_streaming for task in members.values())
+
+    @property
+    def is_shared(self) -> bool:
+        return self.guards and self._has_bystanders
 
     @property
     def has_stages(self) -> bool:
@@ -64,14 +73,17 @@ class Streamer:
     def is_reading(self) -> bool:
         return self._reader is not None
 
+    def serves(self, task: TableTask) -> bool:
+        return task.handle in self._tasks
+
     def read(self) -> Batch | None:
         """Applies the next batch, if one is ready. Our own writes do not count, or a run would never fall idle."""
-        if not self._tasks or time.monotonic() < self._paused_until:
+        if not self._tasks:
             return None
         if self._reader is None:
             self._reader = self._open()
-        batch = self._reader.take(wait=False)
         with self._handling_faults():
+            batch = self._reader.take(wait=False)
             batch = batch and self._apply(batch, self._reader)
             return None if isinstance(batch, SelfWrites) and not self.hurry else batch
         return Batch([], None)
@@ -86,12 +98,12 @@ class Streamer:
                 f"Rows read again, as a verification found them wrong: {changes.after.false_count:,}."
             )
 
-    def publish(self) -> bool:
-        """True if it tried to publish any stage."""
+    def publish(self, copying: Collection[TableTask]) -> bool:
+        """True if it tried to publish any stage. `copying` are all the tasks that are due to be published."""
         try:
-            return time.monotonic() >= self._paused_until and publish_ready(self._tasks.values())
-        except LockedOutError as error:
-            self._wait_for_lock(error.task, error.error)
+            return self.has_stages and publish_ready(self._tasks.values(), copying, shared=self.is_shared)
+        except DelayedError as error:
+            self._delay(error)
             return True
 
     def close(self) -> None:
@@ -114,9 +126,21 @@ class Streamer:
             for task in self._tasks.values():
                 if task.id in error.tasks and task.state.checkpoint:
                     task.apply(Invalidated(error.cause, error.remedy))
-        except LockedOutError as error:
+        except DelayedError as error:
             self.close()
-            self._wait_for_lock(error.task, error.error)
+            self._delay(error)
+        except BusyError as error:
+            if error.task not in self._tasks:
+                raise
+            self.close()
+            self._delay(blocked(self._tasks[error.task], error))
+
+    def _delay(self, error: DelayedError) -> None:
+        self.has_delayed = True
+        for cache, tasks in by_cache(error.tasks).items():
+            with cache.transaction():
+                for task in tasks:
+                    task.delay(error.obstacle, error.reason)
 
     def _open(self) -> LogReader:
         tasks = self._tasks.values()
@@ -136,7 +160,10 @@ class Streamer:
         )
 
     def _apply(self, batch: Batch, reader: LogReader) -> Batch:
-        applier, unopened = Applier(self._tasks), {task.cache for task in self._tasks.values()}
+        applier, unopened = (
+            Applier(self._tasks, shared=self.is_shared),
+            {task.cache for task in self._tasks.values()},
+        )
         with ExitStack() as transactions:
             while True:
                 while batch.events and unopened:
@@ -151,9 +178,10 @@ class Streamer:
                 cache.advance(
                     id, self._source.load_position(cache.positions[id]).advanced_to(batch.position).dump()
                 )
-        for event in batch.events:
-            if self._tasks[event.task].state.is_streaming:
-                self._locked_out_since.pop(event.task, None)
+        if slow := [task for task, seconds in applier.seconds.items() if seconds > _SLOW_SECONDS]:
+            self.slow_at = time.monotonic()
+            for task in (task for task in slow if self.is_shared and task.state.checkpoint):
+                task.delay(Obstacle.SLOWNESS, f"writing to {task.mapping.target_table} is slow.")
         # Tasks that have come into step get one checkpoint, so that a batch writes one record for them all.
         if len({(cache, cache.positions[id]) for cache, id in checkpoints}) < len(checkpoints):
             self._regroup()
@@ -168,12 +196,3 @@ class Streamer:
         for (cache, position), ids in groups.items():
             with cache.transaction():
                 cache.share(ids, cache.new_checkpoint(position))
-
-    def _wait_for_lock(self, task: TableTask, error: BusyError) -> None:
-        now, table = time.monotonic(), task.mapping.target_table
-        if task.handle not in self._locked_out_since:
-            task.observer.notice(f"Waiting for a lock on {table}.")
-        self._paused_until = now + _LOCK_PAUSE_SECONDS
-        if now - self._locked_out_since.setdefault(task.handle, now) > _LOCK_PATIENCE_SECONDS:
-            del self._locked_out_since[task.handle]
-            task.apply(Failed(f"{error.cause} End the transaction that holds {table}."))

@@ -42,8 +42,10 @@ class SyncedDimensions:
         return {f.mapping.label: partial(f.cache.sink.lookup, f.mapping.target_table) for f in fillers}
 
     def are_among(self, task: TableTask, copying: Collection[TableTask]) -> bool:
-        """Whether a dimension is being copied, and so lacks its latest rows."""
-        return any(f.state.phase is Phase.COPYING and f in copying for f in self.fillers(task))
+        """Whether a dimension is being copied or is delayed, and so lacks its latest rows."""
+        return any(
+            f.state.delay or (f.state.phase is Phase.COPYING and f in copying) for f in self.fillers(task)
+        )
 
     def lag_behind(self, task: TableTask) -> bool:
         """Whether a dimension has yet to reach the start of the task's snapshot."""

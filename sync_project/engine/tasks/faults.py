@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from sync_project.engine.state.lifecycle import Obstacle
 from sync_project.engine.tasks.task import TableTask
 from sync_project.model.changes import SnapshotNeeded
-from sync_project.model.errors import BusyError, TableError, blaming_table
+from sync_project.model.errors import BusyError, TableError, TooManyLocksError, blaming_table
+
+QUICK_ROWS = 20_000
+"""How many rows one operation may touch, beyond those in the log, while other tables wait for it."""
 
 
 class SpoiledBatchError(Exception):
@@ -16,10 +20,19 @@ class SpoiledBatchError(Exception):
         self.needs_whole_read = needs_whole_read
 
 
-class LockedOutError(Exception):
-    def __init__(self, task: TableTask, error: BusyError) -> None:
-        self.task = task
-        self.error = error
+class DelayedError(Exception):
+    """These tasks would hold up the others. The batch is undone, and they go on in a side lane."""
+
+    def __init__(self, tasks: Iterable[TableTask], obstacle: Obstacle, reason: str) -> None:
+        self.tasks, self.obstacle, self.reason = list(tasks), obstacle, reason
+
+
+def blocked(task: TableTask, error: BusyError) -> DelayedError:
+    return DelayedError([task], Obstacle.LOCK, lock_reason(task, error))
+
+
+def lock_reason(task: TableTask, error: BusyError) -> str:
+    return f"{task.mapping.target_table} waits for a lock. {error.cause}"
 
 
 @contextmanager
@@ -29,5 +42,7 @@ def blaming(task: TableTask) -> Iterator[None]:
             yield
     except TableError as error:
         raise SpoiledBatchError([SnapshotNeeded(task.handle, error.cause, error.remedy)]) from error
+    except TooManyLocksError:
+        raise
     except BusyError as error:
-        raise LockedOutError(task, error) from error
+        raise blocked(task, error) from error

@@ -1,5 +1,6 @@
 """A task's state as users are told it."""
 
+from sync_project.engine.state.lifecycle import Obstacle
 from sync_project.engine.state.task_state import TaskState
 from sync_project.interfaces.plan import TableMapping
 from sync_project.interfaces.reports import TableStatus
@@ -23,7 +24,8 @@ def table_status(
         zero_dates=counters.zero_dates,
         position=position,
         lag_seconds=counters.lag_seconds,
-        note=state.lifecycle.note or " ".join(alias_notes(None, layout)),
+        is_blocked=state.delay is not None and state.delay.obstacle is Obstacle.LOCK,
+        note=state.lifecycle.explanation or " ".join(alias_notes(None, layout)),
     )
 
 

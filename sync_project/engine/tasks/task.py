@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from sync_project.engine.state.cache import StateCache
-from sync_project.engine.state.lifecycle import Departure, Event, Failed
+from sync_project.engine.state.lifecycle import Delay, Delayed, Departure, Event, Failed, Obstacle
 from sync_project.engine.state.task_state import TableState, TaskState
 from sync_project.engine.tasks.sink_writer import SinkWriter
 from sync_project.engine.tasks.status import alias_notes, table_status
@@ -51,8 +51,18 @@ class TableTask:
         return self.source.load_position(self.cache.positions[checkpoint]) if checkpoint else None
 
     @property
+    def is_lent(self) -> bool:
+        """Whether a side lane is working on its table. Then its state here is out of date, and must not change."""
+        return bool(self.cache.lent) and self.state.target_table in self.cache.lent
+
+    @property
     def status(self) -> TableStatus:
         return table_status(self.mapping, self.state, self.table.layout, str(self.position or ""))
+
+    @property
+    def table_rows(self) -> int:
+        """With those of other shards."""
+        return sum(state.counters.rows for state in (self.state, *self.cache.siblings(self.state)))
 
     @property
     def forbids_changes(self) -> bool:
@@ -71,6 +81,15 @@ class TableTask:
                 after.phase is Phase.PARKED and after.note == before.note
             ):
                 self.report(after.note)
+
+    def delay(self, obstacle: Obstacle, reason: str) -> None:
+        """A task that has just become blocked has that in its history."""
+        before = self.state.delay
+        if before != Delay(obstacle, reason):
+            with self.cache.transaction():
+                self.apply(Delayed(obstacle, reason))
+                if obstacle is Obstacle.LOCK and not (before and before.obstacle is obstacle):
+                    self.report(self.state.lifecycle.explanation)
 
     def save(self, state: TaskState) -> None:
         with self.cache.transaction():

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from sync_project.connectors.mysql import describing
 from sync_project.connectors.mysql.client import Address, RefusedError, about, table_sql
-from sync_project.connectors.mysql.native import native_of
+from sync_project.connectors.mysql.native import acting_keys, native_of
 from sync_project.connectors.mysql.options import MySqlOptions
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source import anchoring, locating, requirements
@@ -27,6 +27,7 @@ class MySqlSource(Source):
         self._address = Address(catalog, options, secrets)
         self._pace = Pace(options.rows_per_second)
         self._connected: Server | None = None
+        self._original: Server | None = None
         self._filters = ("", "")
         self._closed = False
         self.copy_connections = options.snapshot_connections
@@ -36,7 +37,7 @@ class MySqlSource(Source):
         if self._closed:
             raise UnavailableError(f"The connection to catalog {self._address.catalog} is closed.")
         if self._connected is None:
-            self._connected = Server(self._address)
+            self._connected = Server(self._address, same_as=self._original)
         return self._connected
 
     def check_access(self) -> list[str]:
@@ -80,6 +81,19 @@ class MySqlSource(Source):
 
     def sort_keys(self, collation: str, texts: Sequence[str]) -> Sequence[object]:
         return sort_keys(self._server, collation, texts)
+
+    def fork(self) -> "MySqlSource":
+        """It reads under a replica ID of its own, since the server hangs up on one of two that share theirs."""
+        address = self._address
+        forked = MySqlSource(
+            address.catalog, address.options.model_copy(update={"server_ids": None}), address.secrets
+        )
+        forked._filters, forked._original = self._filters, self._server
+        return forked
+
+    def chained_tables(self, schema: SourceSchema) -> Collection[TableName]:
+        ancestors = native_of(schema).ancestors if schema.table.lookups else ()
+        return [each.table for each in ancestors if each.definition and acting_keys(each.definition)]
 
     def check_logged(self, table: TableName) -> None:
         requirements.check_table(self._filters, table)

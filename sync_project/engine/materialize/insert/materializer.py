@@ -55,7 +55,7 @@ class InsertMaterializer(Materializer):
 
     def prepare_snapshot(self, task: TableTask, occupancy: Occupancy) -> tuple[tuple[str, str], ...]:
         state, mapping = task.state, self.mapping
-        if mapping.query and state.lifecycle.interruption.streak:  # a dimension table may be what has changed
+        if mapping.query and state.lifecycle.interruption.at:  # a dimension table may be what has changed
             mapping.query.refresh()
         source = source_view(mapping, state.source.table, state.widened)
         task.save(replace(state, insert=_planned_insert(mapping, source, task.cache.sink)))

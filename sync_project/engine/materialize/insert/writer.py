@@ -1,6 +1,7 @@
 """Applies the log's changes to the results of an INSERT, and to its table of keys."""
 
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -46,7 +47,7 @@ class InsertWriter(ChangeWriter):
         write = self._write_by_key if self._results.source_key else self._write_images
         self._count(write(rows, changes.after), changes.after.true_count, changes.rows.zero_dates)
 
-    def update(self, update: UpdateWhere) -> list[ChangeEvent]:
+    def update(self, update: UpdateWhere) -> Iterator[Sequence[ChangeEvent]]:
         self.flush()
         task, results = self._task, self._results
         if update.assign is None or not results.reads.isdisjoint(update.assign.table.column_names):
@@ -60,8 +61,10 @@ class InsertWriter(ChangeWriter):
             if task.state.snapshot:
                 self._sink.update_where(place, match, None)
             else:
-                self._count(self._replace(match, Rows(no_rows(results.stage_schema.columns))))
-        return [*unknown_effects(update.cascade)]
+                for part, _ in self._parts(place, match, None):
+                    self.flush()
+                    self._count(self._replace(part, Rows(no_rows(results.stage_schema.columns))))
+        yield unknown_effects(update.cascade)
 
     def change_schema(self, change: SchemaChanged) -> SnapshotNeeded | None:
         self.flush()

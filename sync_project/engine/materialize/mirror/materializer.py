@@ -38,6 +38,7 @@ from sync_project.model.schema import TableSchema
 from sync_project.model.settings import SchemaChangeBehavior
 
 _MOST_ROWS_COUNTED = 2000
+_COUNTED_PER_WRITTEN = 200  # a stage that becomes the table only has its rows counted
 
 
 class MirrorMaterializer(Materializer):
@@ -97,6 +98,14 @@ class MirrorMaterializer(Materializer):
         wanted = wanted_schema(self.mapping, task.state)
         ownership.check_writable(task, wanted, occupancy)
         return task.sink.with_aliases(wanted).aliases
+
+    def rows_to_publish(self, task: TableTask, staged: int) -> int:
+        if task.state.published:
+            return staged + task.table_rows
+        takes_stage = task.table.layout is None and not (
+            task.state.shard or self.mapping.settings.partitioned_by
+        )
+        return staged // _COUNTED_PER_WRITTEN if takes_stage else staged
 
     def publish(self, task: TableTask, occupancy: Occupancy) -> bool:
         return publication.publish(task, occupancy)

@@ -1,6 +1,6 @@
 """Applies the log's changes to a mirror."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,7 +21,7 @@ from sync_project.engine.state.lifecycle import Invalidated, Stopped
 from sync_project.engine.tasks.faults import SpoiledBatchError
 from sync_project.model.cascades import effects, unknown_effects
 from sync_project.model.changes import ChangeEvent, RowChanges, SchemaChanged, SnapshotNeeded, UpdateWhere
-from sync_project.model.destination import Deletes, Destination
+from sync_project.model.destination import Deletes, Destination, Written
 from sync_project.model.errors import TableError, not_unique
 from sync_project.model.rows import key_text
 from sync_project.model.settings import Mutation
@@ -51,7 +51,7 @@ class MirrorWriter(ChangeWriter):
         if len(net.rows):
             self._count(task.sink.write(into, net), len(net.rows), changes.rows.zero_dates)
 
-    def update(self, update: UpdateWhere) -> list[ChangeEvent]:
+    def update(self, update: UpdateWhere) -> Iterator[Sequence[ChangeEvent]]:
         task, into, snapshot = self._task, self._destination(), self._task.state.snapshot
         # A snapshot that was read over time may already have this change, and lack the rows that it matched.
         fuzzy = snapshot is not None and not snapshot.exact
@@ -59,7 +59,8 @@ class MirrorWriter(ChangeWriter):
             reason = "rows moved during the copy in a way that the binlog does not spell out"
             raise SpoiledBatchError([SnapshotNeeded(task.handle, reason)], needs_whole_read=True)
         if into.deletes is Deletes.IGNORE if update.assign is None else into.mutation is Mutation.IGNORE:
-            return [*unknown_effects(update.cascade)]
+            yield unknown_effects(update.cascade)
+            return
         if update.assign is not None and not self._computed_from().isdisjoint(
             update.assign.table.column_names
         ):
@@ -71,16 +72,19 @@ class MirrorWriter(ChangeWriter):
             raise SpoiledBatchError([*unknown_effects(update.cascade), own], needs_whole_read=True)
         update = respelt(update, task.source, partial(task.sink.spellings, into, update.match))
         if not update.match.num_rows:
-            return []
+            return
         for handle in update.cascade.tasks if update.cascade else ():
             self._batch.tasks[handle].sink.expect_cascade()
         match = scoped(into, transform_values(task.mapping, into, update.match))
         assign = (
             transform_assignment(task.mapping, into, update.assign, update.time) if update.assign else None
         )
-        written = task.sink.update_where(into, match, assign, update.cascade)
-        self._count(written, match.num_rows)
-        return effects(update.cascade, written.old, written.new, update.time) if update.cascade else []
+        self._count(Written(), match.num_rows)
+        for part, assigned in self._parts(into, match, assign):
+            written = task.sink.update_where(into, part, assigned, update.cascade)
+            self._count(written)
+            if update.cascade:
+                yield effects(update.cascade, written.old, written.new, update.time)
 
     def change_schema(self, change: SchemaChanged) -> None:
         task, state = self._task, self._task.state
@@ -117,6 +121,7 @@ class MirrorWriter(ChangeWriter):
     def widen(self, names: Collection[str]) -> None:
         task = self._task
         if task.state.is_streaming and not task.mapping.query:
+            self._batch.check_quick(task, task.table_rows, "a change of its columns")
             evolve(task, SchemaChanged(task.id, task.state.source), names)
             task.report(f"Now an integer, having a value other than 0 and 1: {', '.join(names)}.")
         else:
