@@ -14,6 +14,7 @@ from sync_project.model.rows import Rows, key_text, no_rows, positions_in, spool
 from sync_project.model.schema import DELETED_AT, TableName, TableSchema
 from sync_project.model.settings import Mutation
 from sync_project.model.stages import CARRIED
+from sync_project.model.types import DataType
 
 
 class Sink(SinkPrimitives):
@@ -166,6 +167,10 @@ class MirrorSink(Sink, MirrorPrimitives):
         found = self.describe(table)
         return set(found.schema.names if found else ()).intersection(names) - set(layout.names)
 
+    def can_hold(self, native_type: str, actual: DataType, wanted: DataType) -> bool:
+        """For a sink that stores some types as others, which `describe` cannot tell apart."""
+        return actual.holds(wanted)
+
     def check_adoptable(self, into: Destination) -> None:
         """Raises TableError unless a table that others made can hold the layout."""
         found, layout = self.describe(into.table), into.layout
@@ -174,7 +179,8 @@ class MirrorSink(Sink, MirrorPrimitives):
         faults = [
             f"column {column.name} is {found.native_types[column.name]} and needs to hold {wanted.type}"
             for column in found.schema.columns
-            if (wanted := layout.find(column.name)) and not column.type.holds(wanted.type)
+            if (wanted := layout.find(column.name))
+            and not self.can_hold(found.native_types[column.name], column.type, wanted.type)
         ]
         faults += [
             f"column {name} is NOT NULL and gets no value" for name in found.not_null - set(layout.names)
