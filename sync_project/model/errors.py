@@ -49,6 +49,10 @@ class BusyError(TargetUnavailableError):
     """A lock on the target was not granted in time. The same work can be tried again."""
 
 
+class TargetInUseError(TargetUnavailableError):
+    """Another program has an embedded target open. A run waits for as long as that lasts."""
+
+
 class DiskFullError(TargetUnavailableError):
     """A target has no room. It may take small writes all the same, so those are no sign that it is well."""
 

@@ -16,7 +16,7 @@ from sync_project.engine.tasks.ids import lease_id, lease_order, missing_databas
 from sync_project.interfaces.plan import SyncPlan, TargetEndpoint
 from sync_project.interfaces.reports import Goal, Observer, TableStatus
 from sync_project.interfaces.sink import Sink, as_mirror
-from sync_project.model.errors import DiskFullError, SyncError, TargetUnavailableError
+from sync_project.model.errors import DiskFullError, SyncError, TargetInUseError, TargetUnavailableError
 
 # A run that ends when idle has someone to start the next, who can delete its records only once it has ended.
 LONGEST_RUN_SECONDS = 86_400.0
@@ -53,7 +53,8 @@ class _Run:
                 if self._was_well(error, lasted):
                     failures = 0
                 down_since = down_since if failures else now
-                if now - down_since > patience or not (self._goal.follow or self._connected_at):
+                gives_up = now - down_since > patience or not (self._goal.follow or self._connected_at)
+                if gives_up and not isinstance(error, TargetInUseError):
                     raise
                 if not failures or error.cause != said:
                     self._observer.notice(f"{error.cause} Trying again.")
