@@ -13,6 +13,7 @@ from sync_project.model.settings import MappingSettings
 
 METADATA_COLUMNS = "catalog.table.metadata-columns"
 SECRET_KEYS = frozenset({"password"})
+_LOGIN_KEYS = frozenset({"username", "password", "ssl-ca", "ssl-cert", "ssl-key"})
 
 MergeRule = Callable[[Any, Any], Any]
 
@@ -42,6 +43,9 @@ class CatalogOptions(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", defer_build=True, populate_by_name=True, hide_input_in_errors=True
     )
+
+    has_login: ClassVar[bool] = True
+    """An embedded database has none, so scripts cannot give it a user, a password or certificates."""
 
     address_keys: ClassVar[tuple[str, ...]]
     """The options that tell one server from another."""
@@ -87,7 +91,13 @@ class CatalogOptions(BaseModel):
     @classmethod
     @cache
     def fields_by_key(cls) -> Mapping[str, str]:
-        return {str(field.validation_alias): name for name, field in cls.model_fields.items()}
+        fields = {str(field.validation_alias): name for name, field in cls.model_fields.items()}
+        return {key: name for key, name in fields.items() if cls.has_login or key not in _LOGIN_KEYS}
+
+    @classmethod
+    def database_in(cls, written: Mapping[str, str]) -> str:
+        """From a catalog's options as they are written. Empty if they name none."""
+        return written.get(cls.database_keys[0], "").strip()
 
     @classmethod
     def knows(cls, key: str) -> bool:
@@ -100,7 +110,8 @@ class CatalogOptions(BaseModel):
         return frozenset({"username", *cls.address_keys, *cls.merge_rules})
 
     def value_of(self, key: str) -> Any:
-        return getattr(self, self.fields_by_key()[key])
+        """What scripts cannot set, such as the database of a file, goes by its attribute's name."""
+        return getattr(self, self.fields_by_key().get(key, key))
 
     @abstractmethod
     def apply_to(self, settings: MappingSettings) -> MappingSettings:
