@@ -87,4 +87,4 @@ class Scope:
 
 def _default_database(catalog: CatalogDeclaration) -> str:
     # Without the option, connecting tells what the catalog lacks.
-    return catalog.options.get(catalog.connector.options.database_keys[0], "").strip()
+    return catalog.connector.options.database_in(catalog.options)
