@@ -53,6 +53,8 @@ def _create_job(project: Project, kind: str) -> dg.JobDefinition:
         ),
         "options": dg.Field({str: str}, default_value={}, description="Other options of CREATE CATALOG."),
     }
+    if not CONNECTORS[kind].options.has_login:
+        del form["password_secret"]
 
     @dg.op(name=f"new_{kind}_catalog", config_schema=form)
     def create(context: dg.OpExecutionContext) -> None:
@@ -60,7 +62,8 @@ def _create_job(project: Project, kind: str) -> dg.JobDefinition:
         config = context.op_config
         with failing_plainly():
             values = {"type": kind} | {key: str(config[key]) for key in fields}
-            values["password"] = _password(config["password_secret"].strip())
+            if "password_secret" in form:
+                values["password"] = _password(config["password_secret"].strip())
             values |= _other_options(config["options"], values)
             options = tuple(sql.Option(key, value, FORM) for key, value in values.items())
             name = sql.Name((config["name"].strip(),), FORM)
