@@ -196,7 +196,7 @@ def test_a_lookup_sees_what_another_insert_writes_in_the_same_batch(sync):
     assert sync.rows("r", "id v") == [(1, "a"), (2, "b"), (3, "c"), (4, "d")]
 
 
-@needs("inserts")
+@needs("inserts", "padded CHAR")
 def test_keys_that_the_tables_type_makes_equal_are_not_merged(sync):
     sync.source.execute("CREATE TABLE t (k VARCHAR(5) COLLATE utf8mb4_nopad_bin PRIMARY KEY, n INT)")
     sync.source.execute("INSERT INTO t VALUES ('a', 1)")

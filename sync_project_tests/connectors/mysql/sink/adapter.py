@@ -6,7 +6,7 @@ from sync_project_tests.support.databases import MySqlDatabase
 
 
 class MySqlSink:
-    can = frozenset({"foreign keys", "inserts"})
+    can = frozenset({"foreign keys", "inserts", "padded CHAR"})
 
     def __init__(self, request, server="mariadb_server", name=None):
         self._database = MySqlDatabase(request.getfixturevalue(server), name)
