@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sync_project.connectors.option_types import Takes
+from sync_project.connectors.common.option_types import Takes
 from sync_project.connectors.registry import CONNECTORS
 
 PAGE = Path(__file__).with_name("options.md")
