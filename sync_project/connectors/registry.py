@@ -6,6 +6,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from sync_project.connectors.common.options import METADATA_COLUMNS, CatalogOptions
+from sync_project.connectors.duckdb.options import (
+    DUCKDB_CAPABILITIES,
+    DUCKDB_SCHEMA,
+    DUCKDB_SCHEMAS,
+    DuckDbOptions,
+)
 from sync_project.connectors.hologres.options import HOLOGRES_CAPABILITIES, HOLOGRES_SCHEMAS, HologresOptions
 from sync_project.connectors.mysql.options import MYSQL_CAPABILITIES, SYSTEM_DATABASES, MySqlOptions
 from sync_project.connectors.postgres.options import (
@@ -129,6 +135,18 @@ def _connect_starrocks(
     return StarRocksSink(catalog, options, database, secrets)
 
 
+def _connect_duckdb(catalog: str, options: DuckDbOptions, database: str, secrets: Collection[str]) -> "Sink":
+    from sync_project.connectors.duckdb.sink.sink import DuckDbSink
+
+    return DuckDbSink(catalog, options, database, secrets)
+
+
+def _browse_duckdb(catalog: str, options: DuckDbOptions, secrets: Collection[str]) -> "Catalog":
+    from sync_project.connectors.duckdb.catalog import DuckDbCatalog
+
+    return DuckDbCatalog(catalog, options, secrets)
+
+
 def _browse_mysql(catalog: str, options: MySqlOptions, secrets: Collection[str]) -> "Catalog":
     from sync_project.connectors.mysql.catalog import MySqlCatalog
 
@@ -201,5 +219,10 @@ CONNECTORS: Mapping[str, Connector] = {
         target=TargetRole(
             _connect_starrocks, STARROCKS_CAPABILITIES, "", "", STARROCKS_DATABASES, table_key="table-name"
         ),
+    ),
+    "duckdb": Connector(
+        DuckDbOptions,
+        _browse_duckdb,
+        target=TargetRole(_connect_duckdb, DUCKDB_CAPABILITIES, DUCKDB_SCHEMA, "schemaname", DUCKDB_SCHEMAS),
     ),
 }

@@ -19,6 +19,7 @@ import psycopg
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
+from sync_project_tests.connectors.duckdb.adapter import DuckDbSink
 from sync_project_tests.connectors.hologres.imitation import SHIM, Guard
 from sync_project_tests.connectors.mysql.sink.adapter import MySqlSink
 from sync_project_tests.connectors.starrocks.sink import StarRocksSink
@@ -30,6 +31,7 @@ ABILITIES = frozenset(
         "keyless",
         "long keys",
         "no NUL",
+        "padded CHAR",
         "partitions",
         "soft-delete",
         "views",
@@ -120,5 +122,6 @@ SINKS = {
     "hologres-on-postgres": StandInSink,
     "starrocks": StarRocksSink,
     "mysql": MySqlSink,
+    "duckdb": DuckDbSink,
 }
 INSERT_ONLY = {"mysql"}

@@ -1,0 +1,1 @@
+"""A DuckDB file as a target and as a catalog."""

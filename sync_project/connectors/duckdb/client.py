@@ -1,0 +1,133 @@
+"""Statements and transactions on a file, with DuckDB's errors sorted into ours."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from sync_project.connectors.common.masking import masked
+from sync_project.connectors.duckdb.file import shared_file
+from sync_project.connectors.duckdb.options import DuckDbOptions
+from sync_project.model import errors
+
+_BATCH_ROWS = 16_384
+
+
+class Session:
+    """For one thread. It holds the file for one statement, or from a transaction's first statement to its end."""
+
+    def __init__(self, catalog: str, options: DuckDbOptions, secrets: Collection[str]) -> None:
+        self.catalog, self.options, self.secrets = catalog, options, secrets
+        self.file, self.patience = shared_file(options.path), options.connect_timeout
+        self.place = f"the DuckDB file of catalog {catalog}"
+        self._cursor: duckdb.DuckDBPyConnection | None = None
+        self._begin: Callable[[], None] | None = None
+        self._interrupted = False
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._begin is not None
+
+    def exists(self, database: str | None = None) -> bool:
+        if database not in (None, self.options.database):
+            raise errors.SyncError(
+                f"The catalog `{self.catalog}` has no database `{database}`: a DuckDB file is one database.",
+                masked(f"Write `{self.options.database}`, or give the catalog another 'path'.", self.secrets),
+            )
+        return os.path.exists(self.file.path)
+
+    def create_file(self) -> None:
+        with self.translating():
+            os.makedirs(os.path.dirname(self.file.path), exist_ok=True)
+            self.file.release(self._wait_for_file(write=True))
+
+    @contextmanager
+    def holding(self, *, write: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
+        if self._begin and not self._cursor:
+            self._begin()
+        with ExitStack() as stack, self.translating():
+            yield self._cursor or stack.enter_context(self._held(write))
+
+    @contextmanager
+    def transaction(self, check: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Joins the open one. `check` runs before the commit, while no other process can write."""
+        if self._begin:
+            yield
+            return
+        with ExitStack() as stack:  # closing the cursor rolls back
+
+            def begin() -> None:
+                with self.translating():
+                    stack.enter_context(self._held(write=True)).execute("BEGIN")
+
+            self._begin = begin
+            try:
+                yield
+                if self._cursor:
+                    check()
+                    self.rows("SELECT 1")  # after an error, COMMIT would roll back without a word
+                    self.rows("COMMIT")
+            finally:
+                self._begin = None
+
+    def rows(self, statement: str, values: Sequence[object] = (), *, write: bool = False) -> list[Any]:
+        with self.holding(write=write) as cursor:
+            return cursor.execute(statement, values).fetchall()
+
+    def change(self, statement: str, values: Sequence[object] = ()) -> int:
+        """Returns the number of rows."""
+        return sum(count for (count,) in self.rows(statement, values, write=True))
+
+    def batches(self, query: str) -> Generator[pa.Table, None, None]:
+        with self.holding() as cursor, cursor.sql(query).to_arrow_reader(_BATCH_ROWS) as reader:
+            yield from (pa.Table.from_batches([batch]) for batch in reader)
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        if cursor := self._cursor:
+            with suppress(duckdb.Error):  # it may have been closed meanwhile
+                cursor.interrupt()
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, OSError) as error:
+            detail = masked(str(error).partition("\n")[0], self.secrets).rstrip(".")
+            cause = f"Cannot use {self.place}: {detail}."
+            if "No space left" in detail or "quota exceeded" in detail:
+                raise errors.DiskFullError(cause, "Make room on its disk.") from None
+            if isinstance(error, duckdb.TransactionException) and "onflict" in detail:
+                raise errors.BusyError(cause) from None
+            if re.search("not a valid DuckDB|in-memory database|Permission denied", detail):
+                raise errors.SyncError(cause, "Check the catalog's 'path'.") from None
+            outages = duckdb.IOException, duckdb.FatalException, duckdb.InterruptException, OSError
+            if isinstance(error, outages):
+                raise errors.TargetUnavailableError(cause) from None
+            raise errors.TableError(f"DuckDB refused a statement in {self.place}: {detail}.") from None
+
+    @contextmanager
+    def _held(self, write: bool) -> Iterator[duckdb.DuckDBPyConnection]:
+        if not self.exists():  # opening would make an empty one
+            raise errors.TargetUnavailableError(f"Cannot find {self.place}.")
+        self._cursor = cursor = self._wait_for_file(write)
+        try:
+            yield cursor
+        finally:
+            self._cursor = None
+            self.file.release(cursor)
+
+    def _wait_for_file(self, write: bool) -> duckdb.DuckDBPyConnection:
+        deadline = time.monotonic() + self.patience
+        while (cursor := self.file.cursor(write=write)) is None:
+            if self._interrupted or time.monotonic() > deadline:
+                raise errors.TargetInUseError(
+                    f"Another program has {self.place} open.", "Close its connection."
+                )
+            time.sleep(0.03)
+        return cursor

@@ -1,0 +1,110 @@
+"""This process's one handle on a file. DuckDB locks other processes out for as long as it is open."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+
+import duckdb
+
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "default_transaction_invalidation_policy": "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE",  # as a missing table is
+    "checkpoint_threshold": "256MB",  # closing makes a checkpoint anyway
+}
+_LINGER_SECONDS = 0.05  # calls come in bursts, and opening costs more than most of them
+_TURN_SECONDS = 3.0
+_PAUSE_SECONDS = 0.25
+_FILES: dict[str, "SharedFile"] = {}
+
+
+def shared_file(path: os.PathLike[str]) -> "SharedFile":
+    real = os.path.realpath(path)
+    return _FILES.setdefault(real, SharedFile(real))
+
+
+class SharedFile:
+    """It is open while a thread has a cursor. After each turn it stays closed for a moment, to let others in."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.database = path, ""
+        self.setup_lock = threading.Lock()  # for changes that would conflict between threads
+        self._changed = threading.Condition()
+        self._handle: duckdb.DuckDBPyConnection | None = None
+        self._threads: dict[duckdb.DuckDBPyConnection, int] = {}
+        self._writable = False
+        self._turn_began = self._closed_at = 0.0
+        self._closer: threading.Timer | None = None
+
+    def cursor(self, *, write: bool) -> duckdb.DuckDBPyConnection | None:
+        """None if the file is in use in a way that rules this out for now."""
+        with self._changed:
+            if self._turn_is_over() and threading.get_ident() not in self._threads.values():
+                # The wait has a limit, since a thread that has a cursor may be waiting for this one.
+                self._changed.wait_for(lambda: not (self._threads and self._turn_is_over()), _TURN_SECONDS)
+                if self._turn_is_over():
+                    if self.close_if_unused():
+                        time.sleep(max(0, self._closed_at + _PAUSE_SECONDS - time.monotonic()))
+                    self._turn_began = time.monotonic()
+                    self._changed.notify_all()
+            if write and not self._writable and not self.close_if_unused():
+                return None
+            self._handle = self._handle or self._open(write)
+            if self._handle is None:
+                return None
+            cursor = self._handle.cursor()
+            self._threads[cursor] = threading.get_ident()
+            return cursor
+
+    def release(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        cursor.close()
+        with self._changed:
+            del self._threads[cursor]
+            if self._closer:
+                self._closer.cancel()
+            self._closer = threading.Timer(_LINGER_SECONDS, self.close_if_unused)
+            self._closer.start()
+            self._changed.notify_all()
+
+    def close_if_unused(self) -> bool:
+        with self._changed:
+            if self._handle and not self._threads:
+                with suppress(duckdb.Error):  # what is committed is in the write-ahead log
+                    self._handle.close()
+                self._handle, self._writable, self._closed_at = None, False, time.monotonic()
+            return self._handle is None
+
+    def version(self) -> object:
+        """It differs after any commit. None while a file is so new that its time might not show the next one."""
+        stats = []
+        for path in (self.path, f"{self.path}.wal"):
+            with suppress(OSError):
+                stats.append(os.stat(path))
+        if self._writable or any(time.time() - each.st_mtime < 2 for each in stats):
+            return None
+        return [(each.st_ino, each.st_size, each.st_ctime_ns) for each in stats]
+
+    def _turn_is_over(self) -> bool:
+        now = time.monotonic()
+        has_paused = self._handle is None and now - self._closed_at >= _PAUSE_SECONDS
+        return not has_paused and now - self._turn_began > _TURN_SECONDS
+
+    def _open(self, write: bool) -> duckdb.DuckDBPyConnection | None:
+        try:
+            handle = duckdb.connect(self.path, read_only=not write, config=_SETTINGS)
+        except duckdb.Error as error:
+            if "Conflicting lock" in str(error) or "different configuration" in str(error):
+                return None
+            raise
+        handle.execute("SET GLOBAL TimeZone = 'UTC'")
+        query = "SELECT database_name, path FROM duckdb_databases() WHERE database_name = current_database()"
+        self.database, path = handle.execute(query).fetchall()[0]
+        if path is None:  # DuckDB shows a CSV or Parquet file as a database in memory
+            handle.close()
+            raise duckdb.IOException("It is not a valid DuckDB database file.")
+        if time.monotonic() - self._closed_at >= _PAUSE_SECONDS:
+            self._turn_began = time.monotonic()
+        self._writable = write
+        return handle
