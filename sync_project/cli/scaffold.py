@@ -26,9 +26,9 @@ def write_project(directory: Path) -> None:
             f"Cannot write {error.filename}: {error.strerror}.", "Choose a folder that you may write to."
         ) from None
     if missing := [line.decode() for line in template(".gitignore").split() if line not in ignored]:
-        say(f"\nTo keep passwords and history out of Git, add to .gitignore: {' '.join(missing)}")
+        say(f"\nTo keep passwords, history and data out of Git, add to .gitignore: {' '.join(missing)}")
     say(
-        f"\nNext, in {directory.absolute()}: put your servers in syncs/ and their passwords in .env,\n"
+        f"\nNext, in {directory.absolute()}: put your MySQL server in syncs/ and its password in .env,\n"
         "then run `sync-project check` and `sync-project up`."
     )
 

@@ -1,4 +1,4 @@
--- Each script in this folder is one sync. Put in your own servers here and their passwords
+-- Each script in this folder is one sync. Put in your own server here and its password
 -- in .env, then try the script with `sync-project check`.
 
 -- The source is only read. Its user needs no more than:
@@ -12,17 +12,18 @@ CREATE CATALOG shop WITH (
   'default-database' = 'shop'
 );
 
--- The target's user must be able to create schemas and tables.
+-- The target is a file in the project folder, made by the first run. Its database is named after it.
 CREATE CATALOG dw WITH (
-  'type' = 'postgres',
-  'endpoint' = 'postgres.example.invalid:5432',
-  'username' = 'etl',
-  'password' = '${secret_values.dw}',
-  'dbname' = 'dw'
+  'type' = 'duckdb',
+  'path' = 'dw.duckdb'
 );
 
--- Copy every table of the database `shop` into the schema `ods`, and keep them current.
-CREATE DATABASE IF NOT EXISTS dw.dw WITH ('schemaname' = 'ods')
+-- For PostgreSQL, use these options instead, and put SYNC_SECRET_DW in .env:
+--   'type' = 'postgres', 'endpoint' = 'postgres.example.invalid:5432', 'dbname' = 'dw',
+--   'username' = 'etl', 'password' = '${secret_values.dw}'
+
+-- Copy every table of the database `shop`, and keep them current.
+CREATE DATABASE IF NOT EXISTS dw.dw
 AS DATABASE shop.shop INCLUDING ALL TABLES;
 
 -- Or take one table, under a name of your choice:
