@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import kernel, latency, many_tables, queries, throughput
+from benchmarks import embedded, kernel, latency, many_tables, queries, throughput
 from benchmarks.peers import contests
 from benchmarks.report import Report
 from benchmarks.rig import BenchmarkError
@@ -16,6 +16,7 @@ PARTS = {
     "kernel": kernel.decoding,
     "shapes": throughput.other_shapes,
     "queries": queries.filters,
+    "duckdb": embedded.beside_postgres,
     "tables": many_tables.thousand_tables,
     "latency": latency.under_dagster,
     "tenfold": throughput.tenfold,
