@@ -87,4 +87,4 @@ class Scope:
 
 def _default_database(catalog: CatalogDeclaration) -> str:
     # If the option is missing, connecting reports that.
-    return catalog.options.get(catalog.connector.options.database_keys[0], "").strip()
+    return catalog.connector.options.database_in(catalog.options)
