@@ -15,10 +15,10 @@ class _Connection(Protocol):
     def close(self) -> None: ...
 
 
-_Heart = TypeVar("_Heart", bound=_Connection)
+_Session = TypeVar("_Heart", bound=_Connection)
 
 
-class HeartbeatLease(ABC, Generic[_Heart]):
+class HeartbeatLease(ABC, Generic[_Session]):
     silence_seconds = 20
     beat_seconds = 2.0
 
@@ -31,17 +31,17 @@ class HeartbeatLease(ABC, Generic[_Heart]):
         self._install()
         if self.holder(lease):
             return False
-        heart = self._new_heart()
+        beat_session = self._new_beat_session()
         try:
-            if not self._take(lease, holder, heart):
+            if not self._take(lease, holder, beat_session):
                 return False
             self._id = lease
         except BusyError:
             return False
         finally:
             if self._id is None:
-                heart.close()
-        threading.Thread(target=self._beat, args=[heart], name="heartbeat", daemon=True).start()
+                beat_session.close()
+        threading.Thread(target=self._beat, args=[beat_session], name="heartbeat", daemon=True).start()
         return True
 
     @abstractmethod
@@ -51,11 +51,11 @@ class HeartbeatLease(ABC, Generic[_Heart]):
     def _install(self) -> None: ...
 
     @abstractmethod
-    def _new_heart(self) -> _Heart: ...
+    def _new_beat_session(self) -> _Session: ...
 
     @abstractmethod
-    def _take(self, lease: str, holder: str, heart: _Heart) -> bool: ...
+    def _take(self, lease: str, holder: str, beat_session: _Session) -> bool: ...
 
     @abstractmethod
-    def _beat(self, heart: _Heart) -> None:
+    def _beat(self, beat_session: _Session) -> None:
         """Until the lease is released. It closes the connection."""

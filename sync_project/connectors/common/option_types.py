@@ -58,6 +58,17 @@ def read_host(value: object) -> str:
         raise ValueError("Give a host name or an IP address alone, with no scheme or port.") from None
 
 
+def read_endpoint(value: object, default_port: int, remedy: str) -> str:
+    """Returns `host:port`, with an IPv6 address in brackets."""
+    with_port = re.fullmatch(r"(\[.*\]|[^:]*):([^:]*)", str(value))
+    try:
+        host = read_host(with_port[1] if with_port else value)
+        port = read_whole_number(with_port[2], 1, 65535) if with_port else default_port
+    except ValueError:
+        raise ValueError(remedy) from None
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def read_time_zone(value: object) -> str:
     """An IANA name, or an offset spelled as +08:00."""
     text = str(value)

@@ -44,7 +44,7 @@ class Watch:
         self._seen: object = None
         self._seen_at: float | None = None
         self.has_cut = False
-        _lookout.add(self)
+        _watchdog.add(self)
 
     def around(self, blocking: Callable[_P, _R]) -> Callable[_P, _R]:
         """A driver may wait once for every row, so this does not so much as read the clock."""
@@ -95,7 +95,7 @@ def _bytes_moved(connection: socket.socket) -> bytes:
     return b""
 
 
-class _Lookout:
+class _Watchdog:
     """One thread for all the connections of a process."""
 
     def __init__(self) -> None:
@@ -120,5 +120,5 @@ class _Lookout:
                     watch.look()
 
 
-_lookout = _Lookout()
-os.register_at_fork(after_in_child=_lookout.reset)
+_watchdog = _Watchdog()
+os.register_at_fork(after_in_child=_watchdog.reset)

@@ -13,7 +13,7 @@ from sync_project.connectors.hologres.storage import (
     stored_type,
 )
 from sync_project.connectors.postgres.catalog import PostgresCatalog
-from sync_project.connectors.postgres.client import Address, Session
+from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.names import table_sql
 from sync_project.connectors.postgres.sink.altering import renames_sql
 from sync_project.connectors.postgres.tables import inspect
@@ -28,9 +28,7 @@ class HologresCatalog(PostgresCatalog):
     """Columns get the types that a sync would give them, so that it can adopt the table."""
 
     reserved_schemas = HOLOGRES_SCHEMAS
-
-    def open_session(self, address: Address) -> Session:
-        return HologresSession(address)
+    session_type = HologresSession
 
     def spell_type(self, data_type: DataType, *, in_key: bool) -> str:
         return type_sql(stored_type(data_type, in_key=in_key))

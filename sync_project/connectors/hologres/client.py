@@ -17,7 +17,7 @@ from sync_project.model.errors import BusyError, SyncError, TargetUnavailableErr
 WRITE_SECONDS = 20
 _BOUNDED = f"SET statement_timeout = {WRITE_SECONDS * 1000}"
 _DDL_TRIES = 5
-_PASSING = re.compile("not allowed in readonly mode|mismatches the version of the table|Invalid table id")
+_TRANSIENT = re.compile("not allowed in readonly mode|mismatches the version of the table|Invalid table id")
 
 
 class HologresSession(Session):
@@ -70,12 +70,12 @@ class HologresSession(Session):
             with suppress(SyncError):
                 self.execute(_BOUNDED)
 
-    def _sorted(self, error: psycopg.Error) -> SyncError:
-        if _PASSING.search(error.diag.message_primary or ""):
+    def _classified(self, error: psycopg.Error) -> SyncError:
+        if _TRANSIENT.search(error.diag.message_primary or ""):
             return TargetUnavailableError(
                 f"Catalog {self.address.catalog} is unavailable: {self._detail(error)}"
             )
-        return super()._sorted(error)
+        return super()._classified(error)
 
 
 def hologres(session: Session) -> HologresSession:

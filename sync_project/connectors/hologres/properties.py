@@ -17,17 +17,8 @@ _MODES: Mapping[str, tuple[str, ...]] = {
     "bitmap_columns": ("on", "off"),
     "dictionary_encoding_columns": ("on", "off", "auto"),
 }
-FIXED = frozenset(
-    PREFIX + name
-    for name in (
-        "orientation",
-        "table_group",
-        "distribution_key",
-        "clustering_key",
-        "event_time_column",
-        "segment_key",
-    )
-)
+_PLACEMENT = ("distribution_key", "clustering_key", "event_time_column", "segment_key")
+FIXED = frozenset(PREFIX + name for name in ("orientation", "table_group", *_PLACEMENT))
 KEYS = FIXED | {PREFIX + name for name in (*_MODES, "time_to_live_in_seconds", "binlog.level", "binlog.ttl")}
 _ITEM = re.compile(r'\s*(?:"((?:[^"]|"")+)"|([^\s",:]+))\s*(?::\s*(\w+)\s*)?(?:,(?!\Z)|\Z)')
 

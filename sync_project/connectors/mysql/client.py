@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import pymysql
-from pymysql.constants import CLIENT
 from pymysql.cursors import DictCursor
 
 from sync_project.connectors.common.masking import masked
 from sync_project.connectors.common.watchdog import SILENT, Sign, Watch
+from sync_project.connectors.mysql import pymysql_internals
 from sync_project.connectors.mysql.options import MySqlOptions
 from sync_project.model.errors import SyncError, TableError, UnavailableError
 from sync_project.model.schema import TableName
@@ -30,7 +30,7 @@ _OUTAGES = {1040, 1053, 1152, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226, 13
 DISK_FULL = re.compile(
     r"^Disk (is )?full|^The table .* is full|No space left on device|^Got error 28\b|No more room in \w+ file"
 )
-_CROWDED = re.compile(
+_TOO_MANY_CONNECTIONS = re.compile(
     "Too many connections|max_user_connections|max_connections_per_hour|limit of connections"
 )
 _ON_THE_NETWORK = re.compile("(to|from) (net|client)$")
@@ -68,16 +68,14 @@ class Session:
 
     def __init__(self, address: Address, patience: float | None = None) -> None:
         self.address = address
-        self.connection = self._connect()
-        self.socket: socket.socket = self.connection._sock  # type: ignore[attr-defined]
+        self.connection, self.socket = self._connect()
         if self.socket.family != socket.AF_UNIX:
             for name, value in _KEEPALIVE.items():
                 if hasattr(socket, name):
                     self.socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         self._configure()
-        internals: Any = self.connection
-        self._start_watch(internals)
-        internals._read_timeout = internals._write_timeout = patience
+        self._start_watch()
+        pymysql_internals.set_timeout(self.connection, patience)
 
     def rows(self, statement: str, parameters: Sequence[object] | None = None) -> Sequence[Any]:
         with self.errors(), self.connection.cursor() as cursor:
@@ -119,18 +117,17 @@ class Session:
     def _identify(self) -> int:
         return int(self.value("SELECT CONNECTION_ID()"))  # a proxy greets with a number of its own
 
-    def _start_watch(self, internals: Any) -> None:
+    def _start_watch(self) -> None:
         id = self._identify()
-        self._watch = watch = Watch(self.socket.fileno(), lambda: self._sign(id))
-        internals._rfile.raw.readinto = watch.around(internals._rfile.raw.readinto)
-        internals._write_bytes = watch.around(internals._write_bytes)
+        self._watch = Watch(self.socket.fileno(), lambda: self._sign(id))
+        pymysql_internals.watch_waits(self.connection, self._watch)
 
     def _sign(self, id: int) -> Sign:
         try:
             with closing(_Probe(self.address, SILENCE_SECONDS)) as probe:
                 process = probe.process(id)
         except SyncError as error:
-            away = isinstance(error, UnavailableError) and not _CROWDED.search(error.cause)
+            away = isinstance(error, UnavailableError) and not _TOO_MANY_CONNECTIONS.search(error.cause)
             return Sign.NOT_WORKING if away else Sign.UNKNOWN
         if process is None:
             return self.unlisted
@@ -141,7 +138,7 @@ class Session:
         self.rows(_SETTINGS)
         self.rows("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
 
-    def _connect(self) -> "pymysql.Connection[Any]":
+    def _connect(self) -> "tuple[pymysql.Connection[Any], socket.socket]":
         options = self.address.options
         try:
             connection = pymysql.connect(
@@ -158,10 +155,7 @@ class Session:
                 ssl_disabled=options.ssl_mode == "disabled",
                 defer_connect=True,
             )
-            connection._ssl_required = options.ssl_mode not in ("disabled", "preferred")  # type: ignore[attr-defined]
-            if options.ssl_mode == "preferred":
-                connection.client_flag &= ~CLIENT.SSL  # PyMySQL sets it again if the server has TLS
-            connection.connect()
+            return connection, pymysql_internals.connect(connection, options.ssl_mode)
         except (pymysql.Error, OSError) as error:
             code, detail = self._explained(error)
             lasting = code in _REFUSED_LOGINS or isinstance(error, OSError) or "CERTIFICATE_VERIFY" in detail
@@ -169,7 +163,6 @@ class Session:
                 f"Cannot connect to catalog {self.address.catalog}: {detail}",
                 "Check its hostname, port, username, password and ssl options.",
             ) from None
-        return connection
 
     def _explained(self, error: Exception) -> tuple[int, str]:
         coded = isinstance(error, pymysql.Error) and len(error.args) == 2
@@ -191,7 +184,7 @@ class _Probe(Session):
             ]
         return next((row for row in rows if str(row.get("Id")) == str(id)), None)
 
-    def _start_watch(self, internals: Any) -> None:
+    def _start_watch(self) -> None:
         pass
 
     def _configure(self) -> None:
@@ -200,7 +193,7 @@ class _Probe(Session):
 
 @contextmanager
 def about(table: TableName) -> Iterator[None]:
-    """Lay refused statements at this table's door."""
+    """Turns a refused statement into an error of this table."""
     try:
         yield
     except RefusedError as error:
@@ -212,9 +205,7 @@ def _tls_context(options: MySqlOptions) -> ssl.SSLContext:
     """Loading the system's authorities is slow, so it is done only where they count."""
     if options.ssl_mode.startswith("verify") or options.ssl_ca:
         context = ssl.create_default_context(cafile=options.ssl_ca)
-        context.verify_flags &= (
-            ~ssl.VERIFY_X509_STRICT
-        )  # the certificates that MySQL makes for itself fail it
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # MySQL's own certificates fail it.
         context.check_hostname = options.ssl_mode == "verify-identity"
     else:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

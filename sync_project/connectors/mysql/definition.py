@@ -1,4 +1,4 @@
-"""A MySQL table as its DDL defines it: all that is needed to decode its rows."""
+"""A MySQL table as its DDL defines it: all that is needed to decode its rows. It is stored: see `native`."""
 
 from dataclasses import dataclass, field
 

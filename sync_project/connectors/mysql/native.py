@@ -1,4 +1,8 @@
-"""What `SourceSchema.native` holds for a MySQL table."""
+"""What `SourceSchema.native` holds for a MySQL table.
+
+These classes and those of `definition` are stored as JSON, without the fields that have their defaults.
+So neither a field's name nor its default can change.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace

@@ -21,8 +21,8 @@ from sync_project.model.types import Kind
 _KEYS_AT_A_TIME = 10_000  # with many more, the optimizer gives up on the index
 _TEXTS_AT_A_TIME = 1000
 # These have several codes for some characters, and an index would find only one of them.
-_WITH_TWIN_CODES = ("big5", "cp932", "eucjpms", "sjis", "ujis")
-_MAY_HAVE_TWINS = r"[^\x00-\x5b\x5d-\x7d]"
+_WITH_DUPLICATE_CODES = ("big5", "cp932", "eucjpms", "sjis", "ujis")
+_MAY_HAVE_TWO_CODES = r"[^\x00-\x5b\x5d-\x7d]"
 _MIXED_COLLATIONS = (1267, 1270, 1271, 3854, 3988)
 
 
@@ -110,8 +110,10 @@ def rows_with(
         for row in dict.fromkeys(rows)
         if all(math.isfinite(value) for value in row if isinstance(value, float))
     ]
-    recoded = [c.name for c in columns if c.name in keys.column_names and c.charset in _WITH_TWIN_CODES]
-    if any(pc.any(pc.match_substring_regex(keys.column(name), _MAY_HAVE_TWINS)).as_py() for name in recoded):
+    recoded = [c.name for c in columns if c.name in keys.column_names and c.charset in _WITH_DUPLICATE_CODES]
+    if any(
+        pc.any(pc.match_substring_regex(keys.column(name), _MAY_HAVE_TWO_CODES)).as_py() for name in recoded
+    ):
         plain = converted
     with about(table):
         for start in range(0, len(wanted), _KEYS_AT_A_TIME):

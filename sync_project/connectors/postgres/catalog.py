@@ -24,9 +24,10 @@ from sync_project.model.types import DataType, Kind
 
 
 class PostgresCatalog:
-    """A dialect overrides `reserved_schemas`, `set_properties` and the methods above `databases`."""
+    """A dialect overrides the class attributes, `set_properties` and the methods above `databases`."""
 
     reserved_schemas = RESERVED_SCHEMAS
+    session_type = Session
 
     def __init__(self, catalog: str, options: PostgresOptions, secrets: Collection[str]) -> None:
         self.catalog = catalog
@@ -34,9 +35,6 @@ class PostgresCatalog:
         self._secrets = secrets
         self._sessions: dict[str, Session] = {}
         self._described: dict[tuple[str, TableName], TableDescription] = {}
-
-    def open_session(self, address: Address) -> Session:
-        return Session(address)
 
     def spell_type(self, data_type: DataType, *, in_key: bool) -> str:
         return type_sql(data_type)
@@ -47,9 +45,6 @@ class PostgresCatalog:
             return DataType(Kind.DURATION, scale=6)
         return read_type(native.replace("character(", "character varying(")) or DataType(Kind.TEXT)
 
-    def key_clause(self, schema: TableSchema) -> str:
-        return tables.key_sql(schema)
-
     def creation_statements(self, session: Session, table: TableName, wanted: TableDescription) -> list[str]:
         """They run in one transaction."""
         schema, name = wanted.schema, table_sql(table)
@@ -58,17 +53,12 @@ class PostgresCatalog:
             + " NOT NULL" * (column.name in wanted.not_null)
             for column in schema.columns
         ]
-        parts += [self.key_clause(schema)] if schema.key else []
+        parts += [tables.key_sql(schema)] if schema.key else []
         by = f" PARTITION BY LIST ({column_sql(schema.partitioned_by[0])})" if schema.partitioned_by else ""
         return [f"CREATE TABLE {name} ({', '.join(parts)}){by}", *tables.comments_sql(name, schema)]
 
     def read_properties(self, session: Session, table: TableName) -> Mapping[str, str]:
         return {}
-
-    def run_ddl(self, session: Session, statements: Sequence[str]) -> None:
-        with session.transaction():
-            for statement in statements:
-                session.execute(statement)
 
     def databases(self) -> list[str]:
         rows = self.session(self.options.dbname).rows(
@@ -99,16 +89,11 @@ class PostgresCatalog:
                 [name],
             )
         )
-        partitioned_by = session.rows(
-            """SELECT attname FROM pg_partitioned_table JOIN pg_attribute ON attrelid = partrelid
-               AND attnum = ANY(partattrs::smallint[]) WHERE partrelid = to_regclass($1)""",
-            [name],
-        )
         schema = TableSchema(
             tuple(Column(n, self.parse_type(t), comments.get(n, "")) for n, t in found.types.items()),
             found.key,
             comments.get("", ""),
-            partitioned_by=tuple(column for (column,) in partitioned_by),
+            partitioned_by=tables.partition_columns(session, name),
         )
         description = TableDescription(
             schema, found.not_null, found.types, self.read_properties(session, table)
@@ -146,15 +131,15 @@ class PostgresCatalog:
         session = self.session(database)
         statements = self.creation_statements(session, table, description)
         tables.ensure_schema(session, table.namespace)
-        self.run_ddl(session, statements)
+        self._run_ddl(database, *statements)
 
     def drop(self, database: str, table: TableName) -> None:
-        self.run_ddl(self.session(database), [f"DROP TABLE {table_sql(table)}"])
+        self._run_ddl(database, f"DROP TABLE {table_sql(table)}")
 
     def rename(self, database: str, table: TableName, to: TableName) -> None:
         if to.namespace != table.namespace:
             raise SyncError("A table cannot be renamed into another schema.", "Keep the schema's name.")
-        self._alter(database, table, f"RENAME TO {quoted(to.name)}")
+        self._run_ddl(database, f"ALTER TABLE {table_sql(table)} RENAME TO {quoted(to.name)}")
 
     def set_properties(self, database: str, table: TableName, properties: Mapping[str, str]) -> None:
         raise SyncError(
@@ -165,14 +150,16 @@ class PostgresCatalog:
     def add_column(self, database: str, table: TableName, column: Column) -> None:
         name, spelt = table_sql(table), self.spell_type(column.type, in_key=False)
         addition = f"ALTER TABLE {name} ADD COLUMN {column_sql(column.name)} {spelt}"
-        self.run_ddl(self.session(database), [addition, *tables.comments_sql(name, TableSchema((column,)))])
+        self._run_ddl(database, addition, *tables.comments_sql(name, TableSchema((column,))))
 
     def rename_column(self, database: str, table: TableName, name: str, to: str) -> None:
-        self._alter(database, table, f"RENAME COLUMN {column_sql(name)} TO {column_sql(to)}")
+        self._run_ddl(
+            database, f"ALTER TABLE {table_sql(table)} RENAME COLUMN {column_sql(name)} TO {column_sql(to)}"
+        )
 
     def comment_column(self, database: str, table: TableName, name: str, comment: str) -> None:
         statement = f"COMMENT ON COLUMN {table_sql(table)}.{column_sql(name)} IS {literal(comment)}"
-        self.run_ddl(self.session(database), [statement])
+        self._run_ddl(database, statement)
 
     def close(self) -> None:
         while self._sessions:
@@ -185,7 +172,7 @@ class PostgresCatalog:
     def session(self, database: str) -> Session:
         if database not in self._sessions:
             address = Address(self.catalog, self.options, fitted(database), self._secrets)
-            self._sessions[database] = self.open_session(address)
+            self._sessions[database] = self.session_type(address)
         return self._sessions[database]
 
     def _having(self, database: str, table: TableName, columns: Sequence[str]) -> TableDescription:
@@ -194,5 +181,6 @@ class PostgresCatalog:
             raise TableError(f"{table} is gone, or has lost a column.")
         return found
 
-    def _alter(self, database: str, table: TableName, action: str) -> None:
-        self.run_ddl(self.session(database), [f"ALTER TABLE {table_sql(table)} {action}"])
+    def _run_ddl(self, database: str, *statements: str) -> None:
+        with (session := self.session(database)).transaction():
+            session.execute_all(statements)

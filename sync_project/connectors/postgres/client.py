@@ -2,7 +2,7 @@
 
 import re
 import socket
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from psycopg import errors
 from sync_project.connectors.common.masking import masked
 from sync_project.connectors.common.watchdog import SILENT, Sign, Watch
 from sync_project.connectors.postgres.options import PostgresOptions
+from sync_project.connectors.postgres.psycopg_internals import watch_waits
 from sync_project.model.errors import (
     BusyError,
     DiskFullError,
@@ -34,7 +35,7 @@ _SETTINGS = """
 _REFUSED = re.compile(
     "authentication failed|no password|does not exist|pg_hba|certificate|permission|SSL was"
 )
-_CROWDED = re.compile("too many|connection slots")
+_TOO_MANY_CONNECTIONS = re.compile("too many|connection slots")
 _IS_WORKING = """
     SELECT coalesce(state, '') NOT LIKE 'idle%' AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')
     FROM pg_stat_activity WHERE pid = $1
@@ -82,6 +83,10 @@ class Session:
         with self.errors():
             return self.connection.execute(statement.encode(), parameters or None)
 
+    def execute_all(self, statements: Iterable[str]) -> None:
+        for statement in statements:
+            self.execute(statement)
+
     def rows(self, statement: str, parameters: Sequence[object] = ()) -> list[Any]:
         return self.execute(statement, parameters).fetchall()
 
@@ -98,19 +103,18 @@ class Session:
     def define(self, statements: Sequence[str]) -> None:
         """Run DDL, wholly or not at all."""
         with self.transaction():
-            for statement in statements:
-                self.execute(statement)
+            self.execute_all(statements)
 
     @contextmanager
     def errors(self) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
-            raise self._sorted(error) from error
+            raise self._classified(error) from error
 
     @contextmanager
     def about(self, table: TableName) -> Iterator[None]:
-        """Lay refused statements at this table's door."""
+        """Turns a refused statement into an error of this table."""
         try:
             yield
         except RefusedError as error:
@@ -176,7 +180,7 @@ class Session:
 
     def _set_up(self, connection: psycopg.Connection[Any], settings: str) -> None:
         self._pid, self._watch = None, Watch(connection.fileno(), self._sign)
-        connection.wait = self._watch.around(connection.wait)  # type: ignore[method-assign]
+        watch_waits(connection, self._watch)
         pid = connection.execute("SELECT pg_backend_pid()").fetchall()[0][0]
         if pid != connection.info.backend_pid:  # a pooler tells its own at the log-in
             self._refuse_shared_sessions(connection)
@@ -192,7 +196,7 @@ class Session:
         if pool in _session_pools:
             return
         with closing(self._open()) as other:
-            other.wait = Watch(other.fileno(), lambda: Sign.NOT_WORKING).around(other.wait)  # type: ignore[method-assign]
+            watch_waits(other, Watch(other.fileno(), lambda: Sign.NOT_WORKING))
             turns = (connection, connection, other, other) * 3
             sessions = [(client, client.execute(_SESSION_ID).fetchone()) for client in turns]
         if not len(set(sessions)) == len({session for _, session in sessions}) == 2:
@@ -210,7 +214,7 @@ class Session:
             with closing(_Probe(self.address)) as probe:
                 working = probe.value(_IS_WORKING, [self._pid])
         except SyncError as error:
-            away = isinstance(error, TargetUnavailableError) and not _CROWDED.search(error.cause)
+            away = isinstance(error, TargetUnavailableError) and not _TOO_MANY_CONNECTIONS.search(error.cause)
             return Sign.NOT_WORKING if away else Sign.UNKNOWN
         if working is None:
             return self.unlisted
@@ -224,7 +228,7 @@ class Session:
         text = ". ".join(" ".join(part.split()).rstrip(".")[:400] for part in parts if part)
         return masked(text, self.address.secrets) + "."
 
-    def _sorted(self, error: psycopg.Error) -> SyncError:
+    def _classified(self, error: psycopg.Error) -> SyncError:
         detail, catalog = self._detail(error), self.address.catalog
         if isinstance(error, _BUSY):
             return BusyError(f"Another session of catalog {catalog} holds a lock: {detail}")

@@ -9,6 +9,7 @@ from psycopg.pq import ExecStatus
 from pyarrow import csv
 
 from sync_project.connectors.postgres.client import Session
+from sync_project.connectors.postgres.psycopg_internals import error_of
 
 _BLOCK_BYTES = 4 << 20
 
@@ -43,7 +44,7 @@ def _arrivals(copy: psycopg.Copy, session: Session, block: bytearray) -> Iterato
         if size < 0:
             for result in session.watched(lambda: list(iter(connection.get_result, None))):
                 if result.status != ExecStatus.COMMAND_OK:
-                    raise psycopg.errors.error_from_result(result)
+                    raise error_of(result)
             return
         yield
 

@@ -7,7 +7,12 @@ from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import BeforeValidator
 
-from sync_project.connectors.common.option_types import Name, Switch, one_of, read_host, read_whole_number
+from sync_project.connectors.common.option_types import (
+    Name,
+    Switch,
+    one_of,
+    read_endpoint,
+)
 from sync_project.connectors.common.options import CatalogOptions, MergeRule, option, strictest
 from sync_project.connectors.common.target_options import TargetOptions
 from sync_project.model.settings import MappingSettings, Mutation, SinkCapabilities, Startup, StartupMode
@@ -20,18 +25,8 @@ SslMode = Literal["disable", "allow", "prefer", "require", "verify-ca", "verify-
 
 
 def endpoint_reader(default_port: int) -> BeforeValidator:
-    return BeforeValidator(lambda value: _read_endpoint(value, default_port))
-
-
-def _read_endpoint(value: object, default_port: int) -> str:
-    """Always `host:port`, with an IPv6 address in brackets."""
-    with_port = re.fullmatch(r"(\[.*\]|[^:]*):([^:]*)", str(value))
-    try:
-        host = read_host(with_port[1] if with_port else value)
-        port = read_whole_number(with_port[2], 1, 65535) if with_port else default_port
-    except ValueError:
-        raise ValueError("Give host or host:port, such as 'db1:5432' or '[::1]:5432', not a URL.") from None
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    remedy = "Give host or host:port, such as 'db1:5432' or '[::1]:5432', not a URL."
+    return BeforeValidator(lambda value: read_endpoint(value, default_port, remedy))
 
 
 class PostgresOptions(TargetOptions):

@@ -18,7 +18,7 @@ from sync_project.connectors.postgres.names import (
 )
 from sync_project.connectors.postgres.types import accepts, type_sql
 from sync_project.model.destination import Destination
-from sync_project.model.errors import not_adoptable
+from sync_project.model.errors import DriftError, not_adoptable
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.types import DataType, Kind
 
@@ -131,6 +131,13 @@ def inspect(session: Session, table: str) -> ExistingTable | None:
         key=tuple(name for _, name in sorted((row[5], row[1]) for row in rows if row[5])),
         key_constraint=rows[0][6],
     )
+
+
+def require(session: Session, table: str, known_as: TableName) -> ExistingTable:
+    existing = inspect(session, table)
+    if existing is None:
+        raise DriftError(f"{known_as} is gone from the target.")
+    return existing
 
 
 def other_columns(session: Session, into: Destination) -> list[str]:

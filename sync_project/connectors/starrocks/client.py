@@ -23,7 +23,7 @@ _SETTINGS = {
     "sql_select_limit": 2**63 - 1,
     "follower_query_forward_mode": "'leader'",  # a follower may not have seen the last load yet
 }
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"(?i)backend.*not (?:found|alive)|no (?:alive|available|queryable)|rpc (?:fail|error)|forward.*fail"
     r"|too many versions|compaction score|running txns|reach limit of connections|capacity limit"
 )
@@ -111,7 +111,7 @@ class Session:
         except RefusedError as error:
             if "access denied" in error.detail.lower():
                 raise DeniedError(catalog, error.detail) from None
-            if _PASSING.search(error.detail):
+            if _TRANSIENT.search(error.detail):
                 raise TargetUnavailableError(f"Catalog {catalog} is unavailable: {error.detail}") from None
             raise
 
@@ -137,7 +137,7 @@ class Session:
 
 @contextmanager
 def about(table: object) -> Iterator[None]:
-    """Lay refused statements at this table's door."""
+    """Turns a refused statement into an error of this table."""
     try:
         yield
     except RefusedError as error:

@@ -24,11 +24,9 @@ def digest(*parts: object) -> str:
 
 def table_name(name: str) -> str:
     plain = _NOT_IN_TABLES.sub("_", name)
-    return (
-        name
-        if plain == name and not name.startswith(OWN_PREFIX)
-        else f"{plain.lstrip('_')}_{digest(name)[:8]}"
-    )
+    if plain == name and not name.startswith(OWN_PREFIX):
+        return name
+    return f"{plain.lstrip('_')}_{digest(name)[:8]}"
 
 
 def stage_name(snapshot_id: str) -> str:

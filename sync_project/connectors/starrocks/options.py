@@ -13,7 +13,7 @@ from sync_project.connectors.common.option_types import (
     OptionalSwitch,
     one_of,
     read_duration,
-    read_host,
+    read_endpoint,
     read_whole_number,
     whole_number,
 )
@@ -34,7 +34,7 @@ _ALWAYS_JSON = "Accepted for Flink's sake. Rows always travel as JSON, which no 
 
 @dataclass(frozen=True)
 class TableOptions:
-    """What a statement says of its tables and their loads. It travels in `MappingSettings.table_options`."""
+    """What a statement says of its tables and their loads. `MappingSettings.table_options` holds it by field name."""
 
     clauses: str = ""
     time_zone: str = "UTC"
@@ -51,22 +51,15 @@ class TableOptions:
         return tuple((name, json.dumps(value)) for name, value in asdict(self).items())
 
 
-def _address(text: str, default_port: int) -> str:
-    """Always `host:port`, with an IPv6 address in brackets."""
-    with_port = re.fullmatch(r"(\[.*\]|[^:]*):([^:]*)", text)
-    try:
-        host = read_host(with_port[1] if with_port else text)
-        port = read_whole_number(with_port[2], 1, 65535) if with_port else default_port
-    except ValueError:
-        raise ValueError(f"Give each frontend as host or host:port, such as 'fe1:{default_port}'.") from None
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+def _address(text: str, port: int) -> str:
+    return read_endpoint(text, port, f"Give each frontend as host or host:port, such as 'fe1:{port}'.")
 
 
 def _listed(value: object) -> list[str]:
     return [part.strip() for part in re.split("[,;]", str(value)) if part.strip()] or [""]
 
 
-def _read_endpoint(value: object) -> str:
+def _read_frontends(value: object) -> str:
     return ",".join(_address(part, SQL_PORT) for part in _listed(value))
 
 
@@ -80,7 +73,7 @@ def _read_jdbc_url(value: object) -> str:
         raise ValueError(
             "Remove the ? and what follows. 'username', 'password' and 'ssl-mode' take its place."
         )
-    return _read_endpoint(url[1])
+    return _read_frontends(url[1])
 
 
 def _read_load_url(value: object) -> tuple[str, ...]:
@@ -145,7 +138,7 @@ class StarRocksOptions(TargetOptions):
         ),
     }
 
-    endpoint: Annotated[str, BeforeValidator(_read_endpoint)] = option(
+    endpoint: Annotated[str, BeforeValidator(_read_frontends)] = option(
         "endpoint",
         "The frontends' SQL ports, as host or host:port between commas. The port defaults to 9030.",
     )

@@ -105,15 +105,8 @@ def create_sql(table: str, columns: Sequence[StoredColumn], clauses: Clauses, re
     if replicas and not clauses.sets_replicas:
         properties = properties.replace("(", f"({replicas}, ", 1) or f"PROPERTIES ({replicas})"
     distribution = f"{clauses.distribution} {clauses.buckets}".rstrip()
-    tail = (
-        clauses.engine,
-        clauses.key,
-        clauses.comment,
-        clauses.partition,
-        distribution,
-        clauses.order,
-        properties,
-    )
+    kind = (clauses.engine, clauses.key, clauses.comment)
+    tail = (*kind, clauses.partition, distribution, clauses.order, properties)
     definitions = ",\n  ".join(column.definition for column in ordered)
     return f"CREATE TABLE {table} (\n  {definitions}\n) " + "\n".join(filter(None, tail))
 

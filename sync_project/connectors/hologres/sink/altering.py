@@ -18,7 +18,7 @@ from sync_project.connectors.postgres.names import column_sql, table_sql
 from sync_project.connectors.postgres.sink.altering import match_columns, name_clash, renames_sql
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import LayoutChange
-from sync_project.model.errors import DriftError, TableError
+from sync_project.model.errors import TableError
 from sync_project.model.schema import Column
 from sync_project.model.types import Kind
 
@@ -30,9 +30,7 @@ class NotAlterableError(TableError):
 def alter(session: HologresSession, change: LayoutChange) -> None:
     """One transaction of DDL. Added columns are left null."""
     table = table_sql(change.table)
-    existing = tables.inspect(session, table)
-    if existing is None:
-        raise DriftError(f"{change.table} is gone from the target.")
+    existing = tables.require(session, table, change.table)
     old, new = stored_layout(change.old), stored_layout(change.new)
     renames = {stored_name(before): stored_name(after) for before, after in change.renames.items()}
     replaced = frozenset(map(stored_name, change.replaced))

@@ -8,14 +8,15 @@ from contextlib import contextmanager, suppress
 
 from sync_project.connectors.common.heartbeat import TAKEN_OVER
 from sync_project.connectors.hologres.client import WRITE_SECONDS, hologres
-from sync_project.connectors.hologres.sink import state_schema
 from sync_project.connectors.postgres.client import APPLICATION, RefusedError, Session
+from sync_project.connectors.postgres.sink import state_schema
 from sync_project.connectors.postgres.sink.lease import AMONG_TABLES, PostgresLease, name_arrays
 from sync_project.model.errors import LeaseLostError
 from sync_project.model.schema import TableName
 from sync_project.model.status import Holder
 
 _FRESH_SECONDS = 10
+_OFTEN_UPDATED = ("leases", "checkpoints", "units", "doubts")
 _BEATING = "pid <> 0 AND heartbeat > now() - $1 * interval '1 s'"
 
 
@@ -34,10 +35,10 @@ class HologresLease(PostgresLease):
             owners = self._other_owners(tables)
             for lease in set(owners.values()):
                 self._fence([lease])
-                if not self._is_entered(lease):
+                if not self._has_row(lease):
                     theirs = [table for table, owner in owners.items() if owner == lease]
                     self._hand_over(theirs, lease, self._id)
-                    if self._is_entered(lease):  # its new holder may have seen them as its own
+                    if self._has_row(lease):  # its new holder may have seen them as its own
                         self._hand_over(theirs, self._id, lease)
             holders = dict(session.rows("SELECT id, holder FROM _sync.leases")) if owners else {}
             return {
@@ -60,16 +61,23 @@ class HologresLease(PostgresLease):
             hologres(session).before_write = None
 
     def _install(self) -> None:
-        state_schema.install(hologres(self._session))
+        session = hologres(self._session)
+        if state_schema.is_installed(session) or session.version is None:
+            super()._install()
+            return
+        by_row = [f"CALL set_table_property('_sync.{name}', 'orientation', 'row')" for name in _OFTEN_UPDATED]
+        with state_schema.installing(session):
+            try:
+                state_schema.create(session, [*state_schema.TABLES, *by_row])
+            except RefusedError:  # Another worker may have been quicker.
+                state_schema.create(session, [*state_schema.TABLES, *by_row])
 
-    def _take(self, lease: str, holder: str, heart: Session) -> bool:
+    def _take(self, lease: str, holder: str, beat_session: Session) -> bool:
         self._fence([lease, *self._long_dead()])
-        return self._enter(lease, holder, heart)
+        return self._insert_lease(lease, holder, beat_session)
 
     def _live(self) -> dict[str, Holder]:
-        if (
-            hologres(self._session).version is None
-        ):  # PostgreSQL can tell at once that a connection has closed
+        if hologres(self._session).version is None:  # PostgreSQL sees a closed connection at once.
             return super()._live()
         query = f"SELECT id, holder, heartbeat FROM _sync.leases WHERE {_BEATING}"
         rows = self._session.rows(query, [self.silence_seconds])
@@ -91,7 +99,7 @@ class HologresLease(PostgresLease):
                         [f"{APPLICATION} {token}"],
                     )
 
-    def _is_entered(self, lease: str) -> bool:
+    def _has_row(self, lease: str) -> bool:
         return bool(self._session.value("SELECT 1 FROM _sync.leases WHERE id = $1", [lease]))
 
     def _hand_over(self, tables: Collection[TableName], old: str | None, new: str | None) -> None:

@@ -18,10 +18,10 @@ from sync_project.connectors.postgres.names import (
     stage_sql,
     suffixed,
 )
+from sync_project.connectors.postgres.sink.publishing import check_unique
 from sync_project.connectors.postgres.sink.writing import matches_sql
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Deletes, Destination
-from sync_project.model.errors import not_unique
 from sync_project.model.settings import Mutation
 
 _CLAIMED_BY = "_sync_generation"
@@ -40,8 +40,8 @@ class MergeInsert:
 
     def run(self, keys: Destination, old_keys: Destination | None) -> None:
         session, table, into, key = self._session, self._table, self._into, self._key
-        if key in keys.schema.lookups:
-            self._check_unique()
+        if key in keys.schema.lookups:  # The table's own types may make different texts equal.
+            check_unique(session, self._stage, into, self._values(self._stage, key).values())
         self._gather_claims(old_keys)
         values = self._values(self._stage, into.schema.names)
         same = matches_sql({name: values[name] for name in key})
@@ -56,17 +56,6 @@ class MergeInsert:
         overwritten = {Mutation.UPDATE: values, Mutation.REPLACE: table.types, Mutation.IGNORE: {}}
         table.fill(values, self._staged, "true", overwritten[into.mutation])
         self._note_keys(stored_destination(keys))
-
-    def _check_unique(self) -> None:
-        """In the table's own types, which may make different texts equal."""
-        values = self._values(self._stage, self._key).values()
-        query = f"""SELECT {", ".join(f"({value})::text" for value in values)} FROM {self._staged}
-                    GROUP BY {", ".join(values)} HAVING count(*) > 1 LIMIT 1"""
-        for row in self._session.rows(query):
-            raise not_unique(
-                self._into.table,
-                ", ".join(f"{name} = {value}" for name, value in zip(self._key, row, strict=True)),
-            )
 
     def _gather_claims(self, old_keys: Destination | None) -> None:
         session = self._session

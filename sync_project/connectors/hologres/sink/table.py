@@ -60,9 +60,7 @@ class Table:
         self._session, self._label = session, into.table
         self.name = name or (TableName(STATE_SCHEMA, into.snapshot_id) if into.staged else into.table)
         self.sql = table_sql(self.name)
-        existing = tables.inspect(session, self.sql)
-        if existing is None:
-            raise DriftError(f"{self.name} is gone from the target.")
+        existing = tables.require(session, self.sql, self.name)
         self.types, self.primary_key, self._key = existing.types, existing.key, into.layout.key
         self._by = "" if into.staged else next(iter(into.layout.partitioned_by), "")
         self.moving_column = self._by if self._by not in self._key else ""
@@ -163,11 +161,8 @@ class Table:
         if set(self.primary_key) != {*self._key, self._by} - {""}:
             raise DriftError(f"The primary key of {self.name} has changed.")
         changing = [column_sql(name) for name in overwritten if name not in self.primary_key]
-        action = (
-            f"UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)}"
-            if changing
-            else "NOTHING"
-        )
+        assignments = ", ".join(f"{name} = excluded.{name}" for name in changing)
+        action = f"UPDATE SET {assignments}" if changing else "NOTHING"
         return (
             f"INSERT INTO {table_sql(part)} ({columns_sql(names)}) {query} "
             f"ON CONFLICT ({columns_sql(self.primary_key)}) DO {action}"

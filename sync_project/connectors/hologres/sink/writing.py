@@ -50,10 +50,8 @@ class HologresRowWriter(RowWriter):
         table, texts = self._table(into), as_text(rows.table, into)
         overwritten = list(table.types if into.mutation is Mutation.REPLACE else into.layout.names)
         overwritten = overwritten if into.overwrites else []
-        grown, forgotten = (
-            0,
-            self._forget_originals(into, table, texts, bool(rows.originals), changes.changed),
-        )
+        forgotten = self._forget_originals(into, table, texts, bool(rows.originals), changes.changed)
+        grown = 0
         if into.deletes is Deletes.MARK:
             now = pa.scalar(datetime.datetime.now(datetime.UTC).isoformat(), pa.large_string())
             texts = texts.append_column(DELETED_AT, pc.if_else(changes.gone, now, None))

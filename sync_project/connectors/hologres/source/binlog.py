@@ -8,7 +8,7 @@ from sync_project.connectors.hologres.source.position import BinlogPosition
 from sync_project.connectors.hologres.source.stream import BinlogStream
 from sync_project.connectors.postgres.source.definitions import Definition
 from sync_project.connectors.postgres.source.events import Presentation
-from sync_project.connectors.postgres.source.log import read_otherwise
+from sync_project.connectors.postgres.source.log import read_mode_changed
 from sync_project.connectors.postgres.source.session import SourceSession
 from sync_project.interfaces.source import Cursor
 from sync_project.model.errors import TableError
@@ -56,7 +56,7 @@ class Binlog:
     def locate(self, position: BinlogPosition) -> BinlogPosition:
         """Each table's log expires by itself, so the stream looks into that."""
         if not position.marks:
-            raise read_otherwise()
+            raise read_mode_changed()
         return position
 
     def retain(self, positions: Collection[BinlogPosition]) -> None:

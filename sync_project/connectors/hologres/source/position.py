@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 from sync_project.model.schema import TableName
 
@@ -58,7 +58,11 @@ class BinlogPosition:
         return BinlogPosition.of(marks)
 
     def dump(self) -> str:
-        return _PREFIX + json.dumps(astuple(self))
+        marks = [
+            [[table.namespace, table.name], [mark.table_id, mark.version, mark.ttl, mark.read_at, mark.lsns]]
+            for table, mark in self.marks
+        ]
+        return _PREFIX + json.dumps([marks, self.is_end])
 
     @staticmethod
     def load(text: str) -> "BinlogPosition":

@@ -25,7 +25,7 @@ _EVENTS_AT_ONCE = 100_000
 
 
 @dataclass
-class _Unit:
+class _Task:
     cursor: Cursor
     mark: Mark
 
@@ -35,14 +35,14 @@ class BinlogStream:
         self, session: SourceSession, cursors: Sequence[Cursor], presentation: events.Presentation
     ) -> None:
         self._session, self._cursors, self._presentation = session, cursors, presentation
-        self._tasks: list[_Unit] = []
+        self._tasks: list[_Task] = []
 
     def batches(self, wait_seconds: Callable[[], float], batch_bytes: int) -> Iterator[Batch]:
         events: list[ChangeEvent] = []
         for cursor in self._cursors:
             assert isinstance(cursor.position, BinlogPosition)
             if mark := dict(cursor.position.marks).get(cursor.table):
-                self._tasks.append(_Unit(cursor, mark))
+                self._tasks.append(_Task(cursor, mark))
             else:
                 events.append(SnapshotNeeded(cursor.task, "it had no binlog when its copy began"))
         first = True
@@ -57,12 +57,8 @@ class BinlogStream:
                 for table in sorted(due):
                     events += self._poll(table, ends.get(table))
                 if due or events:
-                    yield Batch(
-                        events,
-                        self._position(),
-                        None,
-                        any(isinstance(event, TableDropped) for event in events),
-                    )
+                    dropped = any(isinstance(event, TableDropped) for event in events)
+                    yield Batch(events, self._position(), None, dropped)
                 else:
                     self._session.pause(_POLL_SECONDS)
                 events, first = [], False
@@ -85,7 +81,7 @@ class BinlogStream:
                 with self._session.about(table):
                     ending = _changed(task, now, end)
                     if ending is None and end is not None:
-                        until = until or self._reach(table, [u.mark for u in tasks if u.mark.is_of(end)], end)
+                        until = until or self._reach(table, [t.mark for t in tasks if t.mark.is_of(end)], end)
                         read = list(self._read(task, until))
                         ending = self._expired(task, end)  # asked last, since it may happen during the read
             except TableError as error:
@@ -115,13 +111,13 @@ class BinlogStream:
         read_at = end.read_at if tuple(lsns) == end.lsns else min(mark.read_at for mark in marks)
         return replace(end, lsns=tuple(lsns), read_at=read_at)
 
-    def _read(self, task: _Unit, until: Mark) -> Iterator[ChangeEvent]:
+    def _read(self, task: _Task, until: Mark) -> Iterator[ChangeEvent]:
         cursor = task.cursor
         blocks = read_events(self._session, cursor.table, cursor.schema, task.mark, until)
         for shard, own in groupby(blocks, itemgetter(0)):  # a block may end inside an update
             yield self._presentation.changes(cursor, pa.concat_tables(rows for _, rows in own), shard)
 
-    def _expired(self, task: _Unit, end: Mark) -> ChangeEvent | None:
+    def _expired(self, task: _Task, end: Mark) -> ChangeEvent | None:
         """Numbers have gaps, so after long only the event read last can show that no later one is gone."""
         if end.read_at - task.mark.read_at < end.ttl / 2 and end.version == task.mark.version:
             return None
@@ -144,7 +140,7 @@ def _is_at(mark: Mark, end: Mark) -> bool:
     return mark.is_current(end) and not _has_gone_back(mark, end)
 
 
-def _changed(task: _Unit, now: Definition | None, end: Mark | None) -> ChangeEvent | None:
+def _changed(task: _Task, now: Definition | None, end: Mark | None) -> ChangeEvent | None:
     id = task.cursor.task
     if now is None or (end is not None and not task.mark.is_of(end)):
         return TableDropped(id)

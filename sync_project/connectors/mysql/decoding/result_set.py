@@ -1,11 +1,10 @@
 """Rows from a SELECT."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pymysql
-from pymysql.constants import CR
 
+from sync_project.connectors.mysql import pymysql_internals
 from sync_project.connectors.mysql.decoding._kernel import Codec, Layout, ResultParser, parse_row
 from sync_project.connectors.mysql.decoding.batches import to_rows
 from sync_project.connectors.mysql.decoding.errors import DecodeError
@@ -34,33 +33,27 @@ _CODECS = {
 def read_rows(
     connection: pymysql.Connection, definition: TableDefinition, from_clause: str
 ) -> Iterator[Rows]:
-    """Selects every column, and yields a few megabytes of rows at a time. No rows, no batch.
+    """Selects every column, and yields a few megabytes of rows at a time. An empty result yields nothing.
 
     The session must have utf8mb4 and UTC. If the result is not read to its end, the connection is closed.
     """
-    layout = _layout(definition)
-    connection.query(
-        f"SELECT {', '.join(map(_expression, definition.columns))} {from_clause}", unbuffered=True
-    )
-    # PyMySQL has read the column definitions. It has no public way to hand over the rest unparsed.
-    internals: Any = connection
-    internals._result.unbuffered_active = False
-    parser = ResultParser(layout, internals._next_seq_id)
+    query = f"SELECT {', '.join(map(_expression, definition.columns))} {from_clause}"
+    parser = ResultParser(_layout(definition), pymysql_internals.start_raw_query(connection, query))
     last_packet = None
     size = 0
     try:
         while last_packet is None:
-            piece = _receive(internals)
+            piece = pymysql_internals.read_raw(connection, _READ_BYTES)
             size += len(piece)
             last_packet = parser.feed(piece)
             if last_packet and last_packet[0] == _ERROR_PACKET:
-                pymysql.err.raise_mysql_exception(last_packet)
+                pymysql_internals.raise_error_packet(last_packet)
             if (last_packet or size >= _BATCH_BYTES) and (batch := parser.take()):
                 size = 0
                 yield to_rows(batch, definition)
     finally:
         if last_packet is None:
-            internals._force_close()
+            pymysql_internals.force_close(connection)
 
 
 def literal_rows(columns: Sequence[ColumnDefinition]) -> Rows:
@@ -77,17 +70,6 @@ def _expression(column: ColumnDefinition) -> str:
     name = "`" + column.name.replace("`", "``") + "`"
     # FLOAT prints six digits and DOUBLE(m,d) d places. A product prints them all and, unlike a sum, keeps -0.
     return f"{name} * 1e0" if column.type in ("float", "double") else name
-
-
-def _receive(connection: Any) -> bytes:
-    message = "Lost connection to MySQL server during query"
-    try:
-        piece: bytes = connection._rfile.read1(_READ_BYTES)
-    except OSError as error:
-        raise pymysql.OperationalError(CR.CR_SERVER_LOST, f"{message} ({error})") from error
-    if not piece:
-        raise pymysql.OperationalError(CR.CR_SERVER_LOST, message)
-    return piece
 
 
 def _default_cell(column: ColumnDefinition) -> bytes:

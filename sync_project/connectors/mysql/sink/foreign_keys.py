@@ -61,13 +61,13 @@ class GuardedDeletes:
                 keys = _without(keys, referenced)
         table.delete(keys)
 
-    def delete_twins(self, into: Destination, table: ResultTable, rows: pa.Table) -> int:
+    def delete_equal_rows(self, into: Destination, table: ResultTable, rows: pa.Table) -> int:
         """For a table with no key."""
         for foreign_key in self._to(into) if rows.num_rows else ():
             names = [ours for _, ours in foreign_key.columns if ours in rows.column_names]
             if names and table.fetch(rows.select(names), names, self._refers_sql(table, foreign_key)):
                 raise foreign_key.error(into)
-        return table.delete_twins(rows)
+        return table.delete_equal_rows(rows)
 
     def call_off(self, into: Destination, rows: pa.Table) -> None:
         """For rows that are written again, by any task."""

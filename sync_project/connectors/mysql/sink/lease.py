@@ -37,7 +37,7 @@ class MySqlLease(HeartbeatLease[SinkSession]):
         if not names:
             return {}
         with self.guarding(session):
-            state_tables.take_turn(session)
+            state_tables.lock_leases(session)
             live = self._live()
             query = "SELECT table_name, lease FROM _sync_tables WHERE table_name IN %s AND lease <> %s"
             owners = dict(session.rows(query, [list(names), self._id]))
@@ -82,10 +82,10 @@ class MySqlLease(HeartbeatLease[SinkSession]):
     def _install(self) -> None:
         state_tables.install(self._session)
 
-    def _take(self, lease: str, holder: str, heart: SinkSession) -> bool:
+    def _take(self, lease: str, holder: str, beat_session: SinkSession) -> bool:
         self._mark(self._session)
         with self._session.transaction():
-            state_tables.take_turn(self._session)
+            state_tables.lock_leases(self._session)
             if lease in self._live():
                 return False
             for dead in {lease} | (self._without_tables() - self._live().keys()):
@@ -122,25 +122,25 @@ class MySqlLease(HeartbeatLease[SinkSession]):
             with suppress(RefusedError):
                 self._session.execute("KILL CONNECTION %s", [connection])
 
-    def _new_heart(self) -> SinkSession:
-        heart = SinkSession(self._session.address, self._session.database)
+    def _new_beat_session(self) -> SinkSession:
+        beat_session = SinkSession(self._session.address, self._session.database)
         try:
-            heart.execute("SET wait_timeout = %s", [self.silence_seconds])
-            heart.execute("DO GET_LOCK(%s, %s)", [_LOCK + self._token, self.silence_seconds])
+            beat_session.execute("SET wait_timeout = %s", [self.silence_seconds])
+            beat_session.execute("DO GET_LOCK(%s, %s)", [_LOCK + self._token, self.silence_seconds])
         except SyncError:
-            heart.close()
+            beat_session.close()
             raise
-        return heart
+        return beat_session
 
-    def _beat(self, heart: SinkSession) -> None:
+    def _beat(self, beat_session: SinkSession) -> None:
         while not self._released.wait(self.beat_seconds):
             try:
-                heart.execute("DO 0")
+                beat_session.execute("DO 0")
             except SyncError:
-                heart.close()
+                beat_session.close()
                 with suppress(SyncError):
-                    heart = heart if self._released.is_set() else self._new_heart()
-        heart.close()
+                    beat_session = beat_session if self._released.is_set() else self._new_beat_session()
+        beat_session.close()
 
 
 def _session_locks(token: str) -> list[str]:

@@ -50,27 +50,23 @@ class SinkSession:
         self._largest_statement = 0
 
     def has_database(self) -> bool:
-        self._open()
+        self.open()
         return self._has_database
 
-    @property
-    def opened(self) -> Session:
-        return self._open()
-
     def rows(self, statement: str, parameters: Sequence[object] | None = None) -> Sequence[Any]:
-        return self._open().rows(self._checked(statement), parameters)
+        return self.open().rows(self._checked(statement), parameters)
 
     def value(self, statement: str, parameters: Sequence[object] | None = None) -> Any:
-        return self._open().value(self._checked(statement), parameters)
+        return self.open().value(self._checked(statement), parameters)
 
     def execute(self, statement: str, parameters: Sequence[object] | None = None) -> int:
         """Returns the number of rows that it changed."""
-        session = self._open()
+        session = self.open()
         with session.errors(), session.connection.cursor() as cursor:
             return int(cursor.execute(self._checked(statement), parameters))
 
     def execute_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
-        session = self._open()
+        session = self.open()
         with session.errors(), session.connection.cursor() as cursor:
             cursor.executemany(statement, rows)
 
@@ -96,16 +92,14 @@ class SinkSession:
 
     def _checked(self, statement: str) -> str:
         """The server would hang up, which looks like an outage that never ends."""
-        if (
-            len(statement) * 4 > self._largest_statement
-            and len(statement.encode()) >= self._largest_statement
-        ):
+        most = self._largest_statement
+        if len(statement) * 4 > most and len(statement.encode()) >= most:
             raise RefusedError(
                 self.address.catalog, _TOO_LARGE, "A row is too large for the server's max_allowed_packet."
             )
         return statement
 
-    def _open(self) -> _WritingSession:
+    def open(self) -> _WritingSession:
         if self._opened is None:
             try:
                 session = _WritingSession(self.address)
@@ -131,7 +125,7 @@ def grant_remedy(database: str) -> str:
 
 @contextmanager
 def writing_to(table: TableName) -> Iterator[None]:
-    """Lay refused statements at this table's door."""
+    """Turns a refused statement into an error of this table."""
     try:
         yield
     except RefusedError as error:

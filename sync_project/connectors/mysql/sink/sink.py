@@ -59,10 +59,8 @@ class MySqlSink(Sink):
         self.records = MySqlRecords(self._session)
 
     def fork(self) -> Self:
-        address = self._address
-        return type(self)(
-            address.catalog, address.options, self._session.database, address.secrets, self.lease
-        )
+        address, database = self._address, self._session.database
+        return type(self)(address.catalog, address.options, database, address.secrets, self.lease)
 
     def interrupt(self) -> None:
         self._session.interrupt()
@@ -114,12 +112,8 @@ class MySqlSink(Sink):
 
     def stages(self) -> set[str]:
         names = (name for (name,) in self._session.rows("SHOW TABLES LIKE %s", [f"{OWN_PREFIX}%"]))
-        return set(
-            filter(
-                task_of_stage,
-                (name.removeprefix(OWN_PREFIX) for name in names if name.startswith(OWN_PREFIX)),
-            )
-        )
+        own = (name.removeprefix(OWN_PREFIX) for name in names if name.startswith(OWN_PREFIX))
+        return set(filter(task_of_stage, own))
 
     def create_stage(self, stage: Destination) -> None:
         """A table of keys is made inside a transaction, which DDL on the same connection would commit."""
@@ -144,12 +138,9 @@ class MySqlSink(Sink):
 
     def count(self, into: Destination, limit: int | None = None) -> int:
         table = stage_sql(into.snapshot_id) if into.staged else quoted(into.table.name)
+        query = f"SELECT COUNT(*) FROM (SELECT 1 FROM {table} LIMIT {limit or 2**63}) AS found"
         with writing_to(into.table):
-            return int(
-                self._session.value(
-                    f"SELECT COUNT(*) FROM (SELECT 1 FROM {table} LIMIT {limit or 2**63}) AS found"
-                )
-            )
+            return int(self._session.value(query))
 
     def pages(self, place: Destination, columns: Sequence[str]) -> Iterator[pa.Table]:
         """Unlike `scan`, this sees what the open transaction has written."""
@@ -186,8 +177,8 @@ class MySqlSink(Sink):
         """Generated columns take no values, so they are left out."""
         address, database = self._address, self._session.database
         native = native_columns(self._session, table)
-        with closing(MySqlCatalog(address.catalog, address.options, address.secrets)) as browser:
-            found = browser.describe(database, TableName(database, table.name)) if native else None
+        with closing(MySqlCatalog(address.catalog, address.options, address.secrets)) as catalog:
+            found = catalog.describe(database, TableName(database, table.name)) if native else None
         if found is None:
             return None
         schema = found.schema
@@ -206,7 +197,7 @@ class MySqlSink(Sink):
         known = {column.name: column for column in native.definition.columns} if native else {}
         if not known.keys() >= set(columns):
             raise TableError(f"{table} is gone, or has lost a column.")
-        return row_access.lookup(self._session.opened, table, [known[name] for name in columns], keys)
+        return row_access.lookup(self._session.open(), table, [known[name] for name in columns], keys)
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
         session = self._session
@@ -251,5 +242,5 @@ class MySqlSink(Sink):
             self._deletes.call_off(into, rows)
             self._deletes.delete(into, table, gone.select(key))
         table.upsert(staying)
-        if not key and self._deletes.delete_twins(into, table, gone) != gone.num_rows:
+        if not key and self._deletes.delete_equal_rows(into, table, gone) != gone.num_rows:
             raise DriftError(f"{into.table} lacks a row that the source has deleted or changed.")

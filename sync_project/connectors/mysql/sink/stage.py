@@ -76,7 +76,7 @@ class Stage(Table):
             self.insert(staying)
         else:
             self.insert(staying)
-            removed = self.delete_twins(rows.filter(changes.gone))
+            removed = self.delete_equal_rows(rows.filter(changes.gone))
             if removed != changes.gone.true_count:
                 raise DriftError(f"{self._place.table} lacks a row that the source has deleted or changed.")
         return int(staying.num_rows - removed)

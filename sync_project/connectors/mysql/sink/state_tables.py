@@ -64,7 +64,7 @@ def install(session: SinkSession) -> None:
         ) from None
 
 
-def take_turn(session: SinkSession) -> None:
+def lock_leases(session: SinkSession) -> None:
     """Until its transaction ends, no other worker changes who holds a lease or a table."""
     session.execute("SELECT version FROM _sync_format FOR UPDATE")
 

@@ -66,7 +66,7 @@ class Table(ABC):
             self.session.execute(f"DELETE FROM {self.sql} WHERE {where}") for where in self._matches(match)
         )
 
-    def delete_twins(self, rows: pa.Table) -> int:
+    def delete_equal_rows(self, rows: pa.Table) -> int:
         """For each of these rows, takes away one that equals it."""
         removed = 0
         for row, count in Counter(literals(rows)).items():

@@ -33,6 +33,7 @@ class BinlogPosition:
 
     After a failover MySQL's set may hold transactions that come later in the new server's log.
     `prepared` is where the oldest XA transaction that is still undecided begins.
+    It is stored as JSON under its field names and those of `LogPoint`, so those cannot change.
     """
 
     server: str

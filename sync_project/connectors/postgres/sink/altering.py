@@ -9,7 +9,7 @@ from sync_project.connectors.postgres.names import column_sql, fitted_column, li
 from sync_project.connectors.postgres.sink.views import views_set_aside
 from sync_project.connectors.postgres.types import accepts, converted, type_sql
 from sync_project.model.destination import LayoutChange
-from sync_project.model.errors import DriftError, TableError
+from sync_project.model.errors import TableError
 from sync_project.model.schema import DELETED_AT, Column, TableName
 from sync_project.model.types import DataType
 
@@ -31,9 +31,7 @@ def match_columns(
 
 def alter(session: Session, change: LayoutChange) -> None:
     table = table_sql(change.table)
-    existing = tables.inspect(session, table)
-    if existing is None:
-        raise DriftError(f"{change.table} is gone from the target.")
+    existing = tables.require(session, table, change.table)
     surviving, dropped = match_columns(change, existing)
     retyped = [
         (column, old.type, actual)
@@ -51,8 +49,7 @@ def alter(session: Session, change: LayoutChange) -> None:
     with views_set_aside(session, change.table, dropped):
         for name in dropped:
             session.execute(f"ALTER TABLE {table} DROP {column_sql(name)}")
-        for statement in renames_sql(table, renames):
-            session.execute(statement)
+        session.execute_all(renames_sql(table, renames))
         with views_set_aside(session, change.table, [column.name for column, *_ in retyped]):
             for column, old_type, actual in retyped:
                 _retype(session, change, column, old_type, actual)
@@ -61,8 +58,7 @@ def alter(session: Session, change: LayoutChange) -> None:
                 if column.name not in surviving:
                     _add(session, change, column, existing if fitted_column(column.name) in theirs else None)
             before = replace(change.old, columns=tuple(replace(c, name=n) for n, c in surviving.items()))
-            for statement in tables.comments_sql(table, change.new, before):
-                session.execute(statement)
+            session.execute_all(tables.comments_sql(table, change.new, before))
             renamed = {tuple(renames.get(name, name) for name in names) for names in change.old.lookups}
             lookups = tuple(names for names in change.new.lookups if names not in renamed)
             tables.index_lookups(session, table, replace(change.new, lookups=lookups), change.table.name)

@@ -39,8 +39,7 @@ def fill(session: Session, table: str, stage: str, insertion: str) -> None:
         with suppress(RefusedError, BusyError), session.transaction():
             session.execute(f"LOCK TABLE {table} NOWAIT")
             rebuilding = _drop_plain_indexes(session, table)
-            for statement in (insertion, *rebuilding):
-                session.execute(statement)
+            session.execute_all((insertion, *rebuilding))
             return
     session.execute(insertion)
 

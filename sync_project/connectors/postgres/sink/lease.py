@@ -40,7 +40,7 @@ class PostgresLease(HeartbeatLease[Session]):
     def claim(self, tables: Collection[TableName]) -> dict[TableName, str]:
         session = self._session
         with self.guarding(session):
-            state_schema.take_turn(session)
+            state_schema.lock_leases(session)
             live = self._live()
             owners = self._other_owners(tables)
             taken = {table: live[lease].name for table, lease in owners.items() if lease in live}
@@ -80,26 +80,26 @@ class PostgresLease(HeartbeatLease[Session]):
     def _install(self) -> None:
         state_schema.install(self._session)
 
-    def _new_heart(self) -> Session:
+    def _new_beat_session(self) -> Session:
         return self.session()
 
-    def _take(self, lease: str, holder: str, heart: Session) -> bool:
+    def _take(self, lease: str, holder: str, beat_session: Session) -> bool:
         with self._session.transaction():
-            state_schema.take_turn(self._session)
+            state_schema.lock_leases(self._session)
             if lease in self._live():
                 return False
             self._fence([lease, *self._long_dead()])
-            return self._enter(lease, holder, heart)
+            return self._insert_lease(lease, holder, beat_session)
 
     def _long_dead(self) -> list[str]:
         """An edited script has a new lease, and leaves its old one behind."""
         query = "SELECT id FROM _sync.leases WHERE heartbeat < now() - interval '1 day'"
         return [lease for (lease,) in self._session.rows(query)]
 
-    def _enter(self, lease: str, holder: str, heart: Session) -> bool:
+    def _insert_lease(self, lease: str, holder: str, beat_session: Session) -> bool:
         self._session.execute(
             "INSERT INTO _sync.leases VALUES ($1, $2, $3, $4, clock_timestamp()) ON CONFLICT (id) DO NOTHING",
-            [lease, self._token, holder, heart.value("SELECT pg_backend_pid()")],
+            [lease, self._token, holder, beat_session.value("SELECT pg_backend_pid()")],
         )
         return bool(
             self._session.value("SELECT token FROM _sync.leases WHERE id = $1", [lease]) == self._token
@@ -113,9 +113,7 @@ class PostgresLease(HeartbeatLease[Session]):
         return {TableName(*name): lease for *name, lease in rows}
 
     def _live(self) -> dict[str, Holder]:
-        self._session.execute(
-            "SELECT pg_stat_clear_snapshot()"
-        )  # else it stays as the transaction first saw it
+        self._session.execute("SELECT pg_stat_clear_snapshot()")  # A transaction caches pg_stat_activity.
         rows = self._session.rows(_LIVE_LEASES, [self.silence_seconds])
         return {lease: Holder(name, beat) for lease, name, beat in rows}
 
@@ -131,15 +129,15 @@ class PostgresLease(HeartbeatLease[Session]):
             )
         session.execute("DELETE FROM _sync.leases WHERE id = ANY($1)", [list(leases)])
 
-    def _beat(self, heart: Session) -> None:
+    def _beat(self, beat_session: Session) -> None:
         """A heartbeat that a restore has set back stays so, and stops all writes, those to stages included."""
         statement = """UPDATE _sync.leases SET heartbeat = $3, pid = pg_backend_pid()
                        WHERE token = $1 AND pid <> 0 AND heartbeat >= $2"""
         while not self._released.wait(self.beat_seconds):
             try:
-                now = max(self._beaten_at, heart.value("SELECT now()"))
-                if heart.execute(statement, [self._token, self._beaten_at, now]).rowcount:
+                now = max(self._beaten_at, beat_session.value("SELECT now()"))
+                if beat_session.execute(statement, [self._token, self._beaten_at, now]).rowcount:
                     self._beaten_at = now
             except SyncError:
-                heart.close()
-        heart.close()
+                beat_session.close()
+        beat_session.close()

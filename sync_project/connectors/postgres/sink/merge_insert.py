@@ -15,11 +15,10 @@ from sync_project.connectors.postgres.sink.filling import fill
 from sync_project.connectors.postgres.sink.foreign_keys import ForeignKeys
 from sync_project.connectors.postgres.sink.lease import PostgresLease
 from sync_project.connectors.postgres.sink.publishing import check_unique, make_partitions
-from sync_project.connectors.postgres.sink.writing import by_scanning, conflict_sql, twins_removal_sql
-from sync_project.connectors.postgres.sink.written_keys import noting_keys
+from sync_project.connectors.postgres.sink.writing import by_scanning, conflict_sql, equal_rows_removal_sql
+from sync_project.connectors.postgres.sink.written_keys import recording_keys
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Deletes, Destination
-from sync_project.model.errors import DriftError
 from sync_project.model.settings import Mutation
 from sync_project.model.stages import CARRIED
 
@@ -49,7 +48,7 @@ def merge_insert(
             session.execute(
                 f"DELETE FROM {staged} s USING {table} t WHERE {equal_sql(key, 's', 't')} AND NOT {ours}"
             )
-        with noting_keys(session, lease, stage, keys):
+        with recording_keys(session, lease, stage, keys):
             leaving = None if into.deletes is Deletes.IGNORE else old_keys
             if leaving and key and ForeignKeys(session).on_delete(into):
                 # The upsert may point the table's own rows away from those that go.
@@ -62,9 +61,7 @@ def merge_insert(
 
 def _take_native_types(session: Session, stage: Destination, into: Destination) -> None:
     """A table's owner may have chosen types, such as uuid, or collations that make different texts equal."""
-    existing = tables.inspect(session, destination_sql(into))
-    if existing is None:
-        raise DriftError(f"{into.table} is gone from the target.")
+    existing = tables.require(session, destination_sql(into), into.table)
     collations, changes = dict(session.rows(_COLLATIONS, [destination_sql(into)])), []
     for column in into.schema.columns:
         name, native = column_sql(column.name), existing.types.get(column.name, "text")
@@ -90,17 +87,13 @@ def _withdraw(session: Session, stage: Destination, into: Destination, old_keys:
         removal = f"DELETE FROM {destination_sql(into)} t WHERE {_wrote(old_keys, 't')} AND NOT {stays}"
     else:
         written = f"(SELECT {columns_sql(known_by)} FROM {destination_sql(old_keys)})"
-        removal = twins_removal_sql(into, known_by, written, columns_sql(known_by))
+        removal = equal_rows_removal_sql(into, known_by, written, columns_sql(known_by))
     ForeignKeys(session).delete(into, removal)
 
 
 def _upsert(session: Session, stage: Destination, into: Destination) -> None:
-    table, staged, key, names = (
-        destination_sql(into),
-        destination_sql(stage),
-        into.schema.key,
-        into.schema.names,
-    )
+    table, staged = destination_sql(into), destination_sql(stage)
+    key, names = into.schema.key, into.schema.names
     values = columns_sql(names, "s")
     insertion = f"INSERT INTO {table} ({columns_sql(names)}) SELECT {values} FROM {staged} s"
     if not key:

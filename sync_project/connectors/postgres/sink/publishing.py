@@ -1,6 +1,6 @@
 """Makes a stage visible: as a new table, or merged into one that exists so that all built on it survives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from sync_project.connectors.postgres import tables
@@ -47,8 +47,7 @@ def publish(session: Session, stage: Destination, into: Destination, old: TableS
         _move(session, stage, into)
     else:
         if existing is None:
-            for statement in creation_statements(into.table, replace(into.layout, lookups=())):
-                session.execute(statement)
+            session.execute_all(creation_statements(into.table, replace(into.layout, lookups=())))
         elif old is None:
             _adopt(session, into, existing)
         elif old.key and not existing.key and set(map(fitted_column, old.key)) <= set(existing.types):
@@ -60,14 +59,15 @@ def publish(session: Session, stage: Destination, into: Destination, old: TableS
         session.execute(f"DROP TABLE {stage_sql(stage.snapshot_id)}")
 
 
-def check_unique(session: Session, stage: Destination, into: Destination) -> None:
+def check_unique(session: Session, stage: Destination, into: Destination, values: Iterable[str] = ()) -> None:
+    """`values` are expressions on the stage `s` to compare in place of the key's columns."""
     key = into.schema.key
-    shown = ", ".join(f"{column_sql(name)}::text" for name in key)
-    query = f"SELECT {shown} FROM {destination_sql(stage)} GROUP BY {columns_sql(key)} HAVING count(*) > 1 LIMIT 1"
+    values = list(values or map(column_sql, key))
+    query = f"""SELECT {", ".join(f"({value})::text" for value in values)} FROM {destination_sql(stage)} s
+                GROUP BY {", ".join(values)} HAVING count(*) > 1 LIMIT 1"""
     for row in session.rows(query):
-        raise not_unique(
-            into.table, ", ".join(f"{name} = {value}" for name, value in zip(key, row, strict=True))
-        )
+        shown = ", ".join(f"{name} = {value}" for name, value in zip(key, row, strict=True))
+        raise not_unique(into.table, shown)
 
 
 def make_partitions(session: Session, stage: Destination, into: Destination) -> None:
@@ -95,8 +95,7 @@ def _move(session: Session, stage: Destination, into: Destination) -> None:
         session.execute(f"ALTER INDEX {STATE_SCHEMA}.{quoted(stage.snapshot_id + '_pkey')} RENAME TO {key}")
     session.execute(f"ALTER TABLE {stage_sql(stage.snapshot_id)} SET SCHEMA {quoted(into.table.namespace)}")
     session.execute(f"ALTER TABLE {moved} RENAME TO {quoted(fitted(into.table.name))}")
-    for statement in tables.comments_sql(table, into.layout):
-        session.execute(statement)
+    session.execute_all(tables.comments_sql(table, into.layout))
     tables.apply_default_grants(session, into.table)
 
 
@@ -105,16 +104,15 @@ def _adopt(session: Session, into: Destination, existing: tables.ExistingTable) 
     table = table_sql(into.table)
     if not existing.key:
         session.execute(f"DELETE FROM {table}")
-    for statement in tables.comments_sql(table, _present(into.layout, existing)):
-        session.execute(statement)
+    session.execute_all(tables.comments_sql(table, _present(into.layout, existing)))
 
 
 def _remove_duplicates(session: Session, table: str, key: Sequence[str]) -> None:
     """Someone has dropped the table's key, which cannot come back while a value is there twice."""
     with by_scanning(session):
         session.execute(
-            f"""DELETE FROM {table} t USING {table} twin
-                WHERE {equal_sql(key, "t", "twin")} AND (t.tableoid, t.ctid) > (twin.tableoid, twin.ctid)"""
+            f"""DELETE FROM {table} t USING {table} other
+                WHERE {equal_sql(key, "t", "other")} AND (t.tableoid, t.ctid) > (other.tableoid, other.ctid)"""
         )
 
 
@@ -154,13 +152,8 @@ def _merge(session: Session, stage: Destination, into: Destination, old: TableSc
             )
         session.execute(f"{insertion} FROM {staged} s WHERE NOT EXISTS (SELECT FROM {table} t WHERE {same})")
     else:
-        _merge_by_content(
-            session,
-            stage,
-            into,
-            {n: v for n, v in values.items() if n not in (*stamps, DELETED_AT)},
-            insertion,
-        )
+        content = {name: value for name, value in values.items() if name not in (*stamps, DELETED_AT)}
+        _merge_by_content(session, stage, into, content, insertion)
     existing = tables.inspect(session, table)
     if not into.layout.key or not existing or existing.key:
         return
@@ -187,7 +180,7 @@ def _identifies(session: Session, stage: Destination, key: Sequence[str]) -> boo
 def _merge_by_content(
     session: Session, stage: Destination, into: Destination, values: dict[str, str], insertion: str
 ) -> None:
-    """The nth twin of a row stays if the stage has an nth twin too."""
+    """Of the equal rows in a table with no key, as many stay as the stage has."""
     staged = stage_sql(stage.snapshot_id)
     scope, parameters = scope_sql(into)
     numbered = "SELECT *, row_number() OVER (PARTITION BY content) AS nth FROM"

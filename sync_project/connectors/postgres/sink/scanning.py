@@ -16,7 +16,6 @@ from sync_project.connectors.postgres.names import column_sql, columns_sql, dest
 from sync_project.connectors.postgres.source.values import typed
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Destination
-from sync_project.model.errors import DriftError
 from sync_project.model.rows import Rows, arrow_type, no_rows
 from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
@@ -78,10 +77,7 @@ def _textual(
 
 
 def read_back(session: Session, into: Destination) -> Callable[[pa.Table], pa.Table]:
-    existing = tables.inspect(session, destination_sql(into))
-    if existing is None:
-        raise DriftError(f"{into.table} is gone from the target.")
-    natives = existing.types
+    natives = tables.require(session, destination_sql(into), into.table).types
 
     def stored(rows: pa.Table) -> pa.Table:
         rows = without_nul(Rows(rows), into.layout).table

@@ -171,9 +171,8 @@ class PostgresSink(MirrorSink):
                 self._writer.load(stage, rows)
 
     def index_stage(self, stage: Destination) -> None:
-        if (
-            stage.kind is TableKind.STAGE
-        ):  # an INSERT's is indexed when its first change comes, and many get none
+        # The stage of an INSERT is indexed at its first change, since many get none.
+        if stage.kind is TableKind.STAGE:
             with self._session.about(stage.table):
                 self._session.execute("SET LOCAL lock_timeout = 0")  # only autovacuum can be in the way
                 tables.index_stage(self._session, stage)
@@ -190,34 +189,28 @@ class PostgresSink(MirrorSink):
 
     def publish(self, stage: Destination, into: Destination, old: TableSchema | None) -> None:
         with self._session.about(into.table):
-            self._writer.scratch.forget(stage_sql(stage.snapshot_id))
-            self._writer.scratch.forget(table_sql(into.table))
-            self._writer.forget_partitions()
+            self._writer.forget(stage, into)
             publishing.publish(self._session, stage, into, old)
 
     def describe(self, table: TableName) -> TableDescription | None:
-        address = self._address
-        with closing(self.catalog_type(address.catalog, address.options, address.secrets)) as browser:
-            return browser.describe(address.database, table)
+        with closing(self._catalog()) as catalog:
+            return catalog.describe(self._address.database, table)
 
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         with self._session.about(into.table):
             return self._writer.fetch(into, match, columns)
 
     def lookup(self, table: TableName, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
-        address = self._address
-        browser = self.catalog_type(address.catalog, address.options, address.secrets)
-        browser.borrow(address.database, self._session)
+        catalog, database = self._catalog(), self._address.database
+        catalog.borrow(database, self._session)
         with self._session.about(table):
-            return browser.lookup(address.database, table, keys, columns)
+            return catalog.lookup(database, table, keys, columns)
 
     def merge_insert(
         self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
     ) -> None:
         with self._session.about(into.table):
-            for used in filter(None, [stage, into, old_keys]):
-                self._writer.scratch.forget(destination_sql(used))
-            self._writer.forget_partitions()
+            self._writer.forget(*filter(None, [stage, into, old_keys]))
             merge_insert.merge_insert(self._session, self.lease, stage, into, keys, old_keys)
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
@@ -262,6 +255,9 @@ class PostgresSink(MirrorSink):
             self._writer.settle(table)
             self._writer.scratch.forget(table_sql(table))
             self._session.execute(f"DROP TABLE IF EXISTS {table_sql(table)}")
+
+    def _catalog(self) -> PostgresCatalog:
+        return self.catalog_type(self._address.catalog, self._address.options, self._address.secrets)
 
     def _stage_sql(self, stage: Destination) -> str:
         return tables.create_sql(destination_sql(stage), stage.layout, keyed=False)

@@ -63,7 +63,7 @@ def has_table(session: Session, name: str) -> bool:
     return bool(session.value(query, [name]))
 
 
-def take_turn(session: Session) -> None:
+def lock_leases(session: Session) -> None:
     """Until its transaction ends, no other worker changes who holds a lease or a table."""
     session.execute(_LOCK)
 
@@ -72,7 +72,7 @@ def install(session: Session) -> None:
     if is_installed(session):
         return
     with installing(session), session.transaction():
-        take_turn(session)
+        lock_leases(session)
         if not is_installed(session):
             create(session, [*TABLES, *INDEXES])
 

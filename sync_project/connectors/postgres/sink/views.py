@@ -34,7 +34,7 @@ SELECT format('CREATE %s %s (%s) %s AS %s %s', $3::text, $2::text,
               CASE WHEN NOT relispopulated THEN 'WITH NO DATA' END)
 FROM pg_class WHERE oid = $1
 """
-_TRIMMINGS = f"""
+_PROPERTIES = f"""
 SELECT format('ALTER %s %s OWNER TO %s', $3::text, $2::text, relowner::regrole) FROM pg_class WHERE oid = $1
 UNION ALL SELECT format('GRANT %s ON %s TO %s %s', privilege_type, $2, {_ROLE}, {_OPTION})
     FROM pg_class, aclexplode(relacl) WHERE oid = $1
@@ -70,15 +70,15 @@ def views_set_aside(session: Session, table: TableName, columns: Collection[str]
                 "Making the view anew would replace the rows that it holds.",
                 f"Run REFRESH MATERIALIZED VIEW {name} WITH NO DATA, and refresh it once the table follows again.",
             )
-    saved = [(view[1], session.value(_CREATION, view), session.rows(_TRIMMINGS, view)) for view in views]
+    saved = [(view[1], session.value(_CREATION, view), session.rows(_PROPERTIES, view)) for view in views]
     for _, name, kind in reversed(views):
         with _naming(name, table):
             session.execute(f"DROP {kind} {name}")
     yield
-    for name, creation, trimmings in saved:
+    for name, creation, properties in saved:
         with _naming(name, table):
             session.execute(creation)
-            for (statement,) in session.rows(_REVOCATIONS, [name]) + trimmings:
+            for (statement,) in session.rows(_REVOCATIONS, [name]) + properties:
                 session.execute(statement)
 
 

@@ -81,24 +81,24 @@ class RowWriter:
 
     def reset(self) -> None:
         """After a rollback."""
-        self.forget_partitions()
+        self._partitions.clear()
         self.scratch.reset()
 
-    def forget_partitions(self) -> None:
+    def forget(self, *places: Destination) -> None:
+        """Call this before these tables are dropped or altered."""
+        for place in places:
+            self.scratch.forget(destination_sql(place))
         self._partitions.clear()
 
-    def write(self, into: Destination, changes: NetChanges) -> Written:
-        return self._write(into, changes, hoping=False)
-
-    def _write(self, into: Destination, changes: NetChanges, *, hoping: bool) -> Written:
+    def write(self, into: Destination, changes: NetChanges, *, assume_new_keys: bool = False) -> Written:
         self._index_stage(into)
         rows = without_nul(changes.rows, into.layout)
         keyed = bool(into.schema.key)
         returned = self._call_off_deletes(into, rows.table)
-        direct = not returned and (not keyed or into.lacks_fresh_keys or hoping)
+        direct = not returned and (not keyed or into.lacks_fresh_keys or assume_new_keys)
         uncontested = into.kind is TableKind.SHARED and into.table not in self._contested
         if uncontested and changes.fresh.true_count and not (direct or returned):
-            return self._write_hopefully(into, changes)
+            return self._try_copy_then_upsert(into, changes)
         self._make_partitions(into, rows.table)
         fresh = rows.table.filter(changes.fresh) if direct else rows.table.slice(0, 0)
         rest, gone = rows.table, changes.gone
@@ -111,7 +111,7 @@ class RowWriter:
         if fresh.num_rows:
             copy_rows(self._session, into, fresh)
         if not keyed and rest.num_rows:
-            grown = self._remove_twins(into, rest)
+            grown = self._remove_equal_rows(into, rest)
         if rows.originals:
             rows = rows.take(pc.indices_nonzero(pc.invert(changes.gone)))
         kept = altered_values.keep(self._session, into, rows) if rows.originals else 0
@@ -123,13 +123,13 @@ class RowWriter:
         if rows.originals:
             altered_values.keep(self._session, stage, rows)
 
-    def _write_hopefully(self, into: Destination, changes: NetChanges) -> Written:
+    def _try_copy_then_upsert(self, into: Destination, changes: NetChanges) -> Written:
         """Most shared tables have no other writer, and COPY is much faster than an upsert."""
         self.scratch.prepare(into, changes.rows.table.column_names)  # or the savepoint could undo its making
         put_off = dict(self._put_off)
         try:
             with self._session.transaction():
-                return self._write(into, changes, hoping=True)
+                return self.write(into, changes, assume_new_keys=True)
         except DriftError:
             self._put_off = put_off
             self._contested.add(into.table)
@@ -228,18 +228,13 @@ class RowWriter:
         )
 
     def _update_originals(
-        self,
-        into: Destination,
-        match: pa.Table,
-        assign: Rows | None,
-        relation: str,
-        parameters: Sequence[object] = (),
+        self, into: Destination, match: pa.Table, assign: Rows | None, relation: str
     ) -> int:
         """Returns by how many they grew."""
         grown, matched = 0, scratch_columns(match.column_names)
         if set(into.schema.key) <= set(matched) and not (assign is None and into.deletes is Deletes.MARK):
             only = None if assign is None else assign.table.column_names
-            grown -= altered_values.forget_rows(self._session, into, relation, matched, only, parameters)
+            grown -= altered_values.forget_rows(self._session, into, relation, matched, only)
         if assign is not None and assign.originals:
             keys = [assign.table if name in assign.table.column_names else match for name in into.schema.key]
             keyed = pa.table({name: t.column(name) for name, t in zip(into.schema.key, keys, strict=True)})
@@ -331,10 +326,10 @@ class RowWriter:
         written = self.write(into, NetChanges.of(Rows(old.select(into.schema.key)), gone=True))
         return replace(written, old=old.select(returning))
 
-    def _remove_twins(self, into: Destination, rows: pa.Table) -> int:
+    def _remove_equal_rows(self, into: Destination, rows: pa.Table) -> int:
         names = [name for name in rows.column_names if name not in into.schema.volatile]
         scratch = self.scratch.load(into, rows.select(names))
-        statement = twins_removal_sql(into, names, scratch, ", ".join(scratch_columns(names).values()))
+        statement = equal_rows_removal_sql(into, names, scratch, ", ".join(scratch_columns(names).values()))
         with by_scanning(self._session):
             removed = self._foreign_keys.delete(into, statement, scope_sql(into)[1])
         if removed != rows.num_rows:
@@ -347,19 +342,19 @@ def _in_order(rows: pa.Table) -> pa.Array:
     return pc.sort_indices(rows, [(number, "ascending") for number in range(rows.num_columns)])
 
 
-def twins_removal_sql(into: Destination, names: Sequence[str], relation: str, values: str) -> str:
+def equal_rows_removal_sql(into: Destination, names: Sequence[str], relation: str, values: str) -> str:
     """For each row of `relation`, whose alias is `s`, takes away one that has its `values` in these columns.
 
     A row's text compares NULLs, JSON and floats exactly, and can be hashed.
     """
     return f"""
         WITH gone AS (SELECT ROW({values})::text AS content, count(*) FROM {relation} s GROUP BY 1),
-        twins AS (
+        equal_rows AS (
             SELECT t.tableoid AS part, t.ctid AS place, gone.count, row_number() OVER (PARTITION BY gone.content) AS nth
             FROM {destination_sql(into)} t JOIN gone ON gone.content = ROW({columns_sql(names, "t")})::text
             WHERE {scope_sql(into)[0]} AND {live_sql(into)})
-        {removal_sql(into, "twins")}
-        WHERE twins.nth <= twins.count AND t.tableoid = twins.part AND t.ctid = twins.place"""
+        {removal_sql(into, "equal_rows")}
+        WHERE equal_rows.nth <= equal_rows.count AND t.tableoid = equal_rows.part AND t.ctid = equal_rows.place"""
 
 
 def conflict_sql(into: Destination) -> str:

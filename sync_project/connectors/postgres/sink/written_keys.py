@@ -35,7 +35,7 @@ def index_results(session: Session, place: Destination, names: Sequence[str]) ->
 
 
 @contextmanager
-def noting_keys(
+def recording_keys(
     session: Session, lease: PostgresLease, stage: Destination, keys: Destination
 ) -> Iterator[None]:
     """The block must leave the stage as it is. A large one's keys are noted meanwhile, on a second connection.

@@ -34,6 +34,7 @@ class Definition:
 
     `generated` names the columns that the log omits. `labels` has a version for each label of each enum column,
     and `dependencies` one for all else that a column's values depend on. `membership` is the publication's.
+    It is stored as JSON under its field names and those of `Attribute`, so those cannot change.
     """
 
     oid: int

@@ -15,12 +15,8 @@ from sync_project.model.types import DataType, Kind
 
 # Names and numbers are Hologres's.
 INSERT, DELETE, BEFORE_UPDATE, AFTER_UPDATE = 5, 2, 3, 7
-LSN, EVENT_TYPE, TIME, SHARD = (
-    "hg_binlog_lsn",
-    "hg_binlog_event_type",
-    "hg_binlog_timestamp_us",
-    "hg_shard_id",
-)
+LSN, EVENT_TYPE, TIME = "hg_binlog_lsn", "hg_binlog_event_type", "hg_binlog_timestamp_us"
+SHARD = "hg_shard_id"
 EVENT_COLUMNS = tuple(Column(name, DataType(Kind.BIGINT)) for name in (LSN, EVENT_TYPE, TIME))
 _KINDS = {INSERT: "+I", DELETE: "-D", BEFORE_UPDATE: "-U", AFTER_UPDATE: "+U"}
 _METADATA = {

@@ -52,15 +52,15 @@ class Log(Protocol):
 
 
 @dataclass(frozen=True)
-class Nowhere:
+class BatchPosition:
     """The one position of a batch read. `foreign` is the text of one that a stream has left behind."""
 
     foreign: str = ""
 
-    def covers(self, other: "Nowhere") -> bool:
+    def covers(self, other: "BatchPosition") -> bool:
         return True
 
-    def advanced_to(self, other: "Nowhere") -> "Nowhere":
+    def advanced_to(self, other: "BatchPosition") -> "BatchPosition":
         return self
 
     def dump(self) -> str:
@@ -70,7 +70,7 @@ class Nowhere:
         return "batch"
 
 
-def read_otherwise() -> HistoryLostError:
+def read_mode_changed() -> HistoryLostError:
     return HistoryLostError("the script now reads it in another way", same_server=True)
 
 
@@ -93,36 +93,36 @@ class NoLog:
     def snapshot(
         self, session: SourceSession, table: TableName
     ) -> AbstractContextManager[tuple[Position, bool]]:
-        return nullcontext((Nowhere(), True))
+        return nullcontext((BatchPosition(), True))
 
-    def load(self, text: str) -> Nowhere:
-        return Nowhere(foreign="" if text == Nowhere().dump() else text)
+    def load(self, text: str) -> BatchPosition:
+        return BatchPosition(foreign="" if text == BatchPosition().dump() else text)
 
-    def end(self) -> Nowhere:
-        return Nowhere()
+    def end(self) -> BatchPosition:
+        return BatchPosition()
 
-    def start(self, startup: Startup) -> Nowhere:
+    def start(self, startup: Startup) -> BatchPosition:
         self._predecessors.begin()
-        return Nowhere()
+        return BatchPosition()
 
-    def locate(self, position: Nowhere) -> Nowhere:
+    def locate(self, position: BatchPosition) -> BatchPosition:
         if slot := WalPosition.load(position.foreign).slot:
             self._predecessors.note(slot)
         if position.foreign:
-            raise read_otherwise()
+            raise read_mode_changed()
         return position
 
-    def retain(self, positions: Collection[Nowhere]) -> None:
+    def retain(self, positions: Collection[BatchPosition]) -> None:
         self._predecessors.release()
 
     def stream(self, cursors: Sequence[Cursor]) -> ChangeStream:
-        return _Silence()
+        return _EmptyStream()
 
     def close(self) -> None:
         pass
 
 
-class _Silence:
+class _EmptyStream:
     def __init__(self) -> None:
         self._ended = threading.Event()
 

@@ -10,7 +10,7 @@ from sync_project.connectors.postgres.names import literal
 from sync_project.connectors.postgres.source.definitions import Definition
 from sync_project.connectors.postgres.source.events import Presentation
 from sync_project.connectors.postgres.source.identity import followed
-from sync_project.connectors.postgres.source.log import read_otherwise
+from sync_project.connectors.postgres.source.log import read_mode_changed
 from sync_project.connectors.postgres.source.position import WalPosition, lsn_number
 from sync_project.connectors.postgres.source.predecessors import Predecessors
 from sync_project.connectors.postgres.source.replication import Replication
@@ -39,7 +39,7 @@ class LogicalLog:
         self._stream: WalStream | None = None
         self._awaited = self._stored = 0
         self._predecessors = Predecessors(session)
-        self._tidied = False
+        self._withdrew_unused = False
 
     @cached_property
     def _origin(self) -> WalPosition:
@@ -155,7 +155,7 @@ class LogicalLog:
 
     def locate(self, position: WalPosition) -> WalPosition:
         if not position.server:
-            raise read_otherwise()
+            raise read_mode_changed()
         if position.server != self._origin.server:
             raise HistoryLostError("the catalog leads to another server or database", same_server=False)
         if position.slot != self._slot.name:
@@ -182,11 +182,11 @@ class LogicalLog:
                 replication.report()  # or a server that shuts down would wait for us to store the rest
             else:
                 self._slot.advance(self._stored)
-        if not self._tidied:
+        if not self._withdrew_unused:
             with suppress(SyncError):  # a lock, say: the next call tries again
                 publication = self._slot.publication
                 publication.withdraw(publication.tables() - self._kept)
-                self._tidied = True
+                self._withdrew_unused = True
 
     def stream(self, cursors: Sequence[Cursor]) -> WalStream:
         self._stream = WalStream(

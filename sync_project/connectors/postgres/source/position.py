@@ -21,6 +21,7 @@ class WalPosition:
 
     The log grows with every write to the server, ours too. So an end may say that nothing of the slot's
     was committed from `quiet_since` on. DDL is not in the log: `definitions` is a digest that stands for it.
+    It is stored as JSON under its field names, so those cannot change.
     """
 
     server: str = ""
@@ -43,11 +44,8 @@ class WalPosition:
 
     @staticmethod
     def load(text: str) -> "WalPosition":
-        return (
-            WalPosition(**json.loads(text.removeprefix(_PREFIX)))
-            if text.startswith(_PREFIX)
-            else WalPosition()
-        )
+        fields = json.loads(text.removeprefix(_PREFIX)) if text.startswith(_PREFIX) else {}
+        return WalPosition(**fields)
 
     def __str__(self) -> str:
         return lsn_text(self.lsn)

@@ -14,6 +14,7 @@ from psycopg.pq import ExecStatus
 
 from sync_project.connectors.common import watchdog
 from sync_project.connectors.postgres.client import APPLICATION, RefusedError
+from sync_project.connectors.postgres.psycopg_internals import error_of
 from sync_project.connectors.postgres.source.position import lsn_number, lsn_text
 from sync_project.connectors.postgres.source.session import SourceSession, is_busy
 from sync_project.connectors.postgres.source.slot import PREFIX
@@ -50,7 +51,7 @@ class Replication(SourceSession):
                 with self.errors():
                     result = self.watched(lambda: self.connection.pgconn.exec_(command.encode()))
                     if result.status != ExecStatus.COPY_BOTH:
-                        raise psycopg.errors.error_from_result(result)
+                        raise error_of(result)
                 self._streaming = True
             except SyncError as error:
                 if not is_busy(error) or time.monotonic() > deadline:
@@ -104,7 +105,7 @@ class Replication(SourceSession):
             if found[0] < 0:
                 result = self.watched(connection.get_result)
                 failed = result is not None and result.status == ExecStatus.FATAL_ERROR
-                detail = self._detail(psycopg.errors.error_from_result(result)) if result and failed else ""
+                detail = self._detail(error_of(result)) if result and failed else ""
                 raise UnavailableError(
                     f"Catalog {self.address.catalog} has ended the stream. {detail}".rstrip()
                 )

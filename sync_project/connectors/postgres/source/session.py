@@ -47,8 +47,8 @@ class SourceSession(Session):
         except TargetUnavailableError as error:
             raise UnavailableError(error.cause, error.remedy) from None
 
-    def _sorted(self, error: psycopg.Error) -> SyncError:
-        found = super()._sorted(error)
+    def _classified(self, error: psycopg.Error) -> SyncError:
+        found = super()._classified(error)
         return UnavailableError(found.cause) if isinstance(found, TargetUnavailableError) else found
 
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 from sync_project.connectors.postgres.source import pgoutput
 from sync_project.connectors.postgres.source.definitions import read_definition
 from sync_project.connectors.postgres.source.events import Presentation
-from sync_project.connectors.postgres.source.gathering import Gathering
 from sync_project.connectors.postgres.source.identity import followed
 from sync_project.connectors.postgres.source.pgoutput import Begin, Cell, Omitted
 from sync_project.connectors.postgres.source.position import WalPosition
 from sync_project.connectors.postgres.source.replication import Replication
+from sync_project.connectors.postgres.source.row_buffer import RowBuffer
 from sync_project.connectors.postgres.source.session import SourceSession
 from sync_project.connectors.postgres.source.slot import Slot
 from sync_project.interfaces.source import Cursor
@@ -42,17 +42,13 @@ class WalStream:
         presentation: Presentation,
         awaited: Callable[[], int],
     ) -> None:
-        self._session, self._origin, self._presentation, self._awaited = (
-            session,
-            origin,
-            presentation,
-            awaited,
-        )
+        self._session, self._origin = session, origin
+        self._presentation, self._awaited = presentation, awaited
         self._slot = Slot(session, origin.slot)
         self.replication = Replication(session)
-        self._tasks = [Gathering(cursor, presentation) for cursor in cursors]
-        self._readers: dict[int, list[tuple[Gathering, list[int] | None]]] = defaultdict(list)
-        self._lsn = self._told = min(task.since for task in self._tasks)
+        self._tasks = [RowBuffer(cursor, presentation) for cursor in cursors]
+        self._readers: dict[int, list[tuple[RowBuffer, list[int] | None]]] = defaultdict(list)
+        self._lsn = self._emitted_lsn = min(task.since for task in self._tasks)
         self._transaction: Begin | None = None
         self._committed_at: float | None = None
         self._bytes, self._gathering_since = 0, 0.0
@@ -87,7 +83,10 @@ class WalStream:
 
     def _is_due(self, wait_seconds: float) -> bool:
         now = time.monotonic()
-        if self._told < self._awaited() <= self._lsn or self._lsn - self._told > MOST_IDLE_BYTES:
+        if (
+            self._emitted_lsn < self._awaited() <= self._lsn
+            or self._lsn - self._emitted_lsn > MOST_IDLE_BYTES
+        ):
             return True
         if self._gathering_since:
             return now - self._gathering_since >= wait_seconds
@@ -132,7 +131,11 @@ class WalStream:
                 )
             else:
                 task.add(
-                    begin, _laid(old, layout), _laid(new, layout), updates=message[:1] == b"U", whole=whole
+                    begin,
+                    _reordered(old, layout),
+                    _reordered(new, layout),
+                    updates=message[:1] == b"U",
+                    whole=whole,
                 )
 
     def _truncate(self, oids: set[str]) -> None:
@@ -167,7 +170,7 @@ class WalStream:
         committed_at, self._bytes = self._committed_at, 0
         if self._transaction is not None:
             return Batch(events, None, committed_at)
-        self._told, self._gathering_since, self._committed_at = self._lsn, 0.0, None
+        self._emitted_lsn, self._gathering_since, self._committed_at = self._lsn, 0.0, None
         dropped = any(isinstance(event, TableDropped) for event in events)
         return (Batch if events or committed_at else SelfWrites)(
             events, self._position(), committed_at, dropped
@@ -186,7 +189,7 @@ class WalStream:
             for task in self._tasks:
                 task.ending = self._ending(task, memberships.get(task.cursor.table)) or task.ending
 
-    def _ending(self, task: Gathering, membership: int | None) -> ChangeEvent | None:
+    def _ending(self, task: RowBuffer, membership: int | None) -> ChangeEvent | None:
         table, id = task.cursor.table, task.cursor.task
         now = read_definition(self._session, table)
         if now is None or now.oid != task.definition.oid:
@@ -203,5 +206,5 @@ class WalStream:
         return None
 
 
-def _laid(cells: list[Cell] | None, layout: list[int]) -> list[Cell] | None:
+def _reordered(cells: list[Cell] | None, layout: list[int]) -> list[Cell] | None:
     return cells and [cells[place] if place >= 0 else Omitted.VALUE for place in layout]

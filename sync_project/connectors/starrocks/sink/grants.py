@@ -7,18 +7,15 @@ from sync_project.connectors.mysql.client import RefusedError, quoted
 from sync_project.connectors.starrocks.client import DeniedError, Session
 
 _ON_TABLES = ("SELECT", "INSERT", "DELETE", "ALTER", "DROP")  # TRUNCATE needs DELETE
-_ALMIGHTY_ROLES = {"root", "db_admin"}
+_ADMIN_ROLES = {"root", "db_admin"}
 _GRANT = re.compile(r"(?is)GRANT (.+?) ON (.+?) TO ")
 
 
 def missing_grants(session: Session, database: str, *, exists: bool) -> list[str]:
     """The statements that an administrator has to run. Stages are made as needed, so one table's grants won't do."""
     user = str(session.value("SELECT current_user()"))
-    roles = {role.strip(" '`") for role in str(session.value("SELECT current_role()")).split(",")} - {
-        "",
-        "NONE",
-    }
-    grants = _grants(session, roles)
+    roles = {role.strip(" '`") for role in str(session.value("SELECT current_role()")).split(",")}
+    grants = _grants(session, roles - {"", "NONE"})
     if grants is None:
         return []
 
@@ -48,7 +45,7 @@ def _grants(session: Session, active_roles: set[str]) -> list[tuple[str, str]] |
     texts = [row[-1] for row in session.rows("SHOW GRANTS")]
     waiting, seen = {*active_roles, "public"}, set()
     while waiting:
-        if waiting & _ALMIGHTY_ROLES:
+        if waiting & _ADMIN_ROLES:
             return None
         seen.add(role := waiting.pop())
         with suppress(RefusedError, DeniedError):

@@ -36,8 +36,11 @@ _ended: set[str] = set()  # workers of this process that could not say so when t
 
 
 @dataclass(frozen=True)
-class _Worker:
-    """Any load of its that has not ended has a label in `open`, or one of those from `next` on."""
+class WorkerRecord:
+    """A load of this worker that has not ended has a label in `open`, or one of those from `next` on.
+
+    It is stored as JSON under its field names, so those cannot change.
+    """
 
     holder: str
     lease: str
@@ -102,7 +105,7 @@ class StarRocksLease:
     def holder(self, lease: str) -> Holder | None:
         records, now = self._read("alive", "worker"), self._now()
         for token, body in records["worker"].items():
-            worker = _Worker(**json.loads(body))
+            worker = WorkerRecord(**json.loads(body))
             if worker.lease == lease and token in records["alive"] and _is_live(token, worker, now):
                 return Holder(worker.holder, datetime.fromtimestamp(worker.beat, UTC))
         return None
@@ -187,7 +190,7 @@ class StarRocksLease:
         records, now = self._read(*_KINDS), self._now()
         rivals: dict[str, str] = {}
         for token, body in records["worker"].items():
-            worker = _Worker(**json.loads(body))
+            worker = WorkerRecord(**json.loads(body))
             shared = set(records["claims"].get(token, "").split()).intersection(names)
             if token == self._token or not (shared or now - worker.beat > _FORGOTTEN_SECONDS):
                 continue
@@ -199,11 +202,9 @@ class StarRocksLease:
     def _evict(self, token: str, alive: bool) -> bool:
         if alive:
             self.post({("alive", token): None})
-        if (
-            token not in self._unsettled
-        ):  # read only now: until it was fenced, it could write down more labels
+        if token not in self._unsettled:  # Until it was fenced, the worker could reserve more labels.
             body = self._read("worker", prefix=token)["worker"].get(token)
-            self._unsettled[token] = _Worker(**json.loads(body)).labels if body else []
+            self._unsettled[token] = WorkerRecord(**json.loads(body)).labels if body else []
         self._unsettled[token] = [label for label in self._unsettled[token] if not self._end(label)]
         if not self._unsettled[token]:
             self.post({(kind, token): None for kind in _KINDS})
@@ -256,7 +257,7 @@ class StarRocksLease:
         """And the label that it lets us go up to."""
         now = self._now()
         with self._counting:
-            worker = _Worker(self._holder, self._lease, now, self._stem, sorted(self._open), self._next)
+            worker = WorkerRecord(self._holder, self._lease, now, self._stem, sorted(self._open), self._next)
         return {("worker", self._token): json.dumps(asdict(worker))}, worker.next + _LABELS_AHEAD
 
     def _claims_record(self) -> Changes:
@@ -281,5 +282,5 @@ class StarRocksLease:
             return int(str(self._session.value("SELECT unix_timestamp()")))
 
 
-def _is_live(token: str, worker: _Worker, now: int) -> bool:
+def _is_live(token: str, worker: WorkerRecord, now: int) -> bool:
     return token not in _ended and now - worker.beat < SILENCE_SECONDS

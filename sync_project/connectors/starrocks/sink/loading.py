@@ -108,7 +108,7 @@ class Loader:
     def roll_back(self, label: str, table: str = "") -> None:
         """Only `state` tells whether it worked."""
         with suppress(NoReplyError, DeniedError):
-            self._step("rollback", label, table, _GRACE_SECONDS)
+            self._command("rollback", label, table, _GRACE_SECONDS)
 
     def check_access(self) -> None:
         try:
@@ -175,11 +175,11 @@ class Loader:
         """A commit says OK even if the rows are not visible yet."""
         table, seconds = load.table, str(load.options.timeout)
         timeout = load.options.timeout + _GRACE_SECONDS
-        _expect_ok(self._step("begin", label, table, timeout, timeout_header=seconds))
+        _expect_ok(self._command("begin", label, table, timeout, timeout_header=seconds))
         headers = {**_headers(load, label), "db": self._database, "table": table}
         for body in parts:
             _expect_ok(self._transport.request("PUT", "/api/transaction/load", headers, timeout, body.data))
-        prepared = _expect_ok(self._step("prepare", label, table, timeout, timeout_header=seconds))
+        prepared = _expect_ok(self._command("prepare", label, table, timeout, timeout_header=seconds))
         try:
             if miscount := _miscount(prepared, parts):
                 raise miscount
@@ -187,14 +187,16 @@ class Loader:
         except SyncError:
             self.roll_back(label, table)
             raise
-        _expect_ok(self._step("commit", label, table, timeout))
+        _expect_ok(self._command("commit", label, table, timeout))
         return self.outcome(label, load.options.timeout) in ("VISIBLE", "UNKNOWN")
 
-    def _step(self, step: str, label: str, table: str, timeout: float, timeout_header: str = "") -> Reply:
-        limit = "prepared_timeout" if step == "prepare" else "timeout"
+    def _command(
+        self, command: str, label: str, table: str, timeout: float, timeout_header: str = ""
+    ) -> Reply:
+        limit = "prepared_timeout" if command == "prepare" else "timeout"
         headers = {"label": label, "db": self._database, "table": table, limit: timeout_header}
         given = {name: value for name, value in headers.items() if value}
-        return self._transport.request("POST", f"/api/transaction/{step}", given, timeout)
+        return self._transport.request("POST", f"/api/transaction/{command}", given, timeout)
 
     def _backoff(self, failures: int) -> float:
         first = self._options.retry_milliseconds / 1000
@@ -231,8 +233,6 @@ def _expect_ok(reply: Reply) -> Reply:
 
 def _miscount(reply: Reply, parts: Sequence[Body]) -> TableError | None:
     sent, loaded = sum(body.rows for body in parts), reply.fields.get("numberloadedrows")
-    return (
-        None
-        if loaded == sent
-        else TableError(f"StarRocks loaded {loaded} rows of the {sent} that were sent.")
-    )
+    if loaded == sent:
+        return None
+    return TableError(f"StarRocks loaded {loaded} rows of the {sent} that were sent.")

@@ -81,11 +81,8 @@ class Publication:
             delete_rows(database, into, absent)
         for column in existing.values():  # a new row gets what it would get from a load
             if column.name not in (c.name for c in columns.values()) and column.default is not None:
-                default = (
-                    "now()"
-                    if column.default.upper() == "CURRENT_TIMESTAMP"
-                    else constant(column.default, column)
-                )
+                is_now = column.default.upper() == "CURRENT_TIMESTAMP"
+                default = "now()" if is_now else constant(column.default, column)
                 is_new = f"{carried[columns[into.layout.key[0]].name]} IS NULL"
                 carried[column.name] = f"CASE WHEN {is_new} THEN {default} ELSE {carried[column.name]} END"
         self._fill(self._table, carried, values, same)
@@ -95,10 +92,9 @@ class Publication:
         database, into, columns = self._database, self._into, alteration.wanted
         carried, values = alteration.carried(), self._staged_values(columns)
         old_key = [columns[name].name for name, column in alteration.origins.items() if column.in_key]
-        whole = len(old_key) == sum(column.in_key for column in existing.values()) and set(old_key) <= set(
-            values
-        )
-        same = " AND ".join(f"{carried[name]} = {values[name]}" for name in old_key if whole) or ""
+        key_length = sum(column.in_key for column in existing.values())
+        whole = len(old_key) == key_length and set(old_key) <= set(values)
+        same = " AND ".join(f"{carried[name]} = {values[name]}" for name in old_key if whole)
         if into.deletes is Deletes.MARK:
             self._check_nothing_is_lost(alteration, carried, same)
         with alteration.replacing():
@@ -111,11 +107,8 @@ class Publication:
 
     def _check_nothing_is_lost(self, alteration: Alteration, carried: Mapping[str, str], same: str) -> None:
         """CAST makes NULL of what does not fit."""
-        wanted, origins, deleted = (
-            alteration.wanted,
-            alteration.origins,
-            f"t.{quoted(DELETED_AT)} IS NOT NULL",
-        )
+        wanted, origins = alteration.wanted, alteration.origins
+        deleted = f"t.{quoted(DELETED_AT)} IS NOT NULL"
         misfits = [
             f"(t.{quoted(column.name)} IS NOT NULL AND {carried[wanted[name].name]} IS NULL)"
             for name, column in origins.items()

@@ -47,9 +47,8 @@ class Scanner:
         self._check_exact(match.column_names)
         for start in range(0, match.num_rows, VALUES_PER_QUERY):
             part = match.slice(start, VALUES_PER_QUERY)
-            for rows in self._blocks(
-                list(dict.fromkeys([*names, *part.column_names])), self._among_sql(part)
-            ):
+            read = list(dict.fromkeys([*names, *part.column_names]))
+            for rows in self._blocks(read, self._among_sql(part)):
                 yield rows.filter(pc.is_valid(positions_in(rows, part))).select(names)
 
     def spellings(self, match: pa.Table, limit: int) -> pa.Table | None:
@@ -63,7 +62,8 @@ class Scanner:
         ):
             folds = ", ".join(literal(value.rstrip(" ").lower()) for value in values)
             where += f" AND (lower(rtrim({column})) IN ({folds}) OR {column} NOT REGEXP '^[ -~]*$')"
-        found = self._read(names, f"{where} LIMIT {limit + 1}", "DISTINCT ")
+        query = self._select_sql(names, f"{where} LIMIT {limit + 1}", "DISTINCT ")
+        found = self._typed(names, self._database.session.rows(query))
         return found.drop_null() if found.num_rows <= limit else None
 
     def _check_exact(self, names: Sequence[str]) -> None:
@@ -82,26 +82,15 @@ class Scanner:
 
     def _among_sql(self, match: pa.Table) -> str:
         """It finds every mix of the columns' values."""
-        columns = zip(*self._keys(match, match.column_names), strict=True)
-        tests = (
-            f"{self._sql(name)} IN ({', '.join(constant(text, self._columns[name]) for text in set(texts))})"
-            for name, texts in zip(match.column_names, columns, strict=False)
-        )
-        return " AND ".join(tests) or "1 = 0"
-
-    def _keys(self, rows: pa.Table, names: Sequence[str]) -> Iterator[tuple[str, ...]]:
-        layout = self._into.layout
-        types = {name: layout.column(name).type for name in names}
-        columns = (
-            printed(
-                as_type(rows.column(name), kind), kind, in_key=name in layout.key, zone=self._zone
-            ).to_pylist()
-            for name, kind in types.items()
-        )
-        return zip(*columns, strict=True)
-
-    def _read(self, names: Sequence[str], where: str, distinct: str = "") -> pa.Table:
-        return self._typed(names, self._database.session.rows(self._select_sql(names, where, distinct)))
+        layout, tests = self._into.layout, []
+        for name in match.column_names:
+            kind = layout.column(name).type
+            texts = printed(
+                as_type(match.column(name), kind), kind, in_key=name in layout.key, zone=self._zone
+            )
+            values = (constant(text, self._columns[name]) for text in set(texts.to_pylist()))
+            tests.append(f"{self._sql(name)} IN ({', '.join(values)})")
+        return " AND ".join(tests)
 
     def _select_sql(self, names: Sequence[str], where: str, distinct: str = "") -> str:
         picked = ", ".join(map(self._sql, names))

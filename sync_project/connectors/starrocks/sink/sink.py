@@ -14,6 +14,7 @@ from sync_project.connectors.starrocks.catalog import StarRocksCatalog
 from sync_project.connectors.starrocks.clauses import read_clauses
 from sync_project.connectors.starrocks.client import Address, DeniedError, about
 from sync_project.connectors.starrocks.names import (
+    OWN_PREFIX,
     column_names,
     destination_name,
     scope_sql,
@@ -34,6 +35,7 @@ from sync_project.model.destination import Destination, LayoutChange, NetChanges
 from sync_project.model.errors import SyncError
 from sync_project.model.rows import Rows
 from sync_project.model.schema import TableName, TableSchema
+from sync_project.model.stages import task_of_stage
 
 _OLDEST_VERSION = (3, 3, 5)
 
@@ -126,7 +128,9 @@ class StarRocksSink(MirrorSink):
             tables.check_adoptable(into.table, existing, wanted)
 
     def stages(self) -> set[str]:
-        return staging.stages(self._database)
+        names = tables.table_names(self._session, self._database.name)
+        own = (name.removeprefix(OWN_PREFIX) for name in names if name.startswith(OWN_PREFIX))
+        return set(filter(task_of_stage, own))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -149,11 +153,8 @@ class StarRocksSink(MirrorSink):
         with self._flushed(into.table, table):
             if limit is None:
                 return self._database.count(table, scope_sql(into))
-            return len(
-                self._session.rows(
-                    f"SELECT 1 FROM {self._database.sql(table)} t WHERE {scope_sql(into)} LIMIT {limit:d}"
-                )
-            )
+            query = f"SELECT 1 FROM {self._database.sql(table)} t WHERE {scope_sql(into)} LIMIT {limit:d}"
+            return len(self._session.rows(query))
 
     def create_stage(self, stage: Destination) -> None:
         with about(stage.table):

@@ -6,15 +6,14 @@ from dataclasses import replace
 import pyarrow as pa
 
 from sync_project.connectors.starrocks.clauses import Clauses, read_clauses
-from sync_project.connectors.starrocks.names import OWN_PREFIX, stage_name
+from sync_project.connectors.starrocks.names import stage_name
 from sync_project.connectors.starrocks.options import TableOptions
 from sync_project.connectors.starrocks.sink.database import Database
 from sync_project.connectors.starrocks.sink.writing import as_load, originals, send
-from sync_project.connectors.starrocks.tables import completed, table_names, wanted_columns
+from sync_project.connectors.starrocks.tables import completed, wanted_columns
 from sync_project.model.destination import Destination
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows
-from sync_project.model.stages import task_of_stage
 from sync_project.model.types import Kind
 
 _GATHERED_BYTES = 32 << 20
@@ -60,8 +59,3 @@ def check_zone(database: Database, into: Destination) -> None:
         before = database.records.read("zone", prefix=into.snapshot_id)["zone"].get(into.snapshot_id, zone)
         if before != zone:
             raise TableError(f"its times are in the zone {before}, and 'server-time-zone' is now {zone}")
-
-
-def stages(database: Database) -> set[str]:
-    own = (name for name in table_names(database.session, database.name) if name.startswith(OWN_PREFIX))
-    return set(filter(task_of_stage, (name.removeprefix(OWN_PREFIX) for name in own)))

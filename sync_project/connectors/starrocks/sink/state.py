@@ -99,19 +99,17 @@ class StarRocksRecords:
             for id, text in found["unit"].items():
                 state = json.loads(text)
                 source, target = read_name(state["table"]), read_name(state["target_table"])
+                names = (target.namespace, target.name, source.namespace, source.name)
                 values = (
-                    target.namespace,
-                    target.name,
-                    source.namespace,
-                    source.name,
+                    *names,
                     state["phase"],
                     state["note"],
-                )
-                fields = zip(
-                    TASKS.fields, (*values, found["at"].get(id), found["counters"][id], text), strict=True
+                    found["at"].get(id),
+                    found["counters"][id],
+                    text,
                 )
                 rows = [("unit", id), ("counters", id), ("at", id), ("zone", state["generation"])]
-                yield {"id": id, **dict(fields)}, rows
+                yield {"id": id, **dict(zip(TASKS.fields, values, strict=True))}, rows
         elif kind is REQUESTS:
             found = self._read("request", "answer")
             for id in found["request"].keys() | found["answer"].keys():
@@ -133,11 +131,8 @@ class StarRocksRecords:
         if kind is CHUNKS:
             stored = json.loads(body)
             bounds = (stored["chunk"][key] for key in ("number", "lower", "upper"))
-            return dict(
-                zip(
-                    CHUNKS.fields, (id.split()[0], *bounds, stored["rows"], stored["zero_dates"]), strict=True
-                )
-            )
+            values = (id.split()[0], *bounds, stored["rows"], stored["zero_dates"])
+            return dict(zip(CHUNKS.fields, values, strict=True))
         return {"id": id, "unit": id, "position": body, "generation": id.split()[0]}
 
     def _read(self, *kinds: str, prefix: str = "") -> dict[str, dict[str, str]]:
@@ -178,8 +173,6 @@ def _as_rows(kind: RecordKind, record: Mapping[str, Any]) -> Changes:
         chunk = {"number": record["number"], "lower": record["lower_bound"], "upper": record["upper_bound"]}
         body = json.dumps({"chunk": chunk, "rows": record["row_count"], "zero_dates": record["zero_dates"]})
         return {("chunk", f"{record['stage']} {digest(record['lower_bound'])}"): body}
-    return (
-        {("doubt", record["unit"]): ""}
-        if kind is DOUBTS
-        else {("checkpoint", record["id"]): record["position"]}
-    )
+    if kind is DOUBTS:
+        return {("doubt", record["unit"]): ""}
+    return {("checkpoint", record["id"]): record["position"]}

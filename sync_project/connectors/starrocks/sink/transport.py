@@ -161,13 +161,8 @@ class Transport:
                     "Point 'load-url' at a proxy that follows redirects itself, or start it with http://.",
                 )
             same_request = unquote(url.path) == unquote(urlsplit(path).path)
-            if (
-                hops_left
-                and same_request
-                and url.scheme in ("http", "https")
-                and url.hostname
-                and url.port != 0
-            ):
+            is_valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+            if hops_left and same_request and is_valid:
                 return url
         raise SyncError(
             f"Catalog {self._catalog} redirected a request in a way that StarRocks does not, so it was not followed.",

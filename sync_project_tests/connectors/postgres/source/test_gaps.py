@@ -2,7 +2,7 @@
 
 import pytest
 
-from sync_project.connectors.postgres.source import gathering
+from sync_project.connectors.postgres.source import row_buffer
 from sync_project_tests.connectors.postgres.source.test_stream import KEYED, started
 
 PARTITIONS = """PARTITION BY RANGE (id); CREATE TABLE mid PARTITION OF t DEFAULT PARTITION BY RANGE (id);
@@ -38,7 +38,7 @@ def test_keys_that_shift_in_a_transaction_of_several_batches_all_arrive(stream, 
     stream.settle()
     run("UPDATE t SET id = id + 1")
     assert stream.settle() == []
-    monkeypatch.setattr(gathering, "_MOST_HELD_BYTES", 1000)
+    monkeypatch.setattr(row_buffer, "_MOST_HELD_BYTES", 1000)
     run("UPDATE t SET id = id + 1")
     assert stream.settle() == ["t"]
 

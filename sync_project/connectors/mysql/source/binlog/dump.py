@@ -97,9 +97,8 @@ class Dump:
                 return False
             self._quiet_seconds = 0
             connection.settimeout(SILENCE_SECONDS)
-            missing = int.from_bytes(b"".join(part[:3] for part in parts)[:3], "little") - sum(
-                map(len, parts)
-            )
+            length = int.from_bytes(b"".join(part[:3] for part in parts)[:3], "little")
+            missing = length - sum(map(len, parts))
             while missing > _RECEIVE_BYTES // 16 and parts[-1]:  # a large packet is joined once
                 parts.append(connection.recv(_RECEIVE_BYTES))
                 missing -= len(parts[-1])

@@ -27,7 +27,7 @@ _ROW_FORMAT = "Have every connection to the source use binlog_format=ROW."
 _WITHOUT_MERGE = "Sync the members of the MERGE table, and write to them directly."
 
 
-class _Audience:
+class _Subscribers:
     """Who cares about the rows that follow one table map."""
 
     def __init__(
@@ -59,7 +59,7 @@ class Interpreter:
         self._waiting: dict[str, Tracker] = {}
         self._trackers: dict[str, Tracker] = {}
         self._by_table: dict[TableName, list[Tracker]] = {}
-        self._audiences: dict[bytes, _Audience] = {}
+        self._audiences: dict[bytes, _Subscribers] = {}
         self._definitions: dict[TableName, TableDefinition | None] = {}
         self._foreign_keys: ForeignKeyGraph | None = None
         self.size = 0
@@ -81,12 +81,14 @@ class Interpreter:
         """Yields whenever a huge transaction has filled a batch."""
         if transaction.doubt:
             self._suspect_all(transaction.doubt)
-        mapped: dict[bytes, _Audience] = {}
+        mapped: dict[bytes, _Subscribers] = {}
         replacing = False
         for number, event in enumerate(transaction):
             kind = event[4]
             if kind == events.TABLE_MAP:
-                mapped[event[_TABLE_ID]] = self._audiences.get(layout_of(event)) or self._audience(event)
+                mapped[event[_TABLE_ID]] = self._audiences.get(layout_of(event)) or self._subscribers_of(
+                    event
+                )
             elif kind in ROWS_EVENT_TYPES:
                 undone = bool(transaction.undone) and any(number in span for span in transaction.undone)
                 if replacing:
@@ -110,16 +112,16 @@ class Interpreter:
             self._foreign_keys = foreign_key_graph(unlogged, self._trackers.values())
         return self._foreign_keys
 
-    def _audience(self, table_map: bytes) -> _Audience:
+    def _subscribers_of(self, table_map: bytes) -> _Subscribers:
         graph = self._graph()
         table = events.mapped_table(table_map)
         overlapping = [tracker for tracker in self._trackers.values() if table in tracker.overlapping]
         is_new = table in self._definitions and self._definitions[table] is None
-        audience = _Audience(table_map, self._by_table.get(table, []), overlapping, graph, is_new)
+        audience = _Subscribers(table_map, self._by_table.get(table, []), overlapping, graph, is_new)
         self._audiences[audience.layout] = audience
         return audience
 
-    def _rows(self, audience: _Audience, event: bytes, undone: bool) -> None:
+    def _rows(self, audience: _Subscribers, event: bytes, undone: bool) -> None:
         if audience.overlapping:
             reason = (
                 f"a write to {audience.table}, which shares rows with it through MERGE, may have changed it"
@@ -145,12 +147,12 @@ class Interpreter:
             if cascades and checked and event[4] not in events.INSERTS:
                 self._cascade(audience, event, deletes)
 
-    def _replaced(self, audience: _Audience) -> None:
+    def _replaced(self, audience: _Subscribers) -> None:
         """MariaDB logs a REPLACE as an update, and a partial image omits the columns that went back to defaults."""
         reason = "a REPLACE was logged without all the values that it set"
         self._emit([SnapshotNeeded(t.task, reason, FULL_IMAGES) for t in audience.trackers if not t.stopped])
 
-    def _prepare(self, tracker: Tracker, audience: _Audience) -> None:
+    def _prepare(self, tracker: Tracker, audience: _Subscribers) -> None:
         self._decode([tracker])
         try:
             with blaming_table():
@@ -164,7 +166,7 @@ class Interpreter:
         except TableError as error:
             self._emit([SnapshotNeeded(tracker.task, error.cause, error.remedy)])
 
-    def _cascade(self, audience: _Audience, event: bytes, deletes: bool) -> None:
+    def _cascade(self, audience: _Subscribers, event: bytes, deletes: bool) -> None:
         table = audience.table
         cascade = Cascade(self._graph(), table, None if deletes else audience.referenced)
         definition = self._definitions.get(table)

@@ -21,7 +21,7 @@ def renames_between(
     current = {name: name for name in names}
     for statement in _statements(server, start, end):
         if isinstance(statement, ddl.AlterTable) and statement.table == table and not statement.renamed_to:
-            fates = dict(_fates(statement))
+            fates = dict(_new_names(statement))
             current = {
                 first: new for first, name in current.items() if (new := fates.get(name.lower(), name))
             }
@@ -30,7 +30,7 @@ def renames_between(
     return {first: name for first, name in current.items() if name != first}
 
 
-def _fates(alter: ddl.AlterTable) -> Iterator[tuple[str, str]]:
+def _new_names(alter: ddl.AlterTable) -> Iterator[tuple[str, str]]:
     """The new name of a dropped column is empty."""
     for clause in alter.clauses:
         if isinstance(clause, DropColumn):

@@ -103,7 +103,7 @@ class BinlogStream:
                 if (transaction := take(offset, event)) is None:
                     continue
                 if self._ahead:
-                    self._choose_audience(transaction)
+                    self._choose_trackers(transaction)
                 if self._is_new(transaction) and (transaction.count or transaction.doubt):
                     self._committed_at = transaction.time
                     for _ in interpreter.interpret(transaction, batch_bytes):
@@ -138,7 +138,7 @@ class BinlogStream:
         self._assembler.file = LogPoint(dump.file, 0, dump.created)
         self._server.streamed_file = (dump.file, dump.created)
 
-    def _choose_audience(self, transaction: Transaction) -> None:
+    def _choose_trackers(self, transaction: Transaction) -> None:
         reached = LogPoint(self._assembler.file.file, transaction.end).order
         gtid = transaction.gtid
         served = set(self._groups) - self._ahead

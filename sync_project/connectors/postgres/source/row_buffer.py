@@ -24,7 +24,7 @@ _MOST_HELD_BYTES = 64 << 20
 _CELL_BYTES = 64  # about what Python adds to each value
 
 
-class Gathering:
+class RowBuffer:
     """Once it has an `ending`, that is all that is said of the task."""
 
     def __init__(self, cursor: Cursor, presentation: events.Presentation) -> None:
@@ -33,9 +33,9 @@ class Gathering:
         self.ending: ChangeEvent | None = None
         self._names = [attribute.name for attribute in self.definition.attributes]
         self._key = [self._names.index(name) for name in cursor.schema.table.key]
-        self._presentation, self._told_definition = presentation, self.definition
+        self._presentation, self._emitted_definition = presentation, self.definition
         self._nets = not self._key and not presentation.appends
-        self._told_in_part: Begin | None = None
+        self._emitted_in_part: Begin | None = None
         self._rows: list[list[Cell]] = []
         self._events: list[tuple[int, int, int]] = []
         self._incomplete: list[int] = []
@@ -66,7 +66,7 @@ class Gathering:
                 self.ending = SnapshotNeeded(
                     self.cursor.task, "its replica identity has changed", by_ddl=True
                 )
-            elif begin is self._told_in_part:
+            elif begin is self._emitted_in_part:
                 self.ending = SnapshotNeeded(
                     self.cursor.task,
                     "one transaction changed too many rows to put them in order without a key",
@@ -86,26 +86,22 @@ class Gathering:
                 self._complete(session)
         count = self._ready(unfinished)
         rows, stamps = self._rows[:count], self._events[:count]
-        self._rows, self._events, self._incomplete, self._xids = (
-            self._rows[count:],
-            self._events[count:],
-            [],
-            set(),
-        )
+        self._rows, self._events = self._rows[count:], self._events[count:]
+        self._incomplete, self._xids = [], set()
         if self._nets:
             order = net_order(rows, [event in _NEW_ROWS for _, event, _ in stamps])
             rows, stamps = [rows[number] for number in order], [stamps[number] for number in order]
         events = [self._changes(rows, stamps)] if rows else []
-        if self.definition != self._told_definition:
+        if self.definition != self._emitted_definition:
             events.append(
                 SchemaChanged(self.cursor.task, replace(self.cursor.schema, native=self.definition.dump()))
             )
-        self._told_definition = self.definition
+        self._emitted_definition = self.definition
         return events
 
     def _ready(self, unfinished: Begin | None) -> int:
         """How many rows can be told. A transaction that is to be netted waits for its end, as memory allows."""
-        if not self._nets or unfinished is None or unfinished is self._told_in_part:
+        if not self._nets or unfinished is None or unfinished is self._emitted_in_part:
             return len(self._rows)
         first = bisect_left(self._events, (unfinished.commit_lsn,))
         cells = (cell for row in self._rows[first:] for cell in row)
@@ -115,7 +111,7 @@ class Gathering:
         ):
             return first
         if any(event in _NEW_ROWS for _, event, _ in self._events[first:]):
-            self._told_in_part = unfinished
+            self._emitted_in_part = unfinished
         return len(self._rows)
 
     def _changes(self, rows: list[list[Cell]], stamps: list[tuple[int, int, int]]) -> ChangeEvent:
