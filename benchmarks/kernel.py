@@ -7,7 +7,7 @@ from benchmarks.backlog import Backlog
 from benchmarks.rig import BenchmarkError, rig
 from benchmarks.shapes import ORDERS
 from sync_project.connectors.mysql import describing
-from sync_project.connectors.mysql.decoding import ROWS_EVENT_TYPES
+from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES
 from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.binlog.dump import Dump
 from sync_project.connectors.mysql.source.binlog.tracker import decoder_for

@@ -1,4 +1,4 @@
-"""A lease whose holder shows that it lives by a connection of its own."""
+"""A lease whose holder sends heartbeats on a connection of its own."""
 
 import secrets
 import threading
@@ -15,7 +15,7 @@ class _Connection(Protocol):
     def close(self) -> None: ...
 
 
-_Session = TypeVar("_Heart", bound=_Connection)
+_Session = TypeVar("_Session", bound=_Connection)
 
 
 class HeartbeatLease(ABC, Generic[_Session]):
@@ -58,4 +58,4 @@ class HeartbeatLease(ABC, Generic[_Session]):
 
     @abstractmethod
     def _beat(self, beat_session: _Session) -> None:
-        """Until the lease is released. It closes the connection."""
+        """Sends heartbeats until the lease is released, and then closes the connection."""

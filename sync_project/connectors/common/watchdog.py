@@ -1,4 +1,4 @@
-"""Ends waits that no answer will end. A proxy or a frozen server keeps TCP alive, so keepalives miss them.
+"""Closes connections that have gone silent. A proxy or a frozen server keeps TCP alive, so keepalives miss them.
 
 A statement may rightly take hours. So when a connection has been silent for a while, a second one asks the
 server whether it is still working for the first.
@@ -36,7 +36,7 @@ PATIENCE_SECONDS = {Sign.NOT_WORKING: 0, Sign.UNLISTED: 600, Sign.UNKNOWN: 6 * 3
 
 
 class Watch:
-    """For one connection, on which one thread waits at a time. `ask` is called from another."""
+    """Watches one connection, on which one thread waits at a time. `ask` is called from another thread."""
 
     def __init__(self, descriptor: int, ask: Callable[[], Sign]) -> None:
         self._descriptor, self._ask = descriptor, ask
@@ -47,10 +47,10 @@ class Watch:
         _watchdog.add(self)
 
     def around(self, blocking: Callable[_P, _R]) -> Callable[_P, _R]:
-        """A driver may wait once for every row, so this does not so much as read the clock."""
+        """A driver may wait once for every row, so this does not even read the clock."""
 
         def watched(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-            self._wait = []  # the cheapest thing with an identity of its own
+            self._wait = []  # A new list is the cheapest unique marker.
             try:
                 return blocking(*args, **kwargs)
             finally:
@@ -67,7 +67,7 @@ class Watch:
             threading.Thread(target=self._examine, args=[wait], name="probe", daemon=True).start()
 
     def _examine(self, wait: object) -> None:
-        """It takes two bad signs in a row, since the first may have crossed the result on its way."""
+        """Closes the connection after two bad signs in a row, since the result may arrive during the first probe."""
         with suppress(OSError), socket.fromfd(self._descriptor, socket.AF_INET, socket.SOCK_STREAM) as own:
             suspect, moved, alive_at = False, _bytes_moved(own), time.monotonic()
             while self._wait is wait:
@@ -89,7 +89,7 @@ class Watch:
 
 
 def _bytes_moved(connection: socket.socket) -> bytes:
-    """Tells a slow line from a dead one, where the system keeps count."""
+    """Returns the TCP byte counters, which tell a slow connection from a dead one. Only Linux has them."""
     with suppress(OSError, AttributeError):
         return connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_MOVED.stop)[_BYTES_MOVED]
     return b""

@@ -48,7 +48,7 @@ class HologresSession(Session):
         return super().execute(statement, parameters)
 
     def define(self, statements: Sequence[str]) -> None:
-        """Waits out a reader in several short tries, since giving up could cost a new copy."""
+        """Retries while a reader holds a lock, since giving up could cost a new snapshot."""
         for tries_left in reversed(range(_DDL_TRIES if statements else 0)):
             if self.before_write:
                 self.before_write()
@@ -62,7 +62,7 @@ class HologresSession(Session):
 
     @contextmanager
     def unbounded(self) -> Iterator[None]:
-        """For statements whose time grows with the table."""
+        """Lifts the time limit, for statements that take longer on larger tables."""
         self.execute("SET statement_timeout = 0")
         try:
             yield
@@ -79,6 +79,6 @@ class HologresSession(Session):
 
 
 def hologres(session: Session) -> HologresSession:
-    """For the parts that extend PostgreSQL's, and get their session from those."""
+    """Narrows the type of a session that comes from the PostgreSQL connector."""
     assert isinstance(session, HologresSession)
     return session

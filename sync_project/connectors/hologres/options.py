@@ -18,7 +18,7 @@ HOLOGRES_CAPABILITIES = SinkCapabilities(atomic=False, makes_tables=True, shares
 HOLOGRES_SCHEMAS = re.compile(rf"{RESERVED_SCHEMAS.pattern}|hologres|hologres_statistic|hg_.*|holo_.*")
 
 _STRICTNESS = "ignore-non-persisted-options"
-# Beside the table properties and the connection: what says where a table is and which columns it has.
+# Hologres stores these options with a table, as well as its properties and the connection's.
 _PERSISTED = {
     "type",
     "connector",

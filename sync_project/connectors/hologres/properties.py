@@ -43,7 +43,7 @@ def read_property(name: str, value: str) -> str:
 def resolved(
     properties: Mapping[str, str], columns: Mapping[str, str], key: Collection[str]
 ) -> dict[str, str]:
-    """Checked against a table, and with columns as Hologres names them. `columns` maps to those names."""
+    """Checks the properties against a table. `columns` maps each column to its name in Hologres."""
 
     def find(name: str, under: str) -> str:
         found = [name] if name in columns else [each for each in columns if each.lower() == name.lower()]
@@ -64,7 +64,7 @@ def resolved(
 def carried_over(
     properties: Mapping[str, str], columns: Mapping[str, str], key: Collection[str]
 ) -> dict[str, str]:
-    """What still applies to a table whose columns or key have changed."""
+    """Returns the properties that still apply after a table's columns or key have changed."""
     result = _rewritten(properties, lambda name, _: columns.get(name, ""))
     return {name: value for name, value in result.items() if value and not _key_fault(name, value, key)}
 

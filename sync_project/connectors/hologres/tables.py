@@ -14,7 +14,7 @@ _REMEMBERED = "_sync.table_properties"
 
 
 def checked_properties(given: Mapping[str, str], layout: TableSchema) -> dict[str, str]:
-    """For a layout with the names that a script uses."""
+    """Checks the properties against a layout that has the script's column names."""
     columns = {name: stored_name(name) for name in layout.names}
     return properties.resolved(given, columns, with_primary_key(stored_layout(layout)).key)
 
@@ -40,7 +40,7 @@ def calls_sql(table: TableName, wanted: Mapping[str, str]) -> list[str]:
 
 
 def properties_sql(session: HologresSession, table: TableName, wanted: Mapping[str, str]) -> list[str]:
-    """To be run by `define`, along with the CREATE TABLE if there is one."""
+    """Returns statements for `define`, which has to run them together with any CREATE TABLE."""
     if session.version or not wanted:
         return calls_sql(table, wanted)
     tables.ensure_schema(session, STATE_SCHEMA)

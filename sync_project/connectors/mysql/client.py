@@ -1,4 +1,4 @@
-"""A connection to MySQL, whose errors come out sorted by what can be done about them."""
+"""A connection to MySQL. It raises our own errors, by whether a retry can help."""
 
 import re
 import socket
@@ -44,7 +44,7 @@ class Address:
 
 
 class RefusedError(SyncError):
-    """The server is well, and said no."""
+    """The server is reachable and rejected the statement."""
 
     def __init__(self, catalog: str, code: int, detail: str) -> None:
         super().__init__(f"Catalog {catalog} refused a statement: {detail}")
@@ -87,7 +87,7 @@ class Session:
         return rows[0][0] if rows else None
 
     def raw_rows(self, statement: str, parameters: Sequence[object] | None = None) -> Sequence[Any]:
-        """For text that may hold bytes which are not UTF-8."""
+        """Returns text as bytes, since it may not be UTF-8."""
         self.connection.use_unicode = False
         try:
             return self.rows(statement, parameters)
@@ -115,7 +115,7 @@ class Session:
             self.connection.close()
 
     def _identify(self) -> int:
-        return int(self.value("SELECT CONNECTION_ID()"))  # a proxy greets with a number of its own
+        return int(self.value("SELECT CONNECTION_ID()"))  # A proxy's handshake has an ID of its own.
 
     def _start_watch(self) -> None:
         id = self._identify()
@@ -174,7 +174,7 @@ class Session:
 
 class _Probe(Session):
     def process(self, id: int) -> dict[str, Any] | None:
-        """Any user sees its own. Info may be cut in the middle of a character, so nothing is decoded strictly."""
+        """Every user sees their own connections. Info may be cut inside a character, so decoding is lenient."""
         self.connection.use_unicode = False
         with self.errors(), self.connection.cursor(DictCursor) as cursor:
             cursor.execute("SHOW PROCESSLIST")

@@ -4,7 +4,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from sync_project.connectors.mysql.client import RefusedError, about, quoted, table_sql
-from sync_project.connectors.mysql.ddl import parse_create_table
+from sync_project.connectors.mysql.ddl.create_table import parse_create_table
 from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
 from sync_project.connectors.mysql.native import Ancestor, NativeSchema, acting_keys
 from sync_project.connectors.mysql.options import OWN_PREFIX

@@ -30,6 +30,11 @@ class NativeSchema:
     ancestors: tuple[Ancestor, ...] = ()
     overlapping: tuple[TableName, ...] = ()
 
+    @property
+    def related(self) -> list[TableName]:
+        """The other tables whose writes can change our rows."""
+        return [*self.overlapping, *(ancestor.table for ancestor in self.ancestors)]
+
     def respelt(self, names: Collection[str]) -> "NativeSchema":
         """MySQL takes column names in any letter case."""
         spellings, old = {name.lower(): name for name in names}, self.definition

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from sync_project.connectors.common.spelling import clock_text
 from sync_project.connectors.mysql.client import RefusedError, Session, about, quoted, table_sql
-from sync_project.connectors.mysql.decoding import DecodeError, read_rows
+from sync_project.connectors.mysql.decoding.errors import DecodeError
+from sync_project.connectors.mysql.decoding.result_set import read_rows
 from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
 from sync_project.interfaces.catalog import KEY_NUMBER
 from sync_project.model.errors import TableError
@@ -69,7 +70,7 @@ def lookup(
 def _weights(
     session: Session, table: TableName, column: ColumnDefinition, texts: pa.ChunkedArray
 ) -> pa.ChunkedArray:
-    """They are equal for texts that the column's collation finds equal, and null for one that it cannot hold."""
+    """Returns sort keys, which are equal for texts that collate equal and null for text the column cannot hold."""
     if not column.charset:  # MariaDB's UUID and INET6
         return pc.ascii_lower(texts)
     value = f"MAX({quoted(column.name)})"
@@ -151,7 +152,7 @@ def upsert(
 
 
 def _literal(session: Session, value: object) -> str:
-    """As PyMySQL binds a value, but for the two kinds that it gets wrong."""
+    """Quotes a value as PyMySQL does, but for bytes and durations, which it gets wrong."""
     if isinstance(value, bytes):
         return f"x'{value.hex()}'"
     if isinstance(value, timedelta):

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from sync_project.connectors.mysql.client import Address, Session
-from sync_project.connectors.mysql.ddl import Dialect
-from sync_project.connectors.mysql.decoding import Charsets
+from sync_project.connectors.mysql.ddl.dialect import Dialect
+from sync_project.connectors.mysql.decoding.charsets import Charsets
 from sync_project.model.errors import UnavailableError
 
 _PATIENCE_SECONDS = 300
@@ -20,7 +20,7 @@ _VARIABLES = (
 
 
 class Server:
-    """Its own session is for short questions, and any thread may ask them."""
+    """Its own session runs short queries, from any thread."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -89,7 +89,7 @@ class Server:
         return row
 
     def lenient_rows(self, statement: str, parameters: Sequence[object]) -> Sequence[Any]:
-        """For listings of the binlog, which quote statements in whatever bytes they were sent."""
+        """Decodes leniently, since listings of the binlog quote statements in their original bytes."""
         with self._lock:
             rows = self._session.raw_rows(statement, parameters)
         return [[v.decode(errors="replace") if isinstance(v, bytes) else v for v in row] for row in rows]

@@ -1,6 +1,6 @@
 """Arrow columns in COPY's binary format, which costs both sides far less than text.
 
-It names no types, so it serves only where they are certain: once the server has told them, or after a cast.
+The format names no types, so it is used only after the server has reported them, or after a cast.
 """
 
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _FORMS = {
 
 
 def type_oid(data_type: DataType) -> int:
-    """Of the type whose form is sent."""
+    """Returns the OID of the type whose binary form is sent."""
     return psycopg.postgres.types[type_sql(data_type).partition("(")[0]].oid
 
 

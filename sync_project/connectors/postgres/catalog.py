@@ -46,7 +46,7 @@ class PostgresCatalog:
         return read_type(native.replace("character(", "character varying(")) or DataType(Kind.TEXT)
 
     def creation_statements(self, session: Session, table: TableName, wanted: TableDescription) -> list[str]:
-        """They run in one transaction."""
+        """These statements run in one transaction."""
         schema, name = wanted.schema, table_sql(table)
         parts = [
             f"{column_sql(column.name)} {self.spell_type(column.type, in_key=column.name in schema.key)}"

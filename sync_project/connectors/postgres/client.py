@@ -1,4 +1,4 @@
-"""A connection to PostgreSQL, whose errors come out sorted by what can be done about them."""
+"""A connection to PostgreSQL. It raises our own errors, by whether a retry can help."""
 
 import re
 import socket
@@ -96,7 +96,7 @@ class Session:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Inside another transaction, a savepoint."""
+        """Inside another transaction, this is a savepoint."""
         with self.errors(), self.connection.transaction():
             yield
 
@@ -122,7 +122,7 @@ class Session:
             raise kind(f"{self.product} refused a statement on {table}: {error.detail}") from error
 
     def watched(self, blocking: Callable[[], _R]) -> _R:
-        """For a call that waits in libpq or on the socket, where psycopg does not see it."""
+        """Watches a call that waits in libpq or on the socket, where psycopg does not see it."""
         assert self.connection and self._watch
         return self._watch.around(blocking)()
 
@@ -182,7 +182,7 @@ class Session:
         self._pid, self._watch = None, Watch(connection.fileno(), self._sign)
         watch_waits(connection, self._watch)
         pid = connection.execute("SELECT pg_backend_pid()").fetchall()[0][0]
-        if pid != connection.info.backend_pid:  # a pooler tells its own at the log-in
+        if pid != connection.info.backend_pid:  # A pooler reports its own PID at the login.
             self._refuse_shared_sessions(connection)
         connection.execute(settings.encode())
         self._pid = pid
@@ -249,7 +249,7 @@ class _Probe(Session):
 
 
 class RefusedError(SyncError):
-    """The server is well, and said no."""
+    """The server is reachable and rejected the statement."""
 
     def __init__(self, catalog: str, detail: str) -> None:
         super().__init__(f"Catalog {catalog} refused a statement: {detail}")

@@ -88,7 +88,7 @@ def folded_sql(name: str) -> str:
 
 
 def lookups_sql(layout: TableSchema) -> list[str]:
-    """What is indexed, so that foreign key actions are followed without scanning the table."""
+    """Returns the expressions to index, so that foreign key actions do not scan the table."""
     indexes = []
     for names in layout.lookups:
         texts = [name for name in names if layout.column(name).type.kind in (Kind.VARCHAR, Kind.TEXT)]
@@ -98,7 +98,7 @@ def lookups_sql(layout: TableSchema) -> list[str]:
 
 
 def index_lookups(session: Session, table: str, layout: TableSchema, known_as: str) -> None:
-    """The names go by the table's identity, since an earlier table that someone renamed keeps its indexes."""
+    """An index's name includes the table's OID, since an earlier table that someone renamed keeps its indexes."""
     for index in lookups_sql(layout):
         name = suffixed(f"{known_as}_lookup", f"{session.value('SELECT $1::regclass::oid', [table])} {index}")
         session.execute(f"CREATE INDEX IF NOT EXISTS {quoted(name)} ON {table} ({index})")
@@ -141,7 +141,7 @@ def require(session: Session, table: str, known_as: TableName) -> ExistingTable:
 
 
 def other_columns(session: Session, into: Destination) -> list[str]:
-    """Those that the table has and we do not write."""
+    """Returns the columns that the table has and that we do not write."""
     existing = inspect(session, table_sql(into.table))
     ours = set(map(fitted_column, into.layout.names))
     return [name for name in existing.types if name not in ours] if existing else []
@@ -239,10 +239,10 @@ def apply_default_grants(session: Session, table: TableName) -> None:
 
 
 def index_stage(session: Session, stage: Destination) -> None:
-    """Doing so twice is harmless."""
+    """Adds the stage's key and lookup indexes, unless it has them."""
     table = destination_sql(stage)
     existing = inspect(session, table)
     if stage.layout.key and not (existing and existing.key):
         session.execute(f"ALTER TABLE {table} ADD PRIMARY KEY ({columns_sql(stage.layout.key)})")
-    if not stage.scope and not stage.layout.partitioned_by:  # else it is merged, not moved
+    if not stage.scope and not stage.layout.partitioned_by:  # Other stages are merged, not renamed.
         index_lookups(session, table, stage.layout, stage.table.name)

@@ -73,7 +73,7 @@ class Session:
         return rows[0][0] if rows else None
 
     def records(self, statement: str) -> list[dict[str, str]]:
-        """For SHOW, whose columns move from one version to the next."""
+        """Returns rows by column name, since the columns of SHOW differ between versions."""
         with self._errors() as frontend, frontend.errors(), frontend.connection.cursor() as cursor:
             cursor.execute(statement)
             names = [column[0] for column in cursor.description]

@@ -41,7 +41,7 @@ def table_names(session: Session, database: str) -> set[str]:
 
 
 def inspect(session: Session, database: str, table: str) -> Columns:
-    """By their names in lower case. Empty if there is no such table. Only a primary key counts as a key."""
+    """Returns the columns by lower-case name, or none if there is no such table. Only a primary key is a key."""
     rows = session.rows(
         f"""SELECT TABLE_NAME, COLUMN_NAME, COLUMN_KEY, IS_NULLABLE, COLUMN_DEFAULT, COLUMN_COMMENT,
                    DATA_TYPE, COLUMN_SIZE, DECIMAL_DIGITS, COLUMN_TYPE
@@ -58,7 +58,7 @@ def inspect(session: Session, database: str, table: str) -> Columns:
 
 
 def wanted_columns(layout: TableSchema, zone: str) -> Columns:
-    """By their names in the layout."""
+    """Returns the columns by their names in the layout."""
     names, wanted = column_names(layout), {}
     for column in layout.columns:
         in_key = column.name in layout.key
@@ -68,7 +68,7 @@ def wanted_columns(layout: TableSchema, zone: str) -> Columns:
 
 
 def completed(clauses: Clauses, table: TableName, layout: TableSchema) -> Clauses:
-    """With what the user has left out. Raises TableError if what was given cannot hold the layout's rows."""
+    """Fills in the clauses that the user left out. Raises TableError if the others cannot hold the layout."""
     if not layout.key:
         raise TableError(
             f"The source of {table} has no key, and StarRocks can change and delete rows only by key.",
@@ -112,7 +112,7 @@ def create_sql(table: str, columns: Sequence[StoredColumn], clauses: Clauses, re
 
 
 def create(execute: Callable[[str], object], statement: Callable[[str], str]) -> None:
-    """With the cluster's number of replicas, or else as many as it has backends, which few users may list."""
+    """Tries the cluster's default number of replicas and then fewer, since few users may list the backends."""
     tries = list(dict.fromkeys(map(statement, ("", '"replication_num" = "2"', '"replication_num" = "1"'))))
     for attempt in tries:
         try:

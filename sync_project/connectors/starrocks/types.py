@@ -35,7 +35,7 @@ class StoredType:
         return self.name == other.name and self.length >= other.length
 
     def can_become(self, other: "StoredType") -> bool:
-        """By MODIFY COLUMN, and with no loss."""
+        """Whether MODIFY COLUMN can make this change with no loss."""
         if (self.name, other.name) in (("FLOAT", "DOUBLE"), ("DATE", "DATETIME")):
             return True
         integers = {self.name, other.name} <= _INTEGER_DIGITS.keys() - {"BOOLEAN"}

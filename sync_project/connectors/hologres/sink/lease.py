@@ -84,7 +84,7 @@ class HologresLease(PostgresLease):
         return {lease: Holder(name, beat) for lease, name, beat in rows}
 
     def _fence(self, leases: Collection[str]) -> None:
-        """Only those that are not live, and have not beaten since they were seen so."""
+        """Removes only the leases that are not live and have had no heartbeat since they were read."""
         session = self._session
         seen = session.rows(
             "SELECT id, token, heartbeat FROM _sync.leases WHERE id = ANY($1)", [list(leases)]

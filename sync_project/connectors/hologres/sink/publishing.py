@@ -1,7 +1,7 @@
-"""Makes a stage visible: merged into the table if its columns can be altered, or else as a new table.
+"""Publishes a stage: it is merged into the table if the columns can be altered, and replaces it otherwise.
 
-A new table is filled out of sight and then takes the name. Either way goes by what the table is found to be,
-so it can follow an attempt that broke off anywhere.
+A new table is filled under a temporary name and then renamed. Both ways start from the table as it is,
+so they can resume after a crash at any point.
 """
 
 from collections.abc import Mapping
@@ -94,7 +94,7 @@ class Publication:
                 f"t.{column_sql(n)} IS DISTINCT FROM {v}" for n, v in values.items() if n not in self._stamps
             )
             others = {name: f"t.{column_sql(name)}" for name in table.types if name not in values}
-            written = {**values, **others} if table.moving_column else values  # a row takes them along
+            written = {**values, **others} if table.moving_column else values  # A moved row keeps them.
             table.fill(
                 written,
                 f"{self._staged} LEFT JOIN {table.sql} t ON {same}",
@@ -157,7 +157,7 @@ class Publication:
         )
 
     def _same_row(self, key: list[str], values: Mapping[str, str], carried: Mapping[str, str]) -> str:
-        """By the key that the table has had. Values are compared as text where the old may not fit the new type."""
+        """Matches rows by the table's old key. Values are compared as text if the old may not fit the new type."""
         if not key or not set(key) <= values.keys() & carried.keys():
             return "false"
         return " AND ".join(
@@ -170,7 +170,7 @@ class Publication:
     def _carry_rows(
         self, table: Table, existing: tables.ExistingTable, carried: Mapping[str, str], same: str
     ) -> None:
-        """Those of other shards, and those that the task keeps although the stage lacks them."""
+        """Copies the rows of other shards, and those that the task keeps although the stage lacks them."""
         into, old = self._into, f"{table_sql(self._into.table)} t"
         if not existing.key:  # others made it, and its rows are to be replaced
             return

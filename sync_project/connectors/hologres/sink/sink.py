@@ -71,7 +71,7 @@ class HologresSink(PostgresSink):
         except Exception:
             self._writer.reset()
             raise
-        for table in self._claims:  # only now has the state stopped needing it
+        for table in self._claims:  # The saved state no longer needs them.
             with suppress(BusyError):
                 self._session.define([f"DROP TABLE IF EXISTS {table}"])
 

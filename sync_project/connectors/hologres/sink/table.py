@@ -48,7 +48,7 @@ def as_text(rows: pa.Table, into: Destination) -> pa.Table:
 
 
 def slices(rows: pa.Table) -> Iterator[pa.Table]:
-    """Each is small enough for one statement."""
+    """Splits rows into parts that each fit one statement."""
     size = max(1, min(_MOST_ROWS, rows.num_rows * _MOST_BYTES // max(rows.nbytes, 1)))
     return (rows.slice(start, size) for start in range(0, rows.num_rows, size))
 
@@ -67,7 +67,7 @@ class Table:
         self._partitions = self._read_partitions() if self._by else {}
 
     def relation(self, texts: pa.Table) -> tuple[str, list[object]]:
-        """These rows under the alias `s`, with columns as `scratch_columns` calls them."""
+        """Returns SQL for these rows under the alias `s`, with columns named as by `scratch_columns`."""
         arrays, parameters = self._arrays(texts)
         return f"(SELECT {', '.join(f'{array} AS c{n}' for n, array in enumerate(arrays))}) s", parameters
 
@@ -150,7 +150,7 @@ class Table:
     def leave_old_partitions(
         self, into: Destination, values: Mapping[str, str], relation: str, parameters: Sequence[object] = ()
     ) -> None:
-        """After rows were put where `values` says."""
+        """Deletes the rows that have moved to another partition from their old one."""
         same = matches_sql({name: values[name] for name in self._key})
         elsewhere = f"{same} AND t.{column_sql(self._by)} <> {values[self._by]}"
         self.remove(replace(into, deletes=Deletes.REMOVE), Selection(elsewhere, relation, parameters))

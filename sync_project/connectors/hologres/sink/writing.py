@@ -1,6 +1,5 @@
 """Applies changed rows by statements that do no harm when repeated."""
 
-import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -25,10 +24,9 @@ from sync_project.connectors.postgres.sink.writing import (
     matches_sql,
 )
 from sync_project.connectors.postgres.types import type_sql
-from sync_project.model.destination import Deletes, Destination, NetChanges, TableKind, Written
+from sync_project.model.destination import Destination, NetChanges, TableKind, Written
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows
-from sync_project.model.schema import DELETED_AT
 from sync_project.model.settings import Mutation
 from sync_project.model.types import Kind
 
@@ -40,7 +38,7 @@ class HologresRowWriter(RowWriter):
         self._tables: dict[str, Table] = {}
 
     def reset(self) -> None:
-        """After a failure, or DDL."""
+        """Clears the cached tables after a failure or DDL."""
         self._tables.clear()
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
@@ -52,10 +50,7 @@ class HologresRowWriter(RowWriter):
         overwritten = overwritten if into.overwrites else []
         forgotten = self._forget_originals(into, table, texts, bool(rows.originals), changes.changed)
         grown = 0
-        if into.deletes is Deletes.MARK:
-            now = pa.scalar(datetime.datetime.now(datetime.UTC).isoformat(), pa.large_string())
-            texts = texts.append_column(DELETED_AT, pc.if_else(changes.gone, now, None))
-        elif changes.gone.true_count:
+        if changes.gone.true_count:
             grown -= sum(
                 table.remove(into, table.by_key(part)) for part in slices(texts.filter(changes.gone))
             )
@@ -77,7 +72,7 @@ class HologresRowWriter(RowWriter):
         return restored(as_table(into, shown, found), tuple(columns), layout)
 
     def load(self, stage: Destination, rows: Rows) -> None:
-        """Copied rows. An attempt that broke off may have left some of them."""
+        """Upserts a snapshot's rows, since an attempt that broke off may have left some of them."""
         rows, stage = stored_rows(rows, stage.layout), stored_destination(stage)
         table, texts = self._table(stage), as_text(rows.table, stage)
         for part in slices(texts):
@@ -127,7 +122,7 @@ class HologresRowWriter(RowWriter):
         brings_some: bool,
         only: Sequence[str] | None = None,
     ) -> int:
-        """The count that tells whether there are any can be behind after a crash."""
+        """`has_altered_values` can be out of date after a crash, so rows that bring originals are checked too."""
         if not (into.has_altered_values or brings_some):
             return 0
         into, key = replace(into, has_altered_values=True), scratch_columns(into.layout.key)

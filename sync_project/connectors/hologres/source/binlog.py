@@ -54,7 +54,7 @@ class Binlog:
         return BinlogPosition.of(bounds.starts(self._session, startup))
 
     def locate(self, position: BinlogPosition) -> BinlogPosition:
-        """Each table's log expires by itself, so the stream looks into that."""
+        """Each table's binlog expires separately, so the stream checks for expiry."""
         if not position.marks:
             raise read_mode_changed()
         return position

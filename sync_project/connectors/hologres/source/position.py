@@ -26,13 +26,13 @@ class Mark:
         return self.is_of(other) and all(a >= b for a, b in zip(self.lsns, other.lsns, strict=True))
 
     def is_current(self, end: "Mark") -> bool:
-        """A log that looks the same after long may have had events that expired."""
+        """After half its time to live, a log that looks unchanged may have had events that expired."""
         return self.covers(end) and self.version == end.version and end.read_at - self.read_at < end.ttl / 2
 
 
 @dataclass(frozen=True)
 class BinlogPosition:
-    """It speaks only of its own tables, so writes to others do not put it behind. An end has all tables."""
+    """It has only the tables that are read, so writes to others do not put it behind. An end has all tables."""
 
     marks: tuple[tuple[TableName, Mark], ...] = ()
     is_end: bool = False

@@ -1,4 +1,4 @@
-"""Reads stretches of a table's binlog."""
+"""Reads ranges of a table's binlog."""
 
 from collections.abc import Iterator
 

@@ -118,7 +118,7 @@ class BinlogStream:
             yield self._presentation.changes(cursor, pa.concat_tables(rows for _, rows in own), shard)
 
     def _expired(self, task: _Task, end: Mark) -> ChangeEvent | None:
-        """Numbers have gaps, so after long only the event read last can show that no later one is gone."""
+        """LSNs have gaps, so after a long pause only the presence of the last event read proves that none expired."""
         if end.read_at - task.mark.read_at < end.ttl / 2 and end.version == task.mark.version:
             return None
         oldest = bounds.edge(self._session, task.cursor.table, end, "OLDEST")

@@ -70,7 +70,7 @@ class _AlterParser:
     def parse(self) -> AlterTable:
         cursor = self.cursor
         while not cursor.at_end():
-            # Not knowing which table a clause names is not knowing the statement: those errors get out.
+            # An error in a clause that names another table makes the whole statement unknown.
             if not self._names_another_table():
                 try:
                     self._clause()
@@ -126,7 +126,7 @@ class _AlterParser:
             collation = normalize(cursor.setting()) if cursor.accept("COLLATE") else ""
             self.clauses.append(clauses.ConvertCharset(charset, collation))
         elif cursor.accept("ORDER BY"):
-            self._order()
+            cursor.listed(self._order_item)
         elif not cursor.accept(*_NO_EFFECT):
             self.clauses += parse_option(cursor)
             while not self._at_clause_end():
@@ -152,12 +152,9 @@ class _AlterParser:
                 cursor.take()
         return True
 
-    def _order(self) -> None:
-        while True:
-            self.cursor.name()
-            self.cursor.accept("ASC", "DESC")
-            if not self.cursor.accept(","):
-                return
+    def _order_item(self) -> None:
+        self.cursor.name()
+        self.cursor.accept("ASC", "DESC")
 
     def _add(self) -> None:
         cursor = self.cursor
@@ -166,16 +163,16 @@ class _AlterParser:
             return
         cursor.accept("COLUMN")
         conditional = bool(cursor.accept("IF NOT EXISTS"))
-        if not cursor.accept("("):
+        if cursor.at("("):
+            cursor.bracketed(lambda: self._add_item(conditional))
+        else:
             self._put(cursor.name(), None, conditional)
-            return
-        while True:
-            if at_key(cursor):
-                self.clauses += parse_key(cursor, self.table.namespace)
-            else:
-                self._put(cursor.name(), None, conditional)
-            if cursor.expect(",", ")") == ")":
-                return
+
+    def _add_item(self, conditional: bool) -> None:
+        if at_key(self.cursor):
+            self.clauses += parse_key(self.cursor, self.table.namespace)
+        else:
+            self._put(self.cursor.name(), None, conditional)
 
     def _change(self, renames: bool) -> None:
         self.cursor.accept("COLUMN")

@@ -67,7 +67,7 @@ def normalize(name: str) -> str:
 
 
 def resolve(charset: str, collation: str, inherited: Encoding, dialect: Dialect) -> Encoding:
-    """Fill in what a column or table left unsaid."""
+    """Fills in the character set or collation that a column or table does not give."""
     if collation.startswith("uca1400_"):  # MariaDB lets these go with any Unicode character set.
         collation = f"{charset or inherited.charset}_{collation}"
     if not charset and not collation:

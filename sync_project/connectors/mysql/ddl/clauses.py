@@ -36,7 +36,7 @@ class AddForeignKey:
 
 @dataclass
 class ColumnSpec:
-    """None stands for what was left unsaid."""
+    """A field is None if the DDL does not give it."""
 
     name: str
     type: str = ""

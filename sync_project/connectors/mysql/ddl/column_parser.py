@@ -65,7 +65,7 @@ def _type(cursor: Cursor, spec: ColumnSpec) -> None:
     spelling = cursor.expect(*_LONGEST_FIRST)
     spec.type = _TYPES[spelling]
     if spec.type in ("enum", "set"):
-        spec.labels = _labels(cursor)
+        spec.labels = cursor.bracketed(lambda: _label(cursor))
     elif cursor.accept("("):
         spec.length = cursor.integer()
         if cursor.accept(","):
@@ -86,17 +86,11 @@ def _type(cursor: Cursor, spec: ColumnSpec) -> None:
         spec.type, spec.charset, spec.binary_collation = "longtext", "utf8mb4", True
 
 
-def _labels(cursor: Cursor) -> tuple[str | None, ...]:
-    cursor.expect("(")
-    labels: list[str | None] = []
-    while True:
-        if cursor.peek().kind in _BINARY_LITERALS:
-            cursor.take()
-            labels.append(None)
-        else:
-            labels.append(cursor.string())
-        if cursor.expect(",", ")") == ")":
-            return tuple(labels)
+def _label(cursor: Cursor) -> str | None:
+    if cursor.peek().kind in _BINARY_LITERALS:
+        cursor.take()
+        return None
+    return cursor.string()
 
 
 def _make_serial(spec: ColumnSpec) -> None:
@@ -116,7 +110,7 @@ def parse_attribute(cursor: Cursor, spec: ColumnSpec, database: str) -> bool:
         _type_attribute(cursor, spec)
         or _value_attribute(cursor, spec)
         or _constraint(cursor, spec, database)
-        or _idle_attribute(cursor)
+        or _ignored_attribute(cursor)
     )
 
 
@@ -184,7 +178,7 @@ def _constraint(cursor: Cursor, spec: ColumnSpec, database: str) -> bool:
     return True
 
 
-def _idle_attribute(cursor: Cursor) -> bool:
+def _ignored_attribute(cursor: Cursor) -> bool:
     if cursor.accept("ON UPDATE"):
         parse_default(cursor)
     elif cursor.accept(*_NO_EFFECT_WITH_VALUE):

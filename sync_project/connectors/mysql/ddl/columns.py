@@ -35,7 +35,7 @@ _DISPLAY_WIDTHS = {
 def printed_column(
     spec: ColumnSpec, table: Encoding, names: Collection[str], dialect: Dialect
 ) -> ColumnDefinition:
-    """A column of SHOW CREATE TABLE, where the server has left little unsaid."""
+    """Reads a column of SHOW CREATE TABLE, which leaves little implicit."""
     column = _column(spec, table, names, dialect)
     labels = tuple(
         label if label is not None and _label_is_exact(label, column.charset) else None

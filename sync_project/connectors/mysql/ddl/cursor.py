@@ -1,13 +1,16 @@
 """A reading position in a statement, with the small rules that every grammar here shares."""
 
 from collections import deque
+from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
 
 from sync_project.connectors.mysql.ddl.dialect import Dialect
 from sync_project.connectors.mysql.ddl.errors import NotUnderstoodError
 from sync_project.connectors.mysql.ddl.tokens import Token, TokenKind, tokenize
 from sync_project.model.schema import TableName
 
+_T = TypeVar("_T")
 _END = Token(TokenKind.END, "")
 
 
@@ -97,11 +100,18 @@ class Cursor:
             return self.dialect.table(first, self.name())
         return self.dialect.table(self.database if database is None else database, first)
 
-    def names(self) -> tuple[str, ...]:
-        names = [self.name()]
+    def listed(self, read: Callable[[], _T]) -> tuple[_T, ...]:
+        """Reads one or more items with commas between them."""
+        items = [read()]
         while self.accept(","):
-            names.append(self.name())
-        return tuple(names)
+            items.append(read())
+        return tuple(items)
+
+    def bracketed(self, read: Callable[[], _T]) -> tuple[_T, ...]:
+        self.expect("(")
+        items = self.listed(read)
+        self.expect(")")
+        return items
 
     def group(self) -> list[Token]:
         """All that is inside the brackets that open next."""

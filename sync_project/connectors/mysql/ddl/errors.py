@@ -1,4 +1,4 @@
-"""The two ways in which reading DDL gives up."""
+"""The errors of parsing and replaying DDL."""
 
 
 class NotUnderstoodError(Exception):

@@ -30,7 +30,7 @@ def parse_key(cursor: Cursor, database: str) -> list[AddUnique] | list[AddForeig
     if_not_exists = bool(cursor.accept("IF NOT EXISTS"))
     name = "" if cursor.at("(", "USING") else cursor.name()
     if kind == "FOREIGN KEY":
-        columns = _column_list(cursor)
+        columns = cursor.bracketed(cursor.name)
         cursor.expect("REFERENCES")
         return [AddForeignKey(parse_reference(cursor, database, constraint, columns), name, if_not_exists)]
     name = "PRIMARY" if kind == "PRIMARY KEY" else name or constraint
@@ -77,7 +77,7 @@ def parse_unique(cursor: Cursor, name: str, hashed: bool, if_not_exists: bool) -
 def parse_reference(cursor: Cursor, database: str, name: str, columns: tuple[str, ...]) -> ForeignKey:
     """Read what follows REFERENCES. A bare parent is in the child's database, not the session's."""
     parent = cursor.table(database)
-    parent_columns = _column_list(cursor)
+    parent_columns = cursor.bracketed(cursor.name)
     cursor.accept("MATCH FULL", "MATCH PARTIAL", "MATCH SIMPLE")
     actions: dict[str, str] = {}
     while event := cursor.accept("ON DELETE", "ON UPDATE"):
@@ -86,10 +86,3 @@ def parse_reference(cursor: Cursor, database: str, name: str, columns: tuple[str
         actions[event] = _ACTIONS[cursor.expect(*_ACTIONS)]
     on_delete, on_update = actions.get("ON DELETE", ""), actions.get("ON UPDATE", "")
     return ForeignKey(name, columns, parent, parent_columns, on_delete, on_update)
-
-
-def _column_list(cursor: Cursor) -> tuple[str, ...]:
-    cursor.expect("(")
-    names = cursor.names()
-    cursor.expect(")")
-    return names

@@ -5,30 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+from sync_project.connectors.mysql.ddl import statements as ddl
 from sync_project.connectors.mysql.ddl.alter_parser import parse_alter_table, parse_create_index
 from sync_project.connectors.mysql.ddl.clauses import DropIndex, Refusal
 from sync_project.connectors.mysql.ddl.create_table import parse_members
 from sync_project.connectors.mysql.ddl.cursor import Cursor
 from sync_project.connectors.mysql.ddl.dialect import ANSI_QUOTES, MSSQL, NO_BACKSLASH_ESCAPES, Dialect
 from sync_project.connectors.mysql.ddl.errors import NotUnderstoodError
-from sync_project.connectors.mysql.ddl.statements import (
-    AlterTable,
-    CreateTable,
-    DropDatabase,
-    DropTables,
-    Harmless,
-    Optimize,
-    RenameTables,
-    Rewrite,
-    Rollback,
-    RollbackTo,
-    Savepoint,
-    Statement,
-    Truncate,
-    Unknown,
-    Write,
-    Xa,
-)
+from sync_project.connectors.mysql.ddl.statements import Statement
 from sync_project.connectors.mysql.ddl.tokens import WORD, Token, TokenKind, tokenize
 from sync_project.connectors.mysql.ddl.write_parser import parse_write
 from sync_project.model.schema import TableName
@@ -68,18 +52,22 @@ def parse_statement(text: str, database: str, dialect: Dialect) -> Statement:
         own_mode = _skip_settings(cursor)
         quoting_known = not own_mode or not ('"' in text or "\\" in text)
         statement = _statement(cursor)
-        if isinstance(statement, CreateTable | AlterTable):
+        if isinstance(statement, ddl.CreateTable | ddl.AlterTable):
             statement = replace(statement, members=parse_members(text, database, dialect))
     except NotUnderstoodError:
         return _unknown(text, database, dialect, quoting_known)
-    if not quoting_known and not isinstance(statement, Harmless):
-        return Write() if isinstance(statement, Write) else _unknown(text, database, dialect, quoting_known)
-    if own_mode and isinstance(statement, AlterTable):
+    if not quoting_known and not isinstance(statement, ddl.Harmless):
+        return (
+            ddl.Write()
+            if isinstance(statement, ddl.Write)
+            else _unknown(text, database, dialect, quoting_known)
+        )
+    if own_mode and isinstance(statement, ddl.AlterTable):
         return replace(statement, clauses=(*statement.clauses, Refusal("an ALTER with its own sql_mode")))
     return statement
 
 
-def _unknown(text: str, database: str, dialect: Dialect, quoting_known: bool) -> Unknown:
+def _unknown(text: str, database: str, dialect: Dialect, quoting_known: bool) -> ddl.Unknown:
     all_quotings = (0, ANSI_QUOTES, NO_BACKSLASH_ESCAPES, ANSI_QUOTES | NO_BACKSLASH_ESCAPES)
     # In this mode MariaDB takes names in square brackets.
     words = set(re.findall(r"\[([^][]*)]", text.lower()) if dialect.has(MSSQL) else ())
@@ -93,7 +81,7 @@ def _unknown(text: str, database: str, dialect: Dialect, quoting_known: bool) ->
             elif token.kind is TokenKind.BROKEN:
                 words.update(WORD.findall(token.text.lower()))
             first, second = second, token
-    return Unknown(frozenset(names | {TableName("", word) for word in words}))
+    return ddl.Unknown(frozenset(names | {TableName("", word) for word in words}))
 
 
 def _skip_settings(cursor: Cursor) -> bool:
@@ -110,19 +98,19 @@ def _statement(cursor: Cursor) -> Statement:
     if cursor.at(*_WRITES):
         return parse_write(cursor)
     if cursor.at(*_HARMLESS) or cursor.peek().kind is TokenKind.END:
-        return Harmless()
+        return ddl.Harmless()
     return _RULES[cursor.expect(*_RULES)](cursor)
 
 
 def _create(cursor: Cursor) -> Statement:
     replaces = bool(cursor.accept("OR REPLACE"))
     if replaces and cursor.accept("SEQUENCE"):  # Sequences and tables share their names.
-        return DropTables((cursor.table(),))
+        return ddl.DropTables((cursor.table(),))
     if cursor.accept("DATABASE", "SCHEMA"):
-        return DropDatabase(cursor.dialect.fold(cursor.name())) if replaces else Harmless()
+        return ddl.DropDatabase(cursor.dialect.fold(cursor.name())) if replaces else ddl.Harmless()
     temporary = cursor.accept("TEMPORARY")
     if cursor.at(*_NOT_TABLES):
-        return Harmless()
+        return ddl.Harmless()
     if not cursor.accept("TABLE"):
         return parse_create_index(cursor, replaces)
     if_not_exists = bool(cursor.accept("IF NOT EXISTS"))
@@ -131,43 +119,36 @@ def _create(cursor: Cursor) -> Statement:
     while not cursor.at_end():
         key = cursor.take().key
         if key in ("SELECT", "TABLE") or (key == "VALUES" and not cursor.at("LESS", "IN")):
-            return Write()
+            return ddl.Write()
     cursor.expect_end()
-    return Harmless() if temporary else CreateTable(table, if_not_exists, like)
+    return ddl.Harmless() if temporary else ddl.CreateTable(table, if_not_exists, like)
 
 
 def _alter(cursor: Cursor) -> Statement:
     if cursor.at("DATABASE", "SCHEMA", *_NOT_TABLES):
-        return Harmless()
+        return ddl.Harmless()
     return parse_alter_table(cursor)
 
 
 def _drop(cursor: Cursor) -> Statement:
     if cursor.at("TEMPORARY", *_NOT_TABLES):
-        return Harmless()
+        return ddl.Harmless()
     kind = cursor.expect("DATABASE", "SCHEMA", "INDEX", "TABLE", "TABLES")
     cursor.accept("IF EXISTS")
     statement: Statement
     if kind in ("DATABASE", "SCHEMA"):
-        statement = DropDatabase(cursor.dialect.fold(cursor.name()))
+        statement = ddl.DropDatabase(cursor.dialect.fold(cursor.name()))
     elif kind == "INDEX":
         index = cursor.name()
         cursor.expect("ON")
-        statement = AlterTable(cursor.table(), (DropIndex(index),))
+        statement = ddl.AlterTable(cursor.table(), (DropIndex(index),))
         cursor.skip_item(0)
     else:
-        statement = DropTables(_tables(cursor))
+        statement = ddl.DropTables(cursor.listed(cursor.table))
         cursor.skip_wait()
         cursor.accept("RESTRICT", "CASCADE")
     cursor.expect_end()
     return statement
-
-
-def _tables(cursor: Cursor) -> tuple[TableName, ...]:
-    tables = [cursor.table()]
-    while cursor.accept(","):
-        tables.append(cursor.table())
-    return tuple(tables)
 
 
 def _rename(cursor: Cursor) -> Statement:
@@ -180,7 +161,7 @@ def _rename(cursor: Cursor) -> Statement:
         cursor.expect("TO")
         pairs.append((old, cursor.table()))
     cursor.expect_end()
-    return RenameTables(tuple(pairs))
+    return ddl.RenameTables(tuple(pairs))
 
 
 def _truncate(cursor: Cursor) -> Statement:
@@ -189,43 +170,43 @@ def _truncate(cursor: Cursor) -> Statement:
     cursor.skip_wait()
     cursor.accept("DROP STORAGE", "REUSE STORAGE")
     cursor.expect_end()
-    return Truncate(table)
+    return ddl.Truncate(table)
 
 
 def _repair(cursor: Cursor) -> Statement:
     cursor.accept("NO_WRITE_TO_BINLOG", "LOCAL")
     if cursor.expect("TABLE", "TABLES", "VIEW") == "VIEW":
-        return Harmless()
-    tables = _tables(cursor)
+        return ddl.Harmless()
+    tables = cursor.listed(cursor.table)
     while cursor.accept("QUICK", "EXTENDED", "USE_FRM", "FORCE"):
         pass
     cursor.expect_end()
-    return Rewrite(tables, "REPAIR TABLE")
+    return ddl.Rewrite(tables, "REPAIR TABLE")
 
 
 def _optimize(cursor: Cursor) -> Statement:
     cursor.accept("NO_WRITE_TO_BINLOG", "LOCAL")
     cursor.expect("TABLE", "TABLES")
-    return Optimize(_tables(cursor))
+    return ddl.Optimize(cursor.listed(cursor.table))
 
 
 def _analyze(cursor: Cursor) -> Statement:
     """MariaDB's ANALYZE UPDATE runs the update."""
     cursor.accept("NO_WRITE_TO_BINLOG", "LOCAL")
-    return Harmless() if cursor.at("TABLE", "TABLES") else Write()
+    return ddl.Harmless() if cursor.at("TABLE", "TABLES") else ddl.Write()
 
 
 def _savepoint(cursor: Cursor) -> Statement:
     name = cursor.name().lower()
     cursor.expect_end()
-    return Savepoint(name)
+    return ddl.Savepoint(name)
 
 
 def _rollback(cursor: Cursor) -> Statement:
     cursor.accept("WORK")
-    statement: Statement = Rollback()
+    statement: Statement = ddl.Rollback()
     if cursor.accept("TO SAVEPOINT", "TO"):
-        statement = RollbackTo(cursor.name().lower())
+        statement = ddl.RollbackTo(cursor.name().lower())
     cursor.expect_end()
     return statement
 
@@ -242,7 +223,7 @@ def _xa(cursor: Cursor) -> Statement:
     parts.append(cursor.accept("-") + str(cursor.integer()))
     one_phase = bool(cursor.accept("ONE PHASE"))
     cursor.expect_end()
-    return Xa(action, ",".join(parts), one_phase)
+    return ddl.Xa(action, ",".join(parts), one_phase)
 
 
 _RULES: dict[str, Callable[[Cursor], Statement]] = {

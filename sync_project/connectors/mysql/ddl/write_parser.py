@@ -42,7 +42,7 @@ class _WriteParser:
         else:
             self._table(self.written)
         while not cursor.at_end():
-            self._step()
+            self._advance()
         cursor.expect_end()
         return Write(tuple(self.written), tuple(self.read), frozenset(self.calls))
 
@@ -58,11 +58,11 @@ class _WriteParser:
         self._reference(found)
         while not (cursor.at_end() or (cursor.depth == depth and cursor.at(")", *_AFTER_TABLES))):
             if cursor.depth > depth or cursor.at("USING ("):
-                self._step()
+                self._advance()
             elif cursor.accept(",", "USING", *_BEFORE_TABLE):
                 self._reference(found)
             else:
-                self._step()
+                self._advance()
 
     def _reference(self, found: list[TableName]) -> None:
         if self.cursor.at("(", "{"):
@@ -71,7 +71,7 @@ class _WriteParser:
         elif not self.cursor.accept("DUAL"):
             self._table(found)
 
-    def _step(self) -> None:
+    def _advance(self) -> None:
         cursor = self.cursor
         if cursor.accept(*_BEFORE_TABLE):
             self._tables(self.read)

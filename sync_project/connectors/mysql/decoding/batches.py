@@ -1,4 +1,4 @@
-"""Finishes the kernel's batches: deals with the rare cells that it leaves a note about."""
+"""Finishes the kernel's batches by handling the rare cells that it has flagged."""
 
 from collections import defaultdict
 

@@ -11,7 +11,7 @@ from sync_project.model.rows import arrow_type
 
 
 class Format(NamedTuple):
-    """The kernel trusts the sizes to suit the codec, so none may come unchecked from an event."""
+    """The kernel does not check the sizes against the codec, so check any that come from an event."""
 
     codec: Codec
     size: int = 0  # of a cell in the binlog, if fixed

@@ -14,7 +14,7 @@ _MOST_KEYS = 500
 
 
 def keep(session: SinkSession, into: Destination, rows: Rows) -> int:
-    """Returns how many were kept."""
+    """Returns the number of originals that it stored."""
     kept = []
     for name, originals in rows.originals.items():
         altered = rows.table.filter(pc.is_valid(originals))

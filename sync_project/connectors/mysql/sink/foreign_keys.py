@@ -62,7 +62,7 @@ class GuardedDeletes:
         table.delete(keys)
 
     def delete_equal_rows(self, into: Destination, table: ResultTable, rows: pa.Table) -> int:
-        """For a table with no key."""
+        """Deletes from a table with no key."""
         for foreign_key in self._to(into) if rows.num_rows else ():
             names = [ours for _, ours in foreign_key.columns if ours in rows.column_names]
             if names and table.fetch(rows.select(names), names, self._refers_sql(table, foreign_key)):
@@ -70,7 +70,7 @@ class GuardedDeletes:
         return table.delete_equal_rows(rows)
 
     def call_off(self, into: Destination, rows: pa.Table) -> None:
-        """For rows that are written again, by any task."""
+        """Cancels the put-off deletes of rows that any task writes again."""
         for task, (other, table, keys, foreign_key) in self._put_off.items():
             if other.table == into.table:
                 self._put_off[task] = (

@@ -64,7 +64,7 @@ class MySqlLease(HeartbeatLease[SinkSession]):
             yield
 
     def check(self, session: SinkSession) -> None:
-        """Before DDL, which no transaction can guard. A later takeover ends the session."""
+        """Checks the lease before DDL, which no transaction can guard. A later takeover ends the session."""
         with self.guarding(session):
             pass
 

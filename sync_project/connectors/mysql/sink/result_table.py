@@ -128,7 +128,7 @@ class ResultTable(Table):
             )
 
     def upsert_stage(self, staged: Stage) -> None:
-        """Rows go through this process only if they have to be looked at."""
+        """The server copies the rows by itself, unless they have to be checked here."""
         names, session = self.schema.names, self.session
         nulls = " OR ".join(f"{staged.column_sql(name)} IS NULL" for name in self.required) or "FALSE"
         if (

@@ -91,7 +91,7 @@ class SinkSession:
             self._opened.close()
 
     def _checked(self, statement: str) -> str:
-        """The server would hang up, which looks like an outage that never ends."""
+        """The server closes the connection on an oversized statement, which would look like an endless outage."""
         most = self._largest_statement
         if len(statement) * 4 > most and len(statement.encode()) >= most:
             raise RefusedError(

@@ -235,7 +235,7 @@ class MySqlSink(Sink):
         return self._tables[name]
 
     def _write_results(self, into: Destination, changes: NetChanges) -> None:
-        """Deletes come first: the table may take a new key for one that is going."""
+        """Deletes come first, since the table's collation may find a new key equal to a deleted one."""
         table, rows, key = self._table(into), changes.rows.table, into.schema.key
         gone, staying = rows.filter(changes.gone), rows.filter(pc.invert(changes.gone))
         if key:

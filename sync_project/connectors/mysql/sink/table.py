@@ -46,7 +46,7 @@ class Table(ABC):
         return as_table([self.schema.column(name) for name in names], found)
 
     def scan(self, names: Sequence[str], keys: pa.Table | None) -> Iterator[pa.Table]:
-        """On a connection of its own, which it ends."""
+        """Reads on a new connection, and closes it afterwards."""
         columns, session = [self.schema.column(name) for name in names], Session(self.session.address)
         query = f"SELECT {', '.join(map(self.readable_sql, names))} FROM {quoted(self.session.database)}.{self.sql}"
         with closing(session), session.errors():

@@ -1,4 +1,4 @@
-"""Finds positions in the present: the end of the log, and points that SELECT has caught up with.
+"""Finds the end of the log, and positions up to which all transactions are visible to SELECT.
 
 A transaction is in the binlog before other sessions see it: for a moment with group commit, and for as
 long as a replica keeps silent with semi-synchronous replication. A copy that started from the end of
@@ -29,6 +29,10 @@ _GTID_EVENTS = ("Gtid", "Gtid_tagged", "Gtid_tagged_log_event", "Anonymous_Gtid"
 class LogStatus:
     point: LogPoint
     filters: tuple[str, str]
+
+
+class NoQuietMomentError(Exception):
+    """The tables were written during every attempt to start a snapshot."""
 
 
 def log_status(server: Server) -> LogStatus:
@@ -71,7 +75,7 @@ def position_at(server: Server, point: LogPoint, gtids: str | None) -> BinlogPos
 
 
 def settled_position(server: Server) -> BinlogPosition:
-    """All before it is visible to any read that starts later."""
+    """Returns a position before which every transaction is visible to any later read."""
     if server.mariadb:
         with closing(server.connect()) as session:
             return pinned_snapshot(server, session, ())
@@ -118,10 +122,6 @@ def _snapshot_point(asked: Server | Session) -> LogPoint:
     """Outside a snapshot, MariaDB gives the end of the last transaction that is visible."""
     status = dict(asked.rows("SHOW STATUS LIKE 'Binlog\\_snapshot\\_%'"))
     return LogPoint(status["Binlog_snapshot_file"], int(status["Binlog_snapshot_position"]))
-
-
-class NoQuietMomentError(Exception):
-    pass
 
 
 def events_between(server: Server, start: LogPoint, end: int) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 
-from sync_project.connectors.mysql import ddl
+from sync_project.connectors.mysql.ddl import statements as ddl
 from sync_project.connectors.mysql.native import native_of
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.anchoring import file_created, file_sizes
@@ -40,7 +40,7 @@ def _kept_seconds(server: Server) -> float:
 def _first_changes(
     server: Server, start: LogPoint, tables: Mapping[TableName, SourceSchema]
 ) -> tuple[dict[TableName, int], int]:
-    """And the time at which reading stopped, if it did: at the limit, or at a statement that may write anything."""
+    """Also returns the time at which reading stopped early, at the size limit or at an opaque statement."""
     mapped: dict[tuple[str, str], int] = {}
     statements: list[tuple[ddl.Statement, int]] = []
     size = unread = 0
@@ -63,8 +63,7 @@ def _first_changes(
     first = {}
     for table, schema in tables.items():
         # A foreign key's action or a MERGE table changes a table with no event of its own.
-        native = native_of(schema)
-        names = [table, *native.overlapping, *(ancestor.table for ancestor in native.ancestors)]
+        names = [table, *native_of(schema).related]
         times = [mapped[name] for name in map(_folded, names) if name in mapped]
         times += (time for statement, time in statements if concerns(statement, table))
         if times:
@@ -73,15 +72,14 @@ def _first_changes(
 
 
 def _dated_events(dump: Dump, start: LogPoint) -> Iterator[tuple[int, bytes]]:
-    """Each with the time of its transaction's commit. Its own time is its statement's."""
+    """Yields each event with its commit time. The time in its header is that of its statement."""
     committed = 0
-    while not dump.ended:
-        for end, event in dump.read(1):
-            time, kind, *_ = events.HEADER.unpack_from(event)
-            if dump.file != start.file or end > start.offset:
-                committed = time if kind in events.GTIDS else committed
-                inner = events.payload_events(event) if kind == events.TRANSACTION_PAYLOAD else [event]
-                yield from ((committed or time, bytes(each)) for each in inner)
+    for end, event in dump.read_to_end():
+        time, kind, *_ = events.HEADER.unpack_from(event)
+        if dump.file != start.file or end > start.offset:
+            committed = time if kind in events.GTIDS else committed
+            inner = events.payload_events(event) if kind == events.TRANSACTION_PAYLOAD else [event]
+            yield from ((committed or time, bytes(each)) for each in inner)
 
 
 def _folded(table: TableName) -> tuple[str, str]:

@@ -13,13 +13,13 @@ _BYTES = ("char", "varchar", "binary", "varbinary")
 
 
 def key_columns(definition: TableDefinition) -> list[ColumnDefinition]:
-    """Those that the key's index can be walked by."""
+    """Returns the leading key columns that the index holds whole."""
     names = definition.key.columns[: definition.key.ordered] if definition.key else ()
     return [column for name in names if (column := definition.find(name))]
 
 
 def chunk_sql(table: TableName, definition: TableDefinition, chunk: Chunk) -> str:
-    """From FROM on."""
+    """Returns the FROM and WHERE clauses."""
     columns = key_columns(definition)
     tests = [_beyond(columns, chunk.lower, ">")] if chunk.lower else []
     tests += [_beyond(columns, chunk.upper, "<=")] if chunk.upper else []
@@ -39,7 +39,9 @@ class KeySplitter:
         if whole_key and self._columns[0].type in INTEGER_BYTES:
             name = quoted(self._columns[0].name)
             low, high = session.rows(f"SELECT MIN({name}), MAX({name}) FROM {table_sql(table)}")[0]
-            if low is None or high - low < max(rows, 2 * estimate):  # so counting beats asking
+            if low is None or high - low < max(
+                rows, 2 * estimate
+            ):  # Dense keys need no query for each bound.
                 self._dense = range(low or 0, high or 0)
 
     def bound_after(self, lower: str | None, session: Session) -> str | None:
@@ -81,7 +83,7 @@ def _literal(column: ColumnDefinition, text: str) -> str:
 
 
 def _beyond(columns: Sequence[ColumnDefinition], bound: str, operator: str) -> str:
-    """Spelt out, since MySQL walks no index for `(a, b) > (1, 2)`."""
+    """The comparison is expanded, since MySQL uses no index for `(a, b) > (1, 2)`."""
     values = [_literal(column, text) for column, text in zip(columns, json.loads(bound), strict=True)]
     equal = [f"{quoted(column.name)} = {value}" for column, value in zip(columns, values, strict=True)]
     alternatives = [

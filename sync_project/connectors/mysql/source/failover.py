@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-from sync_project.connectors.mysql import ddl
 from sync_project.connectors.mysql.client import RefusedError
+from sync_project.connectors.mysql.ddl import statements as ddl
 from sync_project.connectors.mysql.options import SYSTEM_DATABASES
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.anchoring import (
@@ -108,13 +108,12 @@ def _skips_writes(server: Server, seen: GtidDomains, end: LogPoint) -> bool:
 
 
 def _transactions(server: Server, start: LogPoint) -> Iterator[tuple[LogPoint, Transaction]]:
-    """Each with its end, up to the end of the log."""
+    """Yields each transaction with its end, up to the end of the log."""
     assembler = Assembler(lambda _: True, lambda event: read_statement(server, event)[0])
     with closing(Dump(server, start, follow=False)) as dump:
-        while not dump.ended:
-            for offset, event in dump.read(1):
-                if transaction := assembler.take(offset, event):
-                    yield LogPoint(dump.file, offset), transaction
+        for offset, event in dump.read_to_end():
+            if transaction := assembler.take(offset, event):
+                yield LogPoint(dump.file, offset), transaction
 
 
 def _written(server: Server, transaction: Transaction) -> set[TableName]:

@@ -1,4 +1,4 @@
-"""Finds positions in the past: a stored one, on this server or a promoted replica, or one that a user names."""
+"""Finds a stored position, on this server or a promoted replica, or one that a user names."""
 
 from dataclasses import replace
 
@@ -106,13 +106,6 @@ def _is_between_transactions(server: Server, point: LogPoint) -> bool:
         found = server.lenient_rows("SHOW BINLOG EVENTS IN %s FROM %s LIMIT 1", [point.file, point.offset])
     except RefusedError:
         return False
-    between = (
-        "Gtid",
-        "Anonymous_Gtid",
-        "Format_desc",
-        "Previous_gtids",
-        "Binlog_checkpoint",
-        "Rotate",
-        "Stop",
-    )
-    return all(event[2].startswith(between) for event in found)
+    between = ("Gtid", "Anonymous_Gtid", "Previous_gtids")
+    between_files = ("Format_desc", "Binlog_checkpoint", "Rotate", "Stop")
+    return all(event[2].startswith(between + between_files) for event in found)

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from sync_project.connectors.mysql.client import RefusedError, table_sql
-from sync_project.connectors.mysql.ddl import parse_members
+from sync_project.connectors.mysql.ddl.create_table import parse_members
 from sync_project.connectors.mysql.definition import MERGE_ENGINE, TableDefinition
 from sync_project.connectors.mysql.server import Server
 from sync_project.model.schema import TableName

@@ -20,8 +20,8 @@ from sync_project.model.rows import Rows
 from sync_project.model.schema import SourceSchema, TableName
 
 
-class Pace:
-    """Holds all of a server's readers together to so many rows a second."""
+class RateLimit:
+    """Limits the rows that all of a server's readers read in a second."""
 
     def __init__(self, rows_per_second: int | None) -> None:
         self.rows_per_second = rows_per_second
@@ -39,13 +39,13 @@ class Pace:
 
 
 class MySqlReader:
-    def __init__(self, server: Server, pace: Pace) -> None:
-        self._server, self._pace = server, pace
+    def __init__(self, server: Server, limit: RateLimit) -> None:
+        self._server, self._limit = server, limit
         self._session = server.connect()
         self._interrupted = threading.Event()
 
     def splitter(self, table: TableName, schema: SourceSchema, rows: int, estimate: int) -> KeySplitter:
-        rows = min(rows, self._pace.rows_per_second or rows)
+        rows = min(rows, self._limit.rows_per_second or rows)
         with about(table):
             return KeySplitter(self._session, table, native_of(schema).definition, rows, estimate)
 
@@ -58,7 +58,7 @@ class MySqlReader:
         definition = native_of(schema).definition
         with about(table):
             for rows in read_clause(self._session, table, definition, chunk_sql(table, definition, chunk)):
-                self._interrupted.wait(self._pace.wait_for(len(rows)))
+                self._interrupted.wait(self._limit.wait_for(len(rows)))
                 yield rows
 
     def lookup(self, table: TableName, schema: SourceSchema, keys: pa.Table) -> Iterator[Rows]:
@@ -70,11 +70,7 @@ class MySqlReader:
     def snapshot(self, table: TableName, schema: SourceSchema) -> Snapshot:
         native = native_of(schema)
         try:
-            position = pinned_snapshot(
-                self._server,
-                self._session,
-                [table, *native.overlapping, *(a.table for a in native.ancestors)],
-            )
+            position = pinned_snapshot(self._server, self._session, [table, *native.related])
         except NoQuietMomentError:
             raise TableError(
                 f"{table} has to be read in one piece, and was never left alone for long enough to start.",

@@ -14,7 +14,7 @@ from sync_project.connectors.mysql.source.binlog.renames import renames_between
 from sync_project.connectors.mysql.source.binlog.self_writes import only_self_writes
 from sync_project.connectors.mysql.source.binlog.stream import BinlogStream
 from sync_project.connectors.mysql.source.position import BinlogPosition
-from sync_project.connectors.mysql.source.reader import MySqlReader, Pace
+from sync_project.connectors.mysql.source.reader import MySqlReader, RateLimit
 from sync_project.interfaces.source import Backlog, Cursor, Source
 from sync_project.model.changes import Position
 from sync_project.model.errors import HistoryLostError, UnavailableError, UnreadableLogError, blaming_table
@@ -25,7 +25,7 @@ from sync_project.model.settings import Startup, StartupMode
 class MySqlSource(Source):
     def __init__(self, catalog: str, options: MySqlOptions, secrets: Collection[str]) -> None:
         self._address = Address(catalog, options, secrets)
-        self._pace = Pace(options.rows_per_second)
+        self._limit = RateLimit(options.rows_per_second)
         self._connected: Server | None = None
         self._filters = ("", "")
         self._closed = False
@@ -52,7 +52,7 @@ class MySqlSource(Source):
             native = describing.describe(self._server, table)
             if native is None:
                 return None
-            for name in (table, *native.overlapping, *(ancestor.table for ancestor in native.ancestors)):
+            for name in (table, *native.related):
                 self.check_logged(name)
             return native.to_source_schema()
 
@@ -111,7 +111,7 @@ class MySqlSource(Source):
         """The server keeps its binlog by age, whoever reads it."""
 
     def reader(self) -> MySqlReader:
-        return MySqlReader(self._server, self._pace)
+        return MySqlReader(self._server, self._limit)
 
     def stream(self, cursors: Sequence[Cursor]) -> BinlogStream:
         return BinlogStream(self._server, cursors)

@@ -12,7 +12,7 @@ from sync_project.model.rows import Rows
 
 
 def keep(session: Session, into: Destination, rows: Rows) -> int:
-    """Returns how many were kept."""
+    """Returns the number of originals that it stored."""
     key = [into.layout.column(name) for name in into.schema.key]
     arrays = "".join(f", ${n}::text[]" for n in range(6, 6 + len(key)))
     aliases = "".join(f", k{n}" for n in range(len(key)))
@@ -40,7 +40,7 @@ def forget_rows(
     only: Collection[str] | None = None,
     parameters: Sequence[object] = (),
 ) -> int:
-    """For the keys in `relation`, which takes `parameters` and calls its columns as in `columns`."""
+    """Deletes the originals of the keys in `relation`. `columns` has its expression for each column."""
     if not into.has_altered_values or not into.schema.key:
         return 0
     key = ", ".join(columns[name] for name in into.schema.key)

@@ -73,7 +73,7 @@ def name_clash(table: TableName, column: Column, actual: str) -> TableError:
 
 
 def _needs_retype(actual: str, old: DataType, new: DataType) -> bool:
-    """A column that its owner made wider than we would is left so."""
+    """A column that its owner has widened keeps its type."""
     return actual != type_sql(new) and (actual == type_sql(old) or not accepts(actual, new))
 
 

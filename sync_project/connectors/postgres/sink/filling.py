@@ -16,7 +16,7 @@ _CAN_DO_WITHOUT_INDEXES = """
                        WHERE (schemaname, tablename) = (nspname, relname))
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = $1::regclass
 """
-# Only those whose definition says all there is to them, and on which nothing is built.
+# These indexes can be rebuilt from their definitions alone, and nothing depends on them.
 _PLAIN_INDEXES = """
     SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid), conname, indisprimary
     FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
@@ -54,7 +54,7 @@ def _gains_by_rebuilding(session: Session, table: str, stage: str) -> bool:
 
 
 def _drop_plain_indexes(session: Session, table: str) -> list[str]:
-    """Returns the statements that bring them back."""
+    """Returns the statements that create them again."""
     rebuilding = []
     for index, definition, constraint, primary in session.rows(_PLAIN_INDEXES, [table]):
         rebuilding.append(definition)

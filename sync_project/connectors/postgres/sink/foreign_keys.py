@@ -99,7 +99,7 @@ class ForeignKeys:
                 raise key.error(into, "changed")
 
     def _source_has(self, key: _ForeignKey) -> bool:
-        """Then the source's action changes the same rows."""
+        """Whether the source has this foreign key too, so that its action changes the same rows."""
         layout = self._synced.get(table_sql(key.child))
         lookups = layout.lookups if layout else ()
         return any(set(map(fitted_column, names)) == set(key.child_columns) for names in lookups)

@@ -74,7 +74,7 @@ class PostgresLease(HeartbeatLease[Session]):
     def release(self) -> None:
         self._released.set()
         if self._id is not None:
-            with suppress(SyncError):  # a lease that is left behind is free too, once its heartbeat ends
+            with suppress(SyncError):  # Otherwise the lease is free once its heartbeat ends.
                 self._session.execute("UPDATE _sync.leases SET pid = 0 WHERE token = $1", [self._token])
 
     def _install(self) -> None:
@@ -130,7 +130,7 @@ class PostgresLease(HeartbeatLease[Session]):
         session.execute("DELETE FROM _sync.leases WHERE id = ANY($1)", [list(leases)])
 
     def _beat(self, beat_session: Session) -> None:
-        """A heartbeat that a restore has set back stays so, and stops all writes, those to stages included."""
+        """A heartbeat that a restore has set back is not renewed, so every later write fails."""
         statement = """UPDATE _sync.leases SET heartbeat = $3, pid = pg_backend_pid()
                        WHERE token = $1 AND pid <> 0 AND heartbeat >= $2"""
         while not self._released.wait(self.beat_seconds):

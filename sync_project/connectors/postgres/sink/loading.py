@@ -52,7 +52,7 @@ def copy_rows(
 
 
 def _has_types(session: Session, relation: str, names: str, types: Sequence[DataType]) -> bool:
-    """Whether they are exactly ours. In a transaction, asking takes a lock that keeps them so."""
+    """Whether the columns have exactly these types. In a transaction, the query's lock keeps them so."""
     if session.connection.info.transaction_status is not TransactionStatus.INTRANS:
         return False
     found = session.execute(f"SELECT {names} FROM {relation} LIMIT 0").description or []
@@ -100,14 +100,14 @@ class Scratch:
         self._empty(destination_sql(into), columns)
 
     def forget(self, table: str) -> None:
-        """After `table`, as SQL names it, has changed shape or gone."""
+        """Drops the scratch tables for `table`, a quoted name, after it is altered or dropped."""
         for key in [key for key in self._names if key[0] == table]:
             name = self._names.pop(key)
             del self._used_rows[name]
             self._session.execute(f"DROP TABLE {name}")
 
     def reset(self) -> None:
-        """After a rollback, which may have undone the making of some."""
+        """Drops all scratch tables, since a rollback may have removed some."""
         self._names.clear()
         self._used_rows.clear()
         self._session.execute("DISCARD TEMP")
@@ -131,5 +131,5 @@ class Scratch:
 
 
 def scratch_columns(names: Sequence[str], first: int = 0) -> Mapping[str, str]:
-    """What each column is called in a scratch table that has the alias `s`."""
+    """Maps each column to its name in a scratch table with the alias `s`."""
     return {name: f"s.c{n}" for n, name in enumerate(names, first)}

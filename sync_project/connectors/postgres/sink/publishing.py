@@ -1,4 +1,4 @@
-"""Makes a stage visible: as a new table, or merged into one that exists so that all built on it survives."""
+"""Publishes a stage as a new table, or merges it into an existing one so that views and grants survive."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -100,7 +100,7 @@ def _move(session: Session, stage: Destination, into: Destination) -> None:
 
 
 def _adopt(session: Session, into: Destination, existing: tables.ExistingTable) -> None:
-    """From here on the table is treated as one of ours that lacks some columns."""
+    """Takes over a table that others made. Its missing columns are added later."""
     table = table_sql(into.table)
     if not existing.key:
         session.execute(f"DELETE FROM {table}")

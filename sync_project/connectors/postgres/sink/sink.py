@@ -35,7 +35,7 @@ from sync_project.model.stages import task_of_stage
 
 
 class PostgresSink(MirrorSink):
-    """A dialect replaces the parts that are named here."""
+    """A dialect overrides the class attributes."""
 
     capabilities = POSTGRES_CAPABILITIES
     session_type = Session

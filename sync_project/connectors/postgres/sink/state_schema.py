@@ -12,7 +12,7 @@ from sync_project.interfaces.records import FORMAT_VERSION
 from sync_project.model.errors import SyncError
 
 _LOCK = "SELECT pg_advisory_xact_lock(hashtext('sync-project'), 0)"
-# Plain enough for every dialect.
+# Hologres runs these statements too.
 _TABLES = """
 CREATE TABLE _sync.format (version integer NOT NULL);
 CREATE TABLE _sync.leases (

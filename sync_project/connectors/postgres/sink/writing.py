@@ -80,7 +80,7 @@ class RowWriter:
                 raise RejectedWriteError([task], error)
 
     def reset(self) -> None:
-        """After a rollback."""
+        """Clears the caches after a rollback."""
         self._partitions.clear()
         self.scratch.reset()
 
@@ -90,7 +90,10 @@ class RowWriter:
             self.scratch.forget(destination_sql(place))
         self._partitions.clear()
 
-    def write(self, into: Destination, changes: NetChanges, *, assume_new_keys: bool = False) -> Written:
+    def write(self, into: Destination, changes: NetChanges) -> Written:
+        return self._write(into, changes, assume_new_keys=False)
+
+    def _write(self, into: Destination, changes: NetChanges, *, assume_new_keys: bool) -> Written:
         self._index_stage(into)
         rows = without_nul(changes.rows, into.layout)
         keyed = bool(into.schema.key)
@@ -125,11 +128,11 @@ class RowWriter:
 
     def _try_copy_then_upsert(self, into: Destination, changes: NetChanges) -> Written:
         """Most shared tables have no other writer, and COPY is much faster than an upsert."""
-        self.scratch.prepare(into, changes.rows.table.column_names)  # or the savepoint could undo its making
+        self.scratch.prepare(into, changes.rows.table.column_names)  # A rollback must not drop it.
         put_off = dict(self._put_off)
         try:
             with self._session.transaction():
-                return self.write(into, changes, assume_new_keys=True)
+                return self._write(into, changes, assume_new_keys=True)
         except DriftError:
             self._put_off = put_off
             self._contested.add(into.table)
@@ -143,7 +146,7 @@ class RowWriter:
         return self._fetch(into, match, columns)
 
     def settle(self, table: TableName) -> None:
-        """Before a statement that must not see the rows whose deletion was put off."""
+        """Runs the table's put-off deletes, before a statement that must not see those rows."""
         for task, (into, _) in list(self._put_off.items()):
             if into.table == table and (error := self._try_put_off(task)):
                 raise error
@@ -230,7 +233,7 @@ class RowWriter:
     def _update_originals(
         self, into: Destination, match: pa.Table, assign: Rows | None, relation: str
     ) -> int:
-        """Returns by how many they grew."""
+        """Returns the growth in the number of stored originals."""
         grown, matched = 0, scratch_columns(match.column_names)
         if set(into.schema.key) <= set(matched) and not (assign is None and into.deletes is Deletes.MARK):
             only = None if assign is None else assign.table.column_names
@@ -338,7 +341,7 @@ class RowWriter:
 
 
 def _in_order(rows: pa.Table) -> pa.Array:
-    """Keys that come in order are looked up on the same pages one after another, in far less time."""
+    """Sorted keys are found much faster, because consecutive lookups read the same pages."""
     return pc.sort_indices(rows, [(number, "ascending") for number in range(rows.num_columns)])
 
 
@@ -370,7 +373,7 @@ def matches_sql(columns: Mapping[str, str]) -> str:
 
 
 def assignments_sql(into: Destination, values: Mapping[str, str]) -> str:
-    """A row that is written loses what it had in columns that its source has dropped."""
+    """A written row gets NULL in the columns that its source has dropped."""
     own = set(into.schema.names)
     nulls = {name: "NULL" for name in into.layout.names if name not in own}
     return ", ".join(f"{column_sql(name)} = {value}" for name, value in {**nulls, **values}.items())

@@ -62,7 +62,7 @@ def _note_apart(session: Session, lease: PostgresLease, stage: Destination, keys
     try:
         with lease.guarding(session):
             _note(session, stage, keys)
-    except SyncError:  # such as no connection to spare. Any other fault comes again on the first one
+    except SyncError:  # The first connection tries again, and reports a lasting fault.
         return False
     return True
 

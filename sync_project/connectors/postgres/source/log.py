@@ -1,4 +1,4 @@
-"""How a source learns of changes, and the way of a batch read, which learns of none."""
+"""The interface of a change log, and the empty log of a batch read."""
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -18,7 +18,7 @@ from sync_project.model.settings import Startup
 
 
 class Log(Protocol):
-    """What `Source` also has means the same here. A log is given only positions of its own."""
+    """Methods named as in `Source` mean the same. A log is given only positions of its own."""
 
     def check_access(self) -> list[str]: ...
 
@@ -29,12 +29,12 @@ class Log(Protocol):
         """The sync still reads this table."""
 
     def before_read(self, session: SourceSession, table: TableName, definition: Definition) -> None:
-        """On a reader's thread: see that the log has whatever the next read lacks."""
+        """Makes sure that the log has every change that the next read lacks. It runs on a reader's thread."""
 
     def snapshot(
         self, session: SourceSession, table: TableName
     ) -> AbstractContextManager[tuple[Position, bool]]:
-        """On a reader's thread: where reads inside the block stand, and whether exactly there."""
+        """Gives the position of reads inside the block, and whether it is exact. It runs on a reader's thread."""
 
     def load(self, text: str) -> Position: ...
 

@@ -183,7 +183,7 @@ class LogicalLog:
             else:
                 self._slot.advance(self._stored)
         if not self._withdrew_unused:
-            with suppress(SyncError):  # a lock, say: the next call tries again
+            with suppress(SyncError):  # After a lock timeout, for example, the next call tries again.
                 publication = self._slot.publication
                 publication.withdraw(publication.tables() - self._kept)
                 self._withdrew_unused = True
@@ -206,7 +206,7 @@ class LogicalLog:
                 self._session.pause(0.1)
 
     def close(self) -> None:
-        """The stream may have ended before the server had its last word."""
+        """The stream may have ended before the server got the last stored position."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         with suppress(SyncError):
             while self._stored and not self._slot.advance(self._stored) and time.monotonic() < deadline:

@@ -112,7 +112,7 @@ class Publication:
                 self.withdraw([table])
 
     def _join(self, table: TableName) -> None:
-        """A transaction that is open meanwhile could be decoded in part, so it takes a moment with none."""
+        """A transaction that is open meanwhile could be decoded in part, so the table is locked against writes."""
         session = self._session
         is_whole = session.value(_IS_WHOLE, [self._name, table.namespace, table.name])
         if not is_whole:
@@ -154,7 +154,7 @@ class Publication:
 
     @contextmanager
     def _changing_records(self) -> Iterator[_Records]:
-        """A transaction. The threads that copy take turns at it."""
+        """Opens a transaction under a lock, since several snapshot threads may change the records."""
         with self._session.transaction():
             self._session.execute(
                 "SELECT pg_advisory_xact_lock(tableoid::int, oid::int) FROM pg_publication WHERE pubname = $1",

@@ -26,7 +26,7 @@ _PROCESS_TOKEN = uuid.uuid4().hex[:16]
 
 
 class Replication(SourceSession):
-    """It logs in like `model`, another session. `report` may come from any thread."""
+    """It logs in with the parameters of `model`, another session. Any thread may call `report`."""
 
     def __init__(self, model: SourceSession) -> None:
         super().__init__(model.address)
@@ -75,7 +75,7 @@ class Replication(SourceSession):
         return self._buffered()
 
     def report(self, *, received: int = 0, stored: int = 0, wants_reply: bool = False) -> bool:
-        """False if there is no stream to say it on. The server ignores a position of 0."""
+        """Returns False if no stream is open. The server ignores a position of 0."""
         with self._lock, self.errors():
             if self._streaming:
                 self.connection.pgconn.put_copy_data(_STATUS.pack(b"r", received, stored, 0, 0, wants_reply))

@@ -25,7 +25,7 @@ _CELL_BYTES = 64  # about what Python adds to each value
 
 
 class RowBuffer:
-    """Once it has an `ending`, that is all that is said of the task."""
+    """Once `ending` is set, it is the only event that the task still gets."""
 
     def __init__(self, cursor: Cursor, presentation: events.Presentation) -> None:
         assert isinstance(cursor.position, WalPosition)
@@ -100,7 +100,7 @@ class RowBuffer:
         return events
 
     def _ready(self, unfinished: Begin | None) -> int:
-        """How many rows can be told. A transaction that is to be netted waits for its end, as memory allows."""
+        """Returns how many rows can be emitted. A transaction to be netted waits for its end, as memory allows."""
         if not self._nets or unfinished is None or unfinished is self._emitted_in_part:
             return len(self._rows)
         first = bisect_left(self._events, (unfinished.commit_lsn,))

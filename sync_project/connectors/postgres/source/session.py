@@ -1,4 +1,4 @@
-"""Connections to a source, whose outages must not pass for a target's."""
+"""Connections to a source. Their outages are not reported as a target's."""
 
 import threading
 from collections.abc import Iterator

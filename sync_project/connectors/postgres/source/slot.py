@@ -17,7 +17,7 @@ class Slot:
         self.publication = Publication(session, name)
 
     def confirmed(self) -> int | None:
-        """From where it can be read, or None if it cannot."""
+        """Returns the LSN from which the slot can be read, or None if it cannot be read."""
         text = self._session.value(
             """SELECT confirmed_flush_lsn::text FROM pg_replication_slots JOIN pg_publication ON pubname = slot_name
                WHERE slot_name = $1 AND wal_status <> 'lost'""",
@@ -64,7 +64,7 @@ class Slot:
         return True
 
     def is_quiet(self) -> bool:
-        """Whether it is known to hold no change. It cannot be asked while it is being read."""
+        """Whether the slot is known to hold no change. The server cannot tell while it is being read."""
         with suppress(RefusedError):
             return not self._session.value(
                 """SELECT count(*) FROM pg_logical_slot_peek_binary_changes(

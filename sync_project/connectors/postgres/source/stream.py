@@ -29,7 +29,7 @@ _DATA_HEADER = 25
 
 
 class WalStream:
-    """With no change to tell of, it gives a batch only to reach `awaited()` or to let go of much log.
+    """With no changes, it yields a batch only to reach `awaited()` or to let the slot release much log.
 
     Otherwise a checkpoint stored on the same server would lead to the next, without end.
     """
@@ -165,7 +165,7 @@ class WalStream:
             except TableError as error:
                 task.ending = SnapshotNeeded(task.cursor.task, error.cause, error.remedy)
                 events.append(task.ending)
-        # An INSERT takes back its rows by a new copy, so even a table that was emptied has no more to tell.
+        # An INSERT removes its rows by a new snapshot, so the stream of a truncated table ends too.
         self._tasks = [task for task in self._tasks if not task.ending]
         committed_at, self._bytes = self._committed_at, 0
         if self._transaction is not None:

@@ -37,7 +37,7 @@ def constant(text: str | None, column: StoredColumn) -> str:
 
 
 def texts_of(values: pa.Table, layout: TableSchema, zone: str) -> dict[str, str | None]:
-    """For one row of values outside the key."""
+    """Returns the text of each value in one row of columns outside the key."""
     types = {name: layout.column(name).type for name in values.column_names}
     return {
         name: printed(as_type(values.column(name), kind), kind, in_key=False, zone=zone)[0].as_py()
@@ -46,7 +46,7 @@ def texts_of(values: pa.Table, layout: TableSchema, zone: str) -> dict[str, str 
 
 
 def found_columns(table: TableName, layout: TableSchema, existing: Columns) -> Columns:
-    """By their names in the layout. A load would ignore a missing one, and report success."""
+    """Returns the columns by their layout names. A load would ignore a missing one, and report success."""
     if not existing:
         raise DriftError(f"{table} is gone from the target.")
     names = column_names(layout)
@@ -56,7 +56,7 @@ def found_columns(table: TableName, layout: TableSchema, existing: Columns) -> C
 
 
 class Alteration:
-    """Goes by what the table is found to be, so it can follow an attempt that broke off anywhere.
+    """Starts from the table as it is, so it can resume after a crash at any point.
 
     `origins` has the present column behind each of the new layout's. `own` are the columns that others added.
     """
@@ -180,7 +180,7 @@ def alter(database: Database, change: LayoutChange) -> None:
 def rewrite_columns(
     database: Database, into: Destination, moves: Mapping[str, str], values: pa.Table
 ) -> None:
-    """By INSERT, which has a label that a successor can wait for. An UPDATE has none."""
+    """It uses INSERT, which has a label that the next worker can wait for. An UPDATE has none."""
     table = destination_name(into)
     existing = database.inspect(table)
     columns = found_columns(into.table, into.layout, existing)

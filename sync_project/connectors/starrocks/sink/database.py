@@ -20,7 +20,7 @@ _SETTLING_SECONDS = 120
 
 
 class Database:
-    """For one thread, but for `load`."""
+    """Only `load` may be called from several threads."""
 
     def __init__(self, address: Address, name: str, lease: StarRocksLease) -> None:
         self.address, self.name, self.lease = address, name, lease
@@ -58,7 +58,7 @@ class Database:
         )
 
     def drop_own(self, table: str) -> None:
-        """Past the recycle bin, where every stage would otherwise lie for a day."""
+        """FORCE skips the recycle bin, which would keep every stage for a day."""
         self.define(f"DROP TABLE IF EXISTS {self.sql(table)} FORCE")
 
     def alter(self, table: str, clauses: Sequence[str], shows: Callable[[Columns], bool]) -> None:

@@ -52,7 +52,7 @@ def printed(column: pa.ChunkedArray, data_type: DataType, *, in_key: bool, zone:
 
 
 def parsed(texts: Sequence[str | None], data_type: DataType, *, in_key: bool, zone: str) -> pa.Array:
-    """The values that print so. Of two instants that print alike, it is the earlier."""
+    """Reverses `printed`. Of two instants that print alike, it returns the earlier."""
     values, wanted = pa.array(texts, TEXT), arrow_type(data_type)
     match data_type.kind:
         case Kind.BOOLEAN:
@@ -110,7 +110,7 @@ def _offset(zone: str) -> pa.Scalar:
 
 
 def _plain_decimals(values: pa.Array, data_type: DataType) -> pa.Array:
-    """With no trailing zeros, and no exponent, which Arrow would give to small ones."""
+    """Prints no trailing zeros and no exponent, which Arrow would give to small values."""
     scale = data_type.scale
     unscaled = values.view(arrow_type(DataType(Kind.DECIMAL, data_type.length))).cast(TEXT)
     digits = pc.ascii_lpad(pc.ascii_ltrim(unscaled, "-"), scale + 1, "0")

@@ -12,7 +12,7 @@ _GRANT = re.compile(r"(?is)GRANT (.+?) ON (.+?) TO ")
 
 
 def missing_grants(session: Session, database: str, *, exists: bool) -> list[str]:
-    """The statements that an administrator has to run. Stages are made as needed, so one table's grants won't do."""
+    """Returns the statements that an administrator has to run. Stages need grants on the whole database."""
     user = str(session.value("SELECT current_user()"))
     roles = {role.strip(" '`") for role in str(session.value("SELECT current_role()")).split(",")}
     grants = _grants(session, roles - {"", "NONE"})

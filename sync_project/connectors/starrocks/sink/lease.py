@@ -32,7 +32,7 @@ _LABELS_FOR_STATE = 2
 _RECORDS_PER_LOAD = 50_000
 _KINDS = ("alive", "worker", "claims")
 
-_ended: set[str] = set()  # workers of this process that could not say so when they ended
+_ended: set[str] = set()  # These workers of this process ended without deleting their records.
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class StarRocksLease:
             yield label
 
     def save(self, changes: Changes) -> None:
-        """All in one load, which is a heartbeat too. Nothing more is written after one that fails."""
+        """Saves the changes in one load, which is also a heartbeat. After a failure nothing more is written."""
         with self._saving:
             self.check_locally()
             with self._counting:
@@ -152,13 +152,13 @@ class StarRocksLease:
             self._limit, self._saved_at = limit, time.monotonic()
 
     def save_apart(self, changes: Changes) -> None:
-        """For records that may be too many for one load, and need not commit with the state."""
+        """Saves records that may be too many for one load, and need not commit with the state."""
         items = list(changes.items())
         for start in range(0, len(items), _RECORDS_PER_LOAD):
             self.save(dict(items[start : start + _RECORDS_PER_LOAD]))
 
     def save_later(self, changes: Changes) -> None:
-        """With the next save. For records whose loss costs only work."""
+        """Adds the records to the next save. Losing them must only cost repeated work."""
         with self._counting:
             self._later.update(changes)
 
@@ -167,7 +167,7 @@ class StarRocksLease:
         self._loader.load(as_load(changes), UNFENCED)
 
     def erase(self) -> None:
-        """Releasing it does that."""
+        """`release` deletes the lease's records."""
 
     def release(self) -> None:
         self._released.set()
@@ -186,7 +186,7 @@ class StarRocksLease:
             self._session.close()
 
     def _rivals(self, names: Collection[str]) -> dict[str, str]:
-        """Who has each of these that is taken. A dead worker has it until its last load has ended."""
+        """Maps each taken name to its holder. A dead worker holds its names until its last load has ended."""
         records, now = self._read(*_KINDS), self._now()
         rivals: dict[str, str] = {}
         for token, body in records["worker"].items():
@@ -254,7 +254,7 @@ class StarRocksLease:
         return f"{self._address.options.label_prefix}_{self._token}"
 
     def _worker_record(self) -> tuple[Changes, int]:
-        """And the label that it lets us go up to."""
+        """Also returns the limit below which the record reserves label numbers."""
         now = self._now()
         with self._counting:
             worker = WorkerRecord(self._holder, self._lease, now, self._stem, sorted(self._open), self._next)
@@ -277,7 +277,7 @@ class StarRocksLease:
             return self._records.read(*kinds, prefix=prefix)
 
     def _now(self) -> int:
-        """By the server's clock, which all workers share."""
+        """Returns the server's time, since all workers share that clock."""
         with self._reading:
             return int(str(self._session.value("SELECT unix_timestamp()")))
 

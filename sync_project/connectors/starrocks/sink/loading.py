@@ -67,7 +67,7 @@ class Loader:
         self._retries = address.options.max_retries
 
     def load(self, load: Load, fence: Fence) -> None:
-        """Raises TableError if StarRocks will not have the rows, and TargetUnavailableError if it cannot tell."""
+        """Raises TableError if StarRocks rejects the rows, and TargetUnavailableError if the outcome is unknown."""
 
         def check() -> None:
             fence.check()

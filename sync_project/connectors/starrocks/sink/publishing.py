@@ -1,4 +1,4 @@
-"""Makes a stage visible: as the table, merged into it so that grants on it survive, or in one that replaces it."""
+"""Publishes a stage by renaming it, by merging it into the table, or by building a replacement."""
 
 from collections.abc import Mapping
 

@@ -38,7 +38,7 @@ class Records:
             self._installed = True  # a user who may not read it cannot see it either
 
     def read(self, *kinds: str, prefix: str = "") -> dict[str, dict[str, str]]:
-        """As of one moment, by kind and id."""
+        """Returns a consistent view of the records, by kind and id."""
         found: dict[str, dict[str, str]] = defaultdict(dict)
         if self._is_installed():
             query = f"SELECT `kind`, `id`, `body` FROM {self._sql} WHERE `kind` IN ({', '.join(map(literal, kinds))})"

@@ -81,7 +81,7 @@ class Scanner:
             yield from (self._typed(names, block) for block in blocks)
 
     def _among_sql(self, match: pa.Table) -> str:
-        """It finds every mix of the columns' values."""
+        """The condition matches every combination of the columns' values."""
         layout, tests = self._into.layout, []
         for name in match.column_names:
             kind = layout.column(name).type

@@ -213,7 +213,7 @@ class StarRocksSink(MirrorSink):
 
     @contextmanager
     def _flushed(self, table: TableName, stored_as: str) -> Iterator[None]:
-        """Around a statement, which has to see the rows that were gathered for the table."""
+        """Flushes the table's gathered rows first, so that the block's statements see them."""
         self.records.write_ahead()
         self._writer.flush(stored_as)
         with about(table):

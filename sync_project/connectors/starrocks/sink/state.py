@@ -45,7 +45,7 @@ class StarRocksRecords:
             self._changes, self._ahead = None, {}
 
     def write_ahead(self) -> None:
-        """Before a change that cannot be made twice: saves what tells the next worker that it may have begun."""
+        """Saves the doubt records, before a change that cannot safely be repeated."""
         if self._ahead:
             self._lease.save(self._ahead)
             self._ahead = {}

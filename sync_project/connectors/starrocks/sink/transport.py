@@ -80,7 +80,7 @@ class Transport:
         return self._reply(url, code, text)
 
     def first_rejection(self, reply: Reply) -> str:
-        """From the load's error log, which needs no log-in and is read only on the host that replied."""
+        """Reads the load's error log, which needs no login. Only the host that replied is asked."""
         with suppress(OSError, HTTPException, ValueError):
             url = urlsplit(str(reply.fields.get("errorurl", "")))
             if url.scheme in ("http", "https") and url.hostname == reply.host:
@@ -144,7 +144,7 @@ class Transport:
                 connection.sock.settimeout(timeout)
                 if wanted and body is not None:
                     before_body()
-                    with suppress(ConnectionError):  # a server that has heard enough replies and hangs up
+                    with suppress(ConnectionError):  # A server may reply early and close.
                         connection.sock.sendall(body)
                 response.begin()  # skips the 100
                 text = b"" if response.status == 307 else response.read(_MOST_REPLY_BYTES)

@@ -9,7 +9,12 @@ from decimal import Decimal
 
 import pymysql
 
-from sync_project.connectors.mysql import ddl
+from sync_project.connectors.mysql.ddl import statements as ddl
+from sync_project.connectors.mysql.ddl.create_table import parse_create_table
+from sync_project.connectors.mysql.ddl.dialect import Dialect
+from sync_project.connectors.mysql.ddl.errors import NotReplayableError
+from sync_project.connectors.mysql.ddl.replay import apply_alter
+from sync_project.connectors.mysql.ddl.statement_parser import parse_statement
 from sync_project.connectors.mysql.definition import BLOB_TYPES, INTEGER_BYTES
 from sync_project_tests.support.servers import mysql_rows
 
@@ -45,7 +50,7 @@ class Oracle:
         version = self.run("SELECT @@version")[0][0].decode()
         major, minor, patch = map(int, re.findall(r"\d+", version)[:3])
         collations = {row[0].decode(): row[2].decode() for row in self.run("SHOW CHARACTER SET")}
-        self.dialect = ddl.Dialect(
+        self.dialect = Dialect(
             "MariaDB" in version, major * 10000 + minor * 100 + patch, collations=collations
         )
         self._settle()
@@ -70,7 +75,7 @@ class Oracle:
 
     def shown(self):
         self.text = self.run(f"SHOW CREATE TABLE {self.table}")[0][1].decode("utf-8", "surrogateescape")
-        return ddl.parse_create_table(self.text, self.database, self.dialect)
+        return parse_create_table(self.text, self.database, self.dialect)
 
     def rows(self, definition):
         # Multiplying makes the server print all the digits of a FLOAT.
@@ -96,14 +101,14 @@ class Oracle:
             self._settle()
         bits = sum(1 << MODE_BITS[name] for name in mode.split(",") if name)
         dialect = replace(self.dialect, sql_mode=bits, time_zone=zone, explicit_timestamp_defaults=explicit)
-        statement = ddl.parse_statement(sql, self.database, dialect)
+        statement = parse_statement(sql, self.database, dialect)
         assert isinstance(statement, ddl.AlterTable)
         self.table = (statement.renamed_to or statement.table).name
         self.tracked = shown = self.shown()
         self._check_defaults(shown)
         try:
-            altered = ddl.apply_alter(before, statement, dialect)
-        except ddl.NotReplayableError as error:
+            altered = apply_alter(before, statement, dialect)
+        except NotReplayableError as error:
             self.reason = error.reason
             if any(column.type in ("float", "double") and column.length for column in shown.columns):
                 # MariaDB narrows a FLOAT(M,D) on paper only, and the next rebuild would round its values.

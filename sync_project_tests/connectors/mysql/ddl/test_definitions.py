@@ -2,8 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from sync_project.connectors.mysql import ddl
+from sync_project.connectors.mysql.ddl.create_table import parse_create_table
 from sync_project.connectors.mysql.ddl.dialect import ORACLE
+from sync_project.connectors.mysql.ddl.errors import NotReplayableError
+from sync_project.connectors.mysql.ddl.replay import apply_alter
+from sync_project.connectors.mysql.ddl.statement_parser import parse_statement
 from sync_project.connectors.mysql.definition import ColumnDefinition, ForeignKey, TableDefinition, UniqueKey
 from sync_project.model.errors import TableError
 from sync_project.model.schema import TableName
@@ -19,11 +22,11 @@ SHOWN = """CREATE TABLE `t` (
   CONSTRAINT `f` FOREIGN KEY (`id`) REFERENCES `other`.`p` (`k`) ON DELETE CASCADE ON UPDATE RESTRICT
 ) ENGINE=InnoDB AUTO_INCREMENT=4 DEFAULT CHARSET=latin1 COMMENT='all'
 /*!50100 PARTITION BY KEY (id) (PARTITION p COMMENT 'one' ENGINE = MyISAM) */"""
-TABLE = ddl.parse_create_table(SHOWN, "db", MYSQL)
+TABLE = parse_create_table(SHOWN, "db", MYSQL)
 
 
 def alter(clauses, dialect=MYSQL, table=TABLE):
-    return ddl.apply_alter(table, ddl.parse_statement(f"ALTER TABLE t {clauses}", "db", dialect), dialect)
+    return apply_alter(table, parse_statement(f"ALTER TABLE t {clauses}", "db", dialect), dialect)
 
 
 def test_show_create_table_gives_the_whole_definition():
@@ -59,7 +62,7 @@ def test_show_create_table_gives_the_whole_definition():
 
 def test_an_unknown_type_is_an_error_that_names_the_column():
     with pytest.raises(TableError, match=r"Column x of table db\.t has the type xmltype"):
-        ddl.parse_create_table("CREATE TABLE `t` (`x` xmltype)", "db", MARIADB)
+        parse_create_table("CREATE TABLE `t` (`x` xmltype)", "db", MARIADB)
 
 
 def test_an_alter_reports_its_renames_drops_and_additions():
@@ -96,7 +99,7 @@ def test_an_alter_reports_its_renames_drops_and_additions():
     ],
 )
 def test_a_doubtful_alter_is_refused_with_a_reason_that_quotes_no_literal(clauses, settings, reason):
-    with pytest.raises(ddl.NotReplayableError, match=reason) as caught:
+    with pytest.raises(NotReplayableError, match=reason) as caught:
         alter(clauses, replace(MYSQL, **settings))
     assert "secret" not in caught.value.reason.lower()
     assert not caught.value.removes_rows
@@ -104,7 +107,7 @@ def test_a_doubtful_alter_is_refused_with_a_reason_that_quotes_no_literal(clause
 
 @pytest.mark.parametrize("clauses", ["DROP PARTITION p, q", "TRUNCATE PARTITION ALL"])
 def test_emptying_a_partition_is_told_apart(clauses):
-    with pytest.raises(ddl.NotReplayableError) as caught:
+    with pytest.raises(NotReplayableError) as caught:
         alter(clauses)
     assert caught.value.removes_rows
 
@@ -113,5 +116,5 @@ def test_a_foreign_key_whose_name_is_unsure_cannot_be_dropped():
     old = replace(MYSQL, version=50720)
     table = alter("ADD FOREIGN KEY ix (id) REFERENCES p (k)", old).definition
     for name in ("ix", "t_ibfk_1"):
-        with pytest.raises(ddl.NotReplayableError, match="foreign key"):
+        with pytest.raises(NotReplayableError, match="foreign key"):
             alter(f"DROP CONSTRAINT {name}", old, table)

@@ -6,7 +6,11 @@ from random import Random
 
 import pytest
 
-from sync_project.connectors.mysql import ddl
+from sync_project.connectors.mysql.ddl import statements as ddl
+from sync_project.connectors.mysql.ddl.create_table import parse_create_table
+from sync_project.connectors.mysql.ddl.errors import NotReplayableError
+from sync_project.connectors.mysql.ddl.replay import Altered, apply_alter
+from sync_project.connectors.mysql.ddl.statement_parser import parse_statement
 from sync_project.model.errors import TableError
 from sync_project_tests.connectors.mysql.ddl import random_ddl
 from sync_project_tests.connectors.mysql.ddl.corpus import SCRIPTS
@@ -36,17 +40,17 @@ def test_damaged_statements_get_an_answer_and_never_a_crash():
         mode = random.getrandbits(35) & random.getrandbits(35) & random.getrandbits(35)
         dialect = replace(random.choice((MYSQL, MARIADB)), sql_mode=mode)
         whole = random.choice((random.choice(_STATEMENTS), random_ddl.alter(random, TABLE, dialect)[0]))
-        statement = ddl.parse_statement(_mutated(random, whole), "db", dialect)
+        statement = parse_statement(_mutated(random, whole), "db", dialect)
         assert isinstance(statement, ddl.Statement)
         seen[type(statement)] += 1
         table = TABLE
         with contextlib.suppress(TableError):
             shown = random.choice((SHOWN, random_ddl.table(random).partition(";")[0]))
-            table = ddl.parse_create_table(_mutated(random, shown), "db", dialect)
+            table = parse_create_table(_mutated(random, shown), "db", dialect)
         if isinstance(statement, ddl.AlterTable):
-            with contextlib.suppress(ddl.NotReplayableError):
-                seen[type(ddl.apply_alter(table, statement, dialect))] += 1
-    assert seen[ddl.Unknown] and seen[ddl.AlterTable] and seen[ddl.Altered]
+            with contextlib.suppress(NotReplayableError):
+                seen[type(apply_alter(table, statement, dialect))] += 1
+    assert seen[ddl.Unknown] and seen[ddl.AlterTable] and seen[Altered]
 
 
 @pytest.mark.parametrize(
@@ -54,5 +58,5 @@ def test_damaged_statements_get_an_answer_and_never_a_crash():
 )
 def test_long_repetitive_text_neither_hangs_nor_overflows_the_stack(unit):
     for start in ("ALTER TABLE t ADD a INT DEFAULT ", "SET STATEMENT "):
-        statement = ddl.parse_statement(start + unit * (100_000 // len(unit)), "db", MARIADB)
+        statement = parse_statement(start + unit * (100_000 // len(unit)), "db", MARIADB)
         assert isinstance(statement, ddl.Unknown | ddl.AlterTable)

@@ -3,9 +3,13 @@ from dataclasses import replace
 
 import pytest
 
-from sync_project.connectors.mysql import ddl
 from sync_project.connectors.mysql.ddl import cursor
+from sync_project.connectors.mysql.ddl import statements as ddl
+from sync_project.connectors.mysql.ddl.create_table import parse_create_table
 from sync_project.connectors.mysql.ddl.dialect import ANSI_QUOTES, MSSQL, NO_BACKSLASH_ESCAPES
+from sync_project.connectors.mysql.ddl.errors import NotReplayableError
+from sync_project.connectors.mysql.ddl.replay import apply_alter
+from sync_project.connectors.mysql.ddl.statement_parser import parse_statement
 from sync_project.model.schema import TableName
 from sync_project_tests.connectors.mysql.ddl.dialects import MARIADB, MYSQL
 
@@ -97,7 +101,7 @@ MEANINGS = dict.fromkeys(HARMLESS, ddl.Harmless()) | dict.fromkeys(WRITES, ddl.W
 
 @pytest.mark.parametrize("text", MEANINGS)
 def test_a_statement_is_told_by_what_it_does_to_tables(text):
-    assert ddl.parse_statement(text, "db", MARIADB) == MEANINGS[text]
+    assert parse_statement(text, "db", MARIADB) == MEANINGS[text]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +118,7 @@ def test_a_statement_is_told_by_what_it_does_to_tables(text):
     ],
 )
 def test_an_alter_names_every_table_that_it_touches(text, renamed_to, also_touches):
-    alter = ddl.parse_statement(text, "db", MARIADB)
+    alter = parse_statement(text, "db", MARIADB)
     assert (alter.table, alter.renamed_to, alter.also_touches) == (T, renamed_to, also_touches)
 
 
@@ -137,39 +141,39 @@ def test_an_alter_names_every_table_that_it_touches(text, renamed_to, also_touch
     ],
 )
 def test_a_versioned_comment_runs_only_where_the_server_would_run_it(comment, dialect, runs):
-    statement = ddl.parse_statement("DROP TABLE t " + comment.format(", u"), "db", dialect)
+    statement = parse_statement("DROP TABLE t " + comment.format(", u"), "db", dialect)
     assert statement.tables == ((T, U) if runs else (T,))
 
 
 def test_quotes_mean_what_the_session_says():
     text = r"""ALTER TABLE "t" COMMENT '\', RENAME u -- '"""
-    assert ddl.parse_statement(text, "db", replace(MYSQL, sql_mode=ANSI_QUOTES)).renamed_to is None
+    assert parse_statement(text, "db", replace(MYSQL, sql_mode=ANSI_QUOTES)).renamed_to is None
     literal = replace(MYSQL, sql_mode=ANSI_QUOTES | NO_BACKSLASH_ESCAPES)
-    assert ddl.parse_statement(text, "db", literal).renamed_to == U
+    assert parse_statement(text, "db", literal).renamed_to == U
     assert (
         TableName("", "a b")
-        in ddl.parse_statement("TRUNCATE [A b]", "db", replace(MARIADB, sql_mode=MSSQL)).names
+        in parse_statement("TRUNCATE [A b]", "db", replace(MARIADB, sql_mode=MSSQL)).names
     )
 
 
 def test_names_are_lowered_only_where_the_server_lowers_them():
-    assert ddl.parse_statement("TRUNCATE T", "Db", MYSQL).table == TableName("Db", "T")
+    assert parse_statement("TRUNCATE T", "Db", MYSQL).table == TableName("Db", "T")
     lowering = replace(MYSQL, lower_case_names=True)
-    assert ddl.parse_statement("TRUNCATE T", "Db", lowering).table == T
-    assert ddl.parse_statement("DROP DATABASE Db", "", lowering).name == "db"
+    assert parse_statement("TRUNCATE T", "Db", lowering).table == T
+    assert parse_statement("DROP DATABASE Db", "", lowering).name == "db"
 
 
 def test_a_huge_write_is_settled_by_its_first_tokens(monkeypatch):
     read, tokenize = [], cursor.tokenize
     monkeypatch.setattr(cursor, "tokenize", lambda *given: (read.append(t) or t for t in tokenize(*given)))
-    assert ddl.parse_statement("INSERT INTO t VALUES " + "(1)," * 100_000, "db", MYSQL) == ddl.Write()
+    assert parse_statement("INSERT INTO t VALUES " + "(1)," * 100_000, "db", MYSQL) == ddl.Write()
     assert 0 < len(read) < 5
 
 
 @pytest.mark.parametrize(("zone", "replayed"), [("", True), ("+08:00", True), ("Europe/Berlin", False)])
 def test_widening_a_timestamp_is_not_replayed_in_a_zone_that_repeats_an_hour(zone, replayed):
-    table = ddl.parse_create_table("CREATE TABLE t (ts timestamp NULL DEFAULT NULL)", "db", MYSQL)
-    alter = ddl.parse_statement("ALTER TABLE t MODIFY ts TIMESTAMP(3) NULL", "db", MYSQL)
-    with nullcontext() if replayed else pytest.raises(ddl.NotReplayableError):
-        altered = ddl.apply_alter(table, alter, replace(MYSQL, time_zone=zone))
+    table = parse_create_table("CREATE TABLE t (ts timestamp NULL DEFAULT NULL)", "db", MYSQL)
+    alter = parse_statement("ALTER TABLE t MODIFY ts TIMESTAMP(3) NULL", "db", MYSQL)
+    with nullcontext() if replayed else pytest.raises(NotReplayableError):
+        altered = apply_alter(table, alter, replace(MYSQL, time_zone=zone))
         assert altered.definition.columns[0].scale == 3

@@ -8,7 +8,10 @@ from itertools import count
 import pyarrow as pa
 import pymysql
 
-from sync_project.connectors.mysql.decoding import ROWS_EVENT_TYPES, Charsets, RowDecoder, read_rows
+from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES
+from sync_project.connectors.mysql.decoding.charsets import Charsets
+from sync_project.connectors.mysql.decoding.result_set import read_rows
+from sync_project.connectors.mysql.decoding.row_events import RowDecoder
 from sync_project.connectors.mysql.definition import (
     CHARACTER_TYPES,
     ColumnDefinition,

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from sync_project.connectors.mysql.decoding import Charsets, DecodeError
-from sync_project.connectors.mysql.decoding.charsets import longest_character
+from sync_project.connectors.mysql.decoding.charsets import Charsets, longest_character
+from sync_project.connectors.mysql.decoding.errors import DecodeError
 from sync_project.model.errors import TableError
 from sync_project_tests.connectors.mysql.decoding.random_values import quoted
 from sync_project_tests.connectors.mysql.decoding.tables import Table, column, mysql_only, server_charsets

@@ -11,10 +11,11 @@ from random import Random
 
 import pytest
 
-from sync_project.connectors.mysql.decoding import DecodeError, RowDecoder, take_events
-from sync_project.connectors.mysql.decoding._kernel import ResultParser, json_text
+from sync_project.connectors.mysql.decoding._kernel import ResultParser, json_text, take_events
 from sync_project.connectors.mysql.decoding.batches import to_rows
+from sync_project.connectors.mysql.decoding.errors import DecodeError
 from sync_project.connectors.mysql.decoding.result_set import _expression, _layout
+from sync_project.connectors.mysql.decoding.row_events import RowDecoder
 from sync_project.model.errors import TableError
 from sync_project_tests.connectors.mysql.decoding.random_values import (
     every_column,

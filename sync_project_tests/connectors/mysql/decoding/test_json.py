@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from sync_project.connectors.mysql.decoding import DecodeError
+from sync_project.connectors.mysql.decoding.errors import DecodeError
 from sync_project_tests.connectors.mysql.decoding.random_values import quoted, random_document, random_float
 from sync_project_tests.connectors.mysql.decoding.tables import Table, column, mysql_8_only, mysql_only
 

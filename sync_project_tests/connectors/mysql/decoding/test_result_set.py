@@ -6,7 +6,8 @@ from decimal import Decimal
 import pymysql
 import pytest
 
-from sync_project.connectors.mysql.decoding import DecodeError, literal_rows, read_rows
+from sync_project.connectors.mysql.decoding.errors import DecodeError
+from sync_project.connectors.mysql.decoding.result_set import literal_rows, read_rows
 from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
 from sync_project_tests.connectors.mysql.decoding.tables import Table, column, mysql_8_only, reader
 from sync_project_tests.support.servers import mysql_rows

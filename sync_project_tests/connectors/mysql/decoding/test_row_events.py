@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from sync_project.connectors.mysql.decoding import SchemaMismatchError, UnknownLabelError
+from sync_project.connectors.mysql.decoding.errors import SchemaMismatchError, UnknownLabelError
 from sync_project_tests.connectors.mysql.decoding.tables import Table, column, mysql_8_only, only_on
 
 with_metadata = only_on("mariadb", "8.0", "8.4", "9")

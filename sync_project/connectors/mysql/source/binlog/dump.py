@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from sync_project.connectors.mysql.client import SILENCE_SECONDS, RefusedError
-from sync_project.connectors.mysql.decoding import take_events
+from sync_project.connectors.mysql.decoding._kernel import take_events
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.position import FIRST_OFFSET, LogPoint
@@ -77,6 +77,10 @@ class Dump:
             return found
         self.backlog = not self.ended and self._receive(seconds) and len(self._buffer) > _BACKLOG_BYTES
         return self._split()
+
+    def read_to_end(self) -> Iterator[tuple[int, bytes]]:
+        while not self.ended:
+            yield from self.read(1)
 
     def interrupt(self) -> None:
         self._session.interrupt()
@@ -174,10 +178,9 @@ class Dump:
 def transaction_starts(
     server: Server, start: LogPoint, after_gtids: str | None = None
 ) -> Iterator[tuple[LogPoint, int]]:
-    """Where and when each starts, up to the end of the log."""
+    """Yields where and when each transaction starts, up to the end of the log."""
     with closing(Dump(server, start, follow=False, after_gtids=after_gtids)) as dump:
-        while not dump.ended:
-            for end, event in dump.read(1):
-                time, kind, _, size, *_ = events.HEADER.unpack_from(event)
-                if kind in events.GTIDS:
-                    yield LogPoint(dump.file, end - size), time
+        for end, event in dump.read_to_end():
+            time, kind, _, size, *_ = events.HEADER.unpack_from(event)
+            if kind in events.GTIDS:
+                yield LogPoint(dump.file, end - size), time

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sync_project.connectors.mysql.decoding import Images, literal_rows
+from sync_project.connectors.mysql.decoding.result_set import literal_rows
+from sync_project.connectors.mysql.decoding.row_events import Images
 from sync_project.connectors.mysql.definition import TableDefinition
 from sync_project.connectors.mysql.native import acting_keys
 from sync_project.model.cascades import independent_runs

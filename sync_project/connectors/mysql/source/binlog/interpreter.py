@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from sync_project.connectors.mysql import ddl
-from sync_project.connectors.mysql.decoding import ROWS_EVENT_TYPES, DecodeError, RowDecoder
+from sync_project.connectors.mysql.ddl import statements as ddl
+from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES
+from sync_project.connectors.mysql.decoding.errors import DecodeError
+from sync_project.connectors.mysql.decoding.row_events import RowDecoder
 from sync_project.connectors.mysql.definition import TableDefinition
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.binlog import events, statements
@@ -28,7 +30,7 @@ _WITHOUT_MERGE = "Sync the members of the MERGE table, and write to them directl
 
 
 class _Subscribers:
-    """Who cares about the rows that follow one table map."""
+    """The trackers and cascades that need the rows after one table map."""
 
     def __init__(
         self,
@@ -59,7 +61,7 @@ class Interpreter:
         self._waiting: dict[str, Tracker] = {}
         self._trackers: dict[str, Tracker] = {}
         self._by_table: dict[TableName, list[Tracker]] = {}
-        self._audiences: dict[bytes, _Subscribers] = {}
+        self._by_layout: dict[bytes, _Subscribers] = {}
         self._definitions: dict[TableName, TableDefinition | None] = {}
         self._foreign_keys: ForeignKeyGraph | None = None
         self.size = 0
@@ -70,7 +72,7 @@ class Interpreter:
         """The transactions to come are for these trackers."""
         self._trackers = {tracker.task: tracker for tracker in trackers if not tracker.stopped}
         self._foreign_keys = None
-        self._audiences = {}
+        self._by_layout = {}
 
     def take_changes(self) -> list[ChangeEvent]:
         self._decode(list(self._waiting.values()))
@@ -86,9 +88,8 @@ class Interpreter:
         for number, event in enumerate(transaction):
             kind = event[4]
             if kind == events.TABLE_MAP:
-                mapped[event[_TABLE_ID]] = self._audiences.get(layout_of(event)) or self._subscribers_of(
-                    event
-                )
+                known = self._by_layout.get(layout_of(event))
+                mapped[event[_TABLE_ID]] = known or self._subscribers_of(event)
             elif kind in ROWS_EVENT_TYPES:
                 undone = bool(transaction.undone) and any(number in span for span in transaction.undone)
                 if replacing:
@@ -117,58 +118,50 @@ class Interpreter:
         table = events.mapped_table(table_map)
         overlapping = [tracker for tracker in self._trackers.values() if table in tracker.overlapping]
         is_new = table in self._definitions and self._definitions[table] is None
-        audience = _Subscribers(table_map, self._by_table.get(table, []), overlapping, graph, is_new)
-        self._audiences[audience.layout] = audience
-        return audience
+        subscribers = _Subscribers(table_map, self._by_table.get(table, []), overlapping, graph, is_new)
+        self._by_layout[subscribers.layout] = subscribers
+        return subscribers
 
-    def _rows(self, audience: _Subscribers, event: bytes, undone: bool) -> None:
-        if audience.overlapping:
-            reason = (
-                f"a write to {audience.table}, which shares rows with it through MERGE, may have changed it"
-            )
-            self._emit(
-                [
-                    SnapshotNeeded(t.task, reason, _WITHOUT_MERGE)
-                    for t in audience.overlapping
-                    if not t.stopped
-                ]
-            )
-        for tracker in audience.trackers:
-            if tracker.layout != audience.layout and not tracker.stopped:
-                self._prepare(tracker, audience)
+    def _rows(self, subscribers: _Subscribers, event: bytes, undone: bool) -> None:
+        if subscribers.overlapping:
+            table = subscribers.table
+            reason = f"a write to {table}, which shares rows with it through MERGE, may have changed it"
+            self._request_snapshots(subscribers.overlapping, reason, _WITHOUT_MERGE)
+        for tracker in subscribers.trackers:
+            if tracker.layout != subscribers.layout and not tracker.stopped:
+                self._prepare(tracker, subscribers)
             if not tracker.stopped and not (undone and tracker.definition.transactional):
                 tracker.pending.append(event)
                 self._waiting[tracker.task] = tracker
                 self.size += len(event) if event[4] < 160 else 8 * len(event)  # MariaDB's compressed rows
-        if (audience.deletes_cascade or audience.updates_cascade) and not undone:
+        if (subscribers.deletes_cascade or subscribers.updates_cascade) and not undone:
             deletes = event[4] in events.DELETES
-            cascades = audience.deletes_cascade if deletes else audience.updates_cascade
+            cascades = subscribers.deletes_cascade if deletes else subscribers.updates_cascade
             checked = not events.rows_flags(event) & events.NO_FOREIGN_KEY_CHECKS
             if cascades and checked and event[4] not in events.INSERTS:
-                self._cascade(audience, event, deletes)
+                self._cascade(subscribers, event, deletes)
 
-    def _replaced(self, audience: _Subscribers) -> None:
+    def _replaced(self, subscribers: _Subscribers) -> None:
         """MariaDB logs a REPLACE as an update, and a partial image omits the columns that went back to defaults."""
         reason = "a REPLACE was logged without all the values that it set"
-        self._emit([SnapshotNeeded(t.task, reason, FULL_IMAGES) for t in audience.trackers if not t.stopped])
+        self._request_snapshots(subscribers.trackers, reason, FULL_IMAGES)
 
-    def _prepare(self, tracker: Tracker, audience: _Subscribers) -> None:
+    def _prepare(self, tracker: Tracker, subscribers: _Subscribers) -> None:
         self._decode([tracker])
         try:
             with blaming_table():
-                tracker.decoder = decoder_for(self._server, tracker.definition, audience.table_map)
-            tracker.layout = audience.layout
+                tracker.decoder = decoder_for(self._server, tracker.definition, subscribers.table_map)
+            tracker.layout = subscribers.layout
         except DecodeError as error:
             remedy = "Do not change the table with sql_log_bin=0."
-            self._emit(
-                [SnapshotNeeded(tracker.task, f"its rows in the binlog have another shape ({error})", remedy)]
-            )
+            reason = f"its rows in the binlog have another shape ({error})"
+            self._emit([SnapshotNeeded(tracker.task, reason, remedy)])
         except TableError as error:
             self._emit([SnapshotNeeded(tracker.task, error.cause, error.remedy)])
 
-    def _cascade(self, audience: _Subscribers, event: bytes, deletes: bool) -> None:
-        table = audience.table
-        cascade = Cascade(self._graph(), table, None if deletes else audience.referenced)
+    def _cascade(self, subscribers: _Subscribers, event: bytes, deletes: bool) -> None:
+        table = subscribers.table
+        cascade = Cascade(self._graph(), table, None if deletes else subscribers.referenced)
         definition = self._definitions.get(table)
         if definition is None:
             lost = [t.task for t in self._trackers.values() if table in t.definitions]
@@ -178,12 +171,12 @@ class Interpreter:
             return
         try:
             with blaming_table():
-                audience.parent_decoder = audience.parent_decoder or decoder_for(
-                    self._server, definition, audience.table_map
+                subscribers.parent_decoder = subscribers.parent_decoder or decoder_for(
+                    self._server, definition, subscribers.table_map
                 )
-                (images,) = audience.parent_decoder.decode([event])
+                (images,) = subscribers.parent_decoder.decode([event])
                 before, after = (
-                    [name for name in audience.referenced if present is None or name in present]
+                    [name for name in subscribers.referenced if present is None or name in present]
                     for present in (images.before_columns, images.after_columns)
                 )
                 old, new = split_update(images)
@@ -224,6 +217,9 @@ class Interpreter:
                 self._emit([change])
                 self.saw_ddl = True
 
+    def _request_snapshots(self, trackers: Iterable[Tracker], reason: str, remedy: str) -> None:
+        self._emit([SnapshotNeeded(t.task, reason, remedy) for t in trackers if not t.stopped])
+
     def _suspect_all(self, reason: str) -> None:
         self._decode(list(self._waiting.values()))
         remedy = _ROW_FORMAT if reason == STATEMENT_FORMAT else ""
@@ -254,7 +250,7 @@ class Interpreter:
                 if concerned and not isinstance(change, SchemaChanged):
                     concerned.stopped = True
                     self._trackers.pop(change.task, None)
-                self._foreign_keys, self._audiences = None, {}
+                self._foreign_keys, self._by_layout = None, {}
 
 
 def _decoded(tracker: Tracker, decoder: RowDecoder, pending: Sequence[bytes]) -> list[ChangeEvent]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import closing
 
-from sync_project.connectors.mysql import ddl
+from sync_project.connectors.mysql.ddl import statements as ddl
 from sync_project.connectors.mysql.ddl.clauses import DropColumn, PutColumn, RenameColumn
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.binlog import events, statements
@@ -17,7 +17,7 @@ _KEEP_COLUMNS = (ddl.Truncate, ddl.Rewrite, ddl.Optimize)
 def renames_between(
     server: Server, table: TableName, names: Collection[str], start: LogPoint, end: LogPoint
 ) -> dict[str, str]:
-    """From each of `names`, as of `start`, to another name at `end`. None last past a change of table."""
+    """Maps each of `names` at `start` to its new name at `end`. A replaced table has no renames."""
     current = {name: name for name in names}
     for statement in _statements(server, start, end):
         if isinstance(statement, ddl.AlterTable) and statement.table == table and not statement.renamed_to:
@@ -43,14 +43,10 @@ def _new_names(alter: ddl.AlterTable) -> Iterator[tuple[str, str]]:
 
 def _statements(server: Server, start: LogPoint, end: LogPoint) -> Iterator[ddl.Statement]:
     with closing(Dump(server, start, follow=False)) as dump:
-        while not dump.ended:
-            for offset, event in dump.read(1):
-                if (
-                    event[4] in (events.QUERY, events.COMPRESSED_QUERY)
-                    and events.query_text(event) != b"BEGIN"
-                ):
-                    order = LogPoint(dump.file, offset).order
-                    if order > end.order:
-                        return
-                    if order > start.order:
-                        yield statements.read_statement(server, event)[0]
+        for offset, event in dump.read_to_end():
+            if event[4] in (events.QUERY, events.COMPRESSED_QUERY) and events.query_text(event) != b"BEGIN":
+                order = LogPoint(dump.file, offset).order
+                if order > end.order:
+                    return
+                if order > start.order:
+                    yield statements.read_statement(server, event)[0]

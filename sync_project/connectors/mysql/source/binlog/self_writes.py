@@ -1,8 +1,8 @@
-"""Tells the events that syncs cause by keeping their state on this server."""
+"""Recognizes the events that syncs cause by keeping their state on this server."""
 
 from contextlib import closing
 
-from sync_project.connectors.mysql.decoding import ROWS_EVENT_TYPES
+from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES
 from sync_project.connectors.mysql.options import OWN_PREFIX
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.binlog import events
@@ -34,14 +34,13 @@ def is_self_write(event: bytes) -> bool:
 
 
 def only_self_writes(server: Server, start: LogPoint, end: LogPoint) -> bool:
-    """Never across files: a checkpoint has to move on before its file is purged."""
+    """It is False across files, since a checkpoint has to move on before its file is purged."""
     if start.file != end.file or not 0 < end.offset - start.offset < _MOST_BYTES:
         return False
     with closing(Dump(server, start, follow=False)) as dump:
-        while not dump.ended:
-            for offset, event in dump.read(1):
-                if dump.created != start.created or (offset > start.offset and not is_self_write(event)):
-                    return False
-                if offset >= end.offset:
-                    return True
+        for offset, event in dump.read_to_end():
+            if dump.created != start.created or (offset > start.offset and not is_self_write(event)):
+                return False
+            if offset >= end.offset:
+                return True
     return False

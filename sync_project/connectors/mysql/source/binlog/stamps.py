@@ -1,4 +1,4 @@
-"""Decodes rows together with the time and the kind of each change, for feeds that have columns for them."""
+"""Decodes rows with the time and kind of each change, for mappings that have columns for them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -2,8 +2,13 @@
 
 from dataclasses import replace
 
-from sync_project.connectors.mysql import ddl
-from sync_project.connectors.mysql.decoding import DecodeError, literal_rows
+from sync_project.connectors.mysql.ddl import statements as ddl
+from sync_project.connectors.mysql.ddl.dialect import Dialect
+from sync_project.connectors.mysql.ddl.errors import NotReplayableError
+from sync_project.connectors.mysql.ddl.replay import Altered, apply_alter
+from sync_project.connectors.mysql.ddl.statement_parser import parse_statement
+from sync_project.connectors.mysql.decoding.errors import DecodeError
+from sync_project.connectors.mysql.decoding.result_set import literal_rows
 from sync_project.connectors.mysql.definition import MERGE_ENGINE, TableDefinition
 from sync_project.connectors.mysql.generated import recomputed_columns
 from sync_project.connectors.mysql.native import acting_keys
@@ -18,7 +23,7 @@ from sync_project.model.rows import Rows
 from sync_project.model.schema import TableName
 
 
-def read_statement(server: Server, event: bytes) -> tuple[ddl.Statement, ddl.Dialect]:
+def read_statement(server: Server, event: bytes) -> tuple[ddl.Statement, Dialect]:
     query = events.read_query(event)
     explicit = query.explicit_timestamp_defaults
     zone = query.time_zone
@@ -38,7 +43,7 @@ def read_statement(server: Server, event: bytes) -> tuple[ddl.Statement, ddl.Dia
         text = query.text.decode(errors="surrogateescape")  # literals may hold raw bytes
     else:
         text = server.charsets.decode(query.text, client)
-    statement = ddl.parse_statement(text, query.database, dialect)
+    statement = parse_statement(text, query.database, dialect)
     if isinstance(statement, ddl.Write) and is_confined(server, statement):
         return ddl.Rewrite(statement.written, STATEMENT_FORMAT), dialect
     if query.failed and (tables := named_tables(statement)):
@@ -90,20 +95,20 @@ def concerns_merge(statement: ddl.Statement, tracker: Tracker) -> bool:
     )
 
 
-def follow(tracker: Tracker, statement: ddl.Statement, dialect: ddl.Dialect) -> ChangeEvent | None:
+def follow(tracker: Tracker, statement: ddl.Statement, dialect: Dialect) -> ChangeEvent | None:
     """Brings the tracker's definitions up to date, unless the event is one that ends its stream."""
     if concerns(statement, tracker.table):
         return _follow_own(tracker, statement, dialect)
     if concerns_merge(statement, tracker):
         return SnapshotNeeded(tracker.task, "a statement changed a table that shares its rows through MERGE")
     for table, definition in tracker.definitions.items():
-        if not concerns(statement, table) or _leaves_alone(statement, definition):
+        if not concerns(statement, table) or _has_no_effect(statement, definition):
             continue
         if definition and isinstance(statement, ddl.AlterTable) and named_tables(statement) == [table]:
             try:
-                _adopt(tracker, table, ddl.apply_alter(definition, statement, dialect, values_matter=False))
+                _adopt(tracker, table, apply_alter(definition, statement, dialect, values_matter=False))
                 return SchemaChanged(tracker.task, tracker.schema)
-            except ddl.NotReplayableError as error:
+            except NotReplayableError as error:
                 if error.removes_rows:
                     continue
         if not isinstance(statement, ddl.Truncate):  # which sets off no foreign key action
@@ -113,13 +118,13 @@ def follow(tracker: Tracker, statement: ddl.Statement, dialect: ddl.Dialect) -> 
     return None
 
 
-def _leaves_alone(statement: ddl.Statement, definition: TableDefinition | None) -> bool:
+def _has_no_effect(statement: ddl.Statement, definition: TableDefinition | None) -> bool:
     if isinstance(statement, ddl.Optimize):
         return True
     return isinstance(statement, ddl.CreateTable) and statement.if_not_exists and definition is not None
 
 
-def _follow_own(tracker: Tracker, statement: ddl.Statement, dialect: ddl.Dialect) -> ChangeEvent | None:
+def _follow_own(tracker: Tracker, statement: ddl.Statement, dialect: Dialect) -> ChangeEvent | None:
     task, table = tracker.task, tracker.table
     match statement:
         case ddl.Truncate():
@@ -133,11 +138,9 @@ def _follow_own(tracker: Tracker, statement: ddl.Statement, dialect: ddl.Dialect
             return SnapshotNeeded(task, reason) if recomputed_columns(tracker.definition) else None
         case ddl.RenameTables():
             last = next(pair for pair in reversed(statement.pairs) if table in pair)
-            return (
-                SnapshotNeeded(task, "another table took its name", by_ddl=True)
-                if last[1] == table
-                else TableDropped(task)
-            )
+            if last[1] != table:
+                return TableDropped(task)
+            return SnapshotNeeded(task, "another table took its name", by_ddl=True)
         case ddl.AlterTable() if statement.table == table and statement.renamed_to not in (None, table):
             return TableDropped(task)
         case ddl.AlterTable() if statement.table == table:
@@ -149,32 +152,32 @@ def _follow_own(tracker: Tracker, statement: ddl.Statement, dialect: ddl.Dialect
     return SnapshotNeeded(task, "a statement replaced its rows", by_ddl=True)
 
 
-def _follow_alter(tracker: Tracker, alter: ddl.AlterTable, dialect: ddl.Dialect) -> ChangeEvent:
+def _follow_alter(tracker: Tracker, alter: ddl.AlterTable, dialect: Dialect) -> ChangeEvent:
     try:
-        altered = ddl.apply_alter(tracker.definition, alter, dialect)
+        altered = apply_alter(tracker.definition, alter, dialect)
         added = _old_rows_values(altered)
         _adopt(tracker, tracker.table, altered)
-    except ddl.NotReplayableError as error:
+    except NotReplayableError as error:
         reason = f"an ALTER TABLE cannot be replayed ({error.reason})"
         return SnapshotNeeded(tracker.task, reason, by_ddl=True)
     return SchemaChanged(tracker.task, tracker.schema, altered.renames, altered.dropped, added)
 
 
-def _old_rows_values(altered: ddl.Altered) -> Rows | None:
+def _old_rows_values(altered: Altered) -> Rows | None:
     columns = [column for column in altered.definition.columns if column.name in altered.added]
     try:
         rows = literal_rows(columns) if columns else None
     except (DecodeError, TableError):
-        raise ddl.NotReplayableError("a default is not understood") from None
+        raise NotReplayableError("a default is not understood") from None
     has_nul = any(column.charset and "\0" in (column.default or "") for column in columns)
     if has_nul or (rows and rows.originals):  # a copy keeps the original of each row's value
-        raise ddl.NotReplayableError("a default is a value that targets may not hold")
+        raise NotReplayableError("a default is a value that targets may not hold")
     return rows
 
 
-def _adopt(tracker: Tracker, table: TableName, altered: ddl.Altered) -> None:
+def _adopt(tracker: Tracker, table: TableName, altered: Altered) -> None:
     if any(key.parent not in tracker.definitions for key in acting_keys(altered.definition)):
-        raise ddl.NotReplayableError("a new foreign key has actions")
+        raise NotReplayableError("a new foreign key has actions")
     renames = {old.lower(): new for old, new in altered.renames.items()}
     tracker.definitions[table] = altered.definition
     tracker.layout = b""

@@ -1,6 +1,6 @@
 """One task's view of the log: its table's definition as of the event at hand, and rows not yet decoded."""
 
-from sync_project.connectors.mysql.decoding import RowDecoder
+from sync_project.connectors.mysql.decoding.row_events import RowDecoder
 from sync_project.connectors.mysql.definition import TableDefinition
 from sync_project.connectors.mysql.native import Ancestor, NativeSchema, native_of
 from sync_project.connectors.mysql.server import Server

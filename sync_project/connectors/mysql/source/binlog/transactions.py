@@ -1,4 +1,4 @@
-"""Groups events into transactions, and lets out only those that commit."""
+"""Groups events into transactions, and returns only those that commit."""
 
 import struct
 import tempfile
@@ -8,8 +8,15 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import IO
 
-from sync_project.connectors.mysql.ddl import Harmless, Rollback, RollbackTo, Savepoint, Statement, Xa
-from sync_project.connectors.mysql.decoding import ROWS_EVENT_TYPES
+from sync_project.connectors.mysql.ddl.statements import (
+    Harmless,
+    Rollback,
+    RollbackTo,
+    Savepoint,
+    Statement,
+    Xa,
+)
+from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES
 from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.position import LogPoint
 from sync_project.model.schema import TableName

@@ -1,7 +1,7 @@
-"""Tells the statements that write only the system tables they name, as managed hosts log every few minutes."""
+"""Recognizes statements that write only the system tables they name. Managed hosts log these often."""
 
-from sync_project.connectors.mysql import ddl
 from sync_project.connectors.mysql.client import RefusedError
+from sync_project.connectors.mysql.ddl import statements as ddl
 from sync_project.connectors.mysql.server import Server
 from sync_project.model.schema import TableName
 
