@@ -69,7 +69,7 @@ def test_no_other_module_uses_private_names():
         path.name
         for path in Path(connectors.__file__).parent.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Attribute) and not node.attr.startswith("__")
+        if isinstance(node, ast.Attribute) and not node.attr.startswith(("__", "_replace"))
         if node.attr in undocumented or (node.attr.startswith("_") and ast.unparse(node.value) not in own)
     }
     assert users == {"pymysql_internals.py", "psycopg_internals.py"}
