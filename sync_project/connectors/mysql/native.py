@@ -1,4 +1,8 @@
-"""What `SourceSchema.native` holds for a MySQL table."""
+"""What `SourceSchema.native` holds for a MySQL table.
+
+These classes and those of `definition` are stored as JSON, without the fields that have their defaults.
+So neither a field's name nor its default can change.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -25,6 +29,11 @@ class NativeSchema:
     definition: TableDefinition
     ancestors: tuple[Ancestor, ...] = ()
     overlapping: tuple[TableName, ...] = ()
+
+    @property
+    def related(self) -> list[TableName]:
+        """The other tables whose writes can change our rows."""
+        return [*self.overlapping, *(ancestor.table for ancestor in self.ancestors)]
 
     def respelt(self, names: Collection[str]) -> "NativeSchema":
         """MySQL takes column names in any letter case."""

@@ -48,7 +48,7 @@ def as_text(rows: pa.Table, into: Destination) -> pa.Table:
 
 
 def slices(rows: pa.Table) -> Iterator[pa.Table]:
-    """Each is small enough for one statement."""
+    """Splits rows into parts that each fit one statement."""
     size = max(1, min(_MOST_ROWS, rows.num_rows * _MOST_BYTES // max(rows.nbytes, 1)))
     return (rows.slice(start, size) for start in range(0, rows.num_rows, size))
 
@@ -60,16 +60,14 @@ class Table:
         self._session, self._label = session, into.table
         self.name = name or (TableName(STATE_SCHEMA, into.snapshot_id) if into.staged else into.table)
         self.sql = table_sql(self.name)
-        existing = tables.inspect(session, self.sql)
-        if existing is None:
-            raise DriftError(f"{self.name} is gone from the target.")
+        existing = tables.require(session, self.sql, self.name)
         self.types, self.primary_key, self._key = existing.types, existing.key, into.layout.key
         self._by = "" if into.staged else next(iter(into.layout.partitioned_by), "")
         self.moving_column = self._by if self._by not in self._key else ""
         self._partitions = self._read_partitions() if self._by else {}
 
     def relation(self, texts: pa.Table) -> tuple[str, list[object]]:
-        """These rows under the alias `s`, with columns as `scratch_columns` calls them."""
+        """Returns SQL for these rows under the alias `s`, with columns named as by `scratch_columns`."""
         arrays, parameters = self._arrays(texts)
         return f"(SELECT {', '.join(f'{array} AS c{n}' for n, array in enumerate(arrays))}) s", parameters
 
@@ -152,7 +150,7 @@ class Table:
     def leave_old_partitions(
         self, into: Destination, values: Mapping[str, str], relation: str, parameters: Sequence[object] = ()
     ) -> None:
-        """After rows were put where `values` says."""
+        """Deletes the rows that have moved to another partition from their old one."""
         same = matches_sql({name: values[name] for name in self._key})
         elsewhere = f"{same} AND t.{column_sql(self._by)} <> {values[self._by]}"
         self.remove(replace(into, deletes=Deletes.REMOVE), Selection(elsewhere, relation, parameters))
@@ -163,11 +161,8 @@ class Table:
         if set(self.primary_key) != {*self._key, self._by} - {""}:
             raise DriftError(f"The primary key of {self.name} has changed.")
         changing = [column_sql(name) for name in overwritten if name not in self.primary_key]
-        action = (
-            f"UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)}"
-            if changing
-            else "NOTHING"
-        )
+        assignments = ", ".join(f"{name} = excluded.{name}" for name in changing)
+        action = f"UPDATE SET {assignments}" if changing else "NOTHING"
         return (
             f"INSERT INTO {table_sql(part)} ({columns_sql(names)}) {query} "
             f"ON CONFLICT ({columns_sql(self.primary_key)}) DO {action}"

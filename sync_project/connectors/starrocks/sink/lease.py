@@ -32,12 +32,15 @@ _LABELS_FOR_STATE = 2
 _RECORDS_PER_LOAD = 50_000
 _KINDS = ("alive", "worker", "claims")
 
-_ended: set[str] = set()  # workers of this process that could not say so when they ended
+_ended: set[str] = set()  # These workers of this process ended without deleting their records.
 
 
 @dataclass(frozen=True)
-class _Worker:
-    """Any load of its that has not ended has a label in `open`, or one of those from `next` on."""
+class WorkerRecord:
+    """A load of this worker that has not ended has a label in `open`, or one of those from `next` on.
+
+    It is stored as JSON under its field names, so those cannot change.
+    """
 
     holder: str
     lease: str
@@ -102,7 +105,7 @@ class StarRocksLease:
     def holder(self, lease: str) -> Holder | None:
         records, now = self._read("alive", "worker"), self._now()
         for token, body in records["worker"].items():
-            worker = _Worker(**json.loads(body))
+            worker = WorkerRecord(**json.loads(body))
             if worker.lease == lease and token in records["alive"] and _is_live(token, worker, now):
                 return Holder(worker.holder, datetime.fromtimestamp(worker.beat, UTC))
         return None
@@ -131,7 +134,7 @@ class StarRocksLease:
             yield label
 
     def save(self, changes: Changes) -> None:
-        """All in one load, which is a heartbeat too. Nothing more is written after one that fails."""
+        """Saves the changes in one load, which is also a heartbeat. After a failure nothing more is written."""
         with self._saving:
             self.check_locally()
             with self._counting:
@@ -149,13 +152,13 @@ class StarRocksLease:
             self._limit, self._saved_at = limit, time.monotonic()
 
     def save_apart(self, changes: Changes) -> None:
-        """For records that may be too many for one load, and need not commit with the state."""
+        """Saves records that may be too many for one load, and need not commit with the state."""
         items = list(changes.items())
         for start in range(0, len(items), _RECORDS_PER_LOAD):
             self.save(dict(items[start : start + _RECORDS_PER_LOAD]))
 
     def save_later(self, changes: Changes) -> None:
-        """With the next save. For records whose loss costs only work."""
+        """Adds the records to the next save. Losing them must only cost repeated work."""
         with self._counting:
             self._later.update(changes)
 
@@ -164,7 +167,7 @@ class StarRocksLease:
         self._loader.load(as_load(changes), UNFENCED)
 
     def erase(self) -> None:
-        """Releasing it does that."""
+        """`release` deletes the lease's records."""
 
     def release(self) -> None:
         self._released.set()
@@ -183,11 +186,11 @@ class StarRocksLease:
             self._session.close()
 
     def _rivals(self, names: Collection[str]) -> dict[str, str]:
-        """Who has each of these that is taken. A dead worker has it until its last load has ended."""
+        """Maps each taken name to its holder. A dead worker holds its names until its last load has ended."""
         records, now = self._read(*_KINDS), self._now()
         rivals: dict[str, str] = {}
         for token, body in records["worker"].items():
-            worker = _Worker(**json.loads(body))
+            worker = WorkerRecord(**json.loads(body))
             shared = set(records["claims"].get(token, "").split()).intersection(names)
             if token == self._token or not (shared or now - worker.beat > _FORGOTTEN_SECONDS):
                 continue
@@ -199,11 +202,9 @@ class StarRocksLease:
     def _evict(self, token: str, alive: bool) -> bool:
         if alive:
             self.post({("alive", token): None})
-        if (
-            token not in self._unsettled
-        ):  # read only now: until it was fenced, it could write down more labels
+        if token not in self._unsettled:  # Until it was fenced, the worker could reserve more labels.
             body = self._read("worker", prefix=token)["worker"].get(token)
-            self._unsettled[token] = _Worker(**json.loads(body)).labels if body else []
+            self._unsettled[token] = WorkerRecord(**json.loads(body)).labels if body else []
         self._unsettled[token] = [label for label in self._unsettled[token] if not self._end(label)]
         if not self._unsettled[token]:
             self.post({(kind, token): None for kind in _KINDS})
@@ -253,10 +254,10 @@ class StarRocksLease:
         return f"{self._address.options.label_prefix}_{self._token}"
 
     def _worker_record(self) -> tuple[Changes, int]:
-        """And the label that it lets us go up to."""
+        """Also returns the limit below which the record reserves label numbers."""
         now = self._now()
         with self._counting:
-            worker = _Worker(self._holder, self._lease, now, self._stem, sorted(self._open), self._next)
+            worker = WorkerRecord(self._holder, self._lease, now, self._stem, sorted(self._open), self._next)
         return {("worker", self._token): json.dumps(asdict(worker))}, worker.next + _LABELS_AHEAD
 
     def _claims_record(self) -> Changes:
@@ -276,10 +277,10 @@ class StarRocksLease:
             return self._records.read(*kinds, prefix=prefix)
 
     def _now(self) -> int:
-        """By the server's clock, which all workers share."""
+        """Returns the server's time, since all workers share that clock."""
         with self._reading:
             return int(str(self._session.value("SELECT unix_timestamp()")))
 
 
-def _is_live(token: str, worker: _Worker, now: int) -> bool:
+def _is_live(token: str, worker: WorkerRecord, now: int) -> bool:
     return token not in _ended and now - worker.beat < SILENCE_SECONDS
