@@ -58,6 +58,10 @@ class TooManyLocksError(BusyError):
     """The transaction has touched more tables than the target can lock at once."""
 
 
+class TargetInUseError(TargetUnavailableError):
+    """Another program has an embedded target open. A run waits for as long as that lasts."""
+
+
 class DiskFullError(TargetUnavailableError):
     """A target has no room. It may take small writes all the same, so those are no sign that it is well."""
 

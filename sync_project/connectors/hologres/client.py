@@ -17,7 +17,7 @@ from sync_project.model.errors import BusyError, SyncError, TargetUnavailableErr
 WRITE_SECONDS = 20
 _BOUNDED = f"SET statement_timeout = {WRITE_SECONDS * 1000}"
 _DDL_TRIES = 5
-_PASSING = re.compile("not allowed in readonly mode|mismatches the version of the table|Invalid table id")
+_TRANSIENT = re.compile("not allowed in readonly mode|mismatches the version of the table|Invalid table id")
 
 
 class HologresSession(Session):
@@ -48,7 +48,7 @@ class HologresSession(Session):
         return super().execute(statement, parameters)
 
     def define(self, statements: Sequence[str]) -> None:
-        """Waits out a reader in several short tries, since giving up could cost a new copy."""
+        """Retries while a reader holds a lock, since giving up could cost a new snapshot."""
         for tries_left in reversed(range(_DDL_TRIES if statements else 0)):
             if self.before_write:
                 self.before_write()
@@ -62,7 +62,7 @@ class HologresSession(Session):
 
     @contextmanager
     def unbounded(self) -> Iterator[None]:
-        """For statements whose time grows with the table."""
+        """Lifts the time limit, for statements that take longer on larger tables."""
         self.execute("SET statement_timeout = 0")
         try:
             yield
@@ -70,15 +70,15 @@ class HologresSession(Session):
             with suppress(SyncError):
                 self.execute(_BOUNDED)
 
-    def _sorted(self, error: psycopg.Error) -> SyncError:
-        if _PASSING.search(error.diag.message_primary or ""):
+    def _classified(self, error: psycopg.Error) -> SyncError:
+        if _TRANSIENT.search(error.diag.message_primary or ""):
             return TargetUnavailableError(
                 f"Catalog {self.address.catalog} is unavailable: {self._detail(error)}"
             )
-        return super()._sorted(error)
+        return super()._classified(error)
 
 
 def hologres(session: Session) -> HologresSession:
-    """For the parts that extend PostgreSQL's, and get their session from those."""
+    """Narrows the type of a session that comes from the PostgreSQL connector."""
     assert isinstance(session, HologresSession)
     return session

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from sync_project.connectors.common.spelling import clock_text
 from sync_project.connectors.mysql.client import RefusedError, Session, about, quoted, table_sql
-from sync_project.connectors.mysql.decoding import DecodeError, read_rows
+from sync_project.connectors.mysql.decoding.errors import DecodeError
+from sync_project.connectors.mysql.decoding.result_set import read_rows
 from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
 from sync_project.interfaces.catalog import KEY_NUMBER
 from sync_project.model.errors import TableError
@@ -21,8 +22,8 @@ from sync_project.model.types import Kind
 _KEYS_AT_A_TIME = 10_000  # with many more, the optimizer gives up on the index
 _TEXTS_AT_A_TIME = 1000
 # These have several codes for some characters, and an index would find only one of them.
-_WITH_TWIN_CODES = ("big5", "cp932", "eucjpms", "sjis", "ujis")
-_MAY_HAVE_TWINS = r"[^\x00-\x5b\x5d-\x7d]"
+_WITH_DUPLICATE_CODES = ("big5", "cp932", "eucjpms", "sjis", "ujis")
+_MAY_HAVE_TWO_CODES = r"[^\x00-\x5b\x5d-\x7d]"
 _MIXED_COLLATIONS = (1267, 1270, 1271, 3854, 3988)
 
 
@@ -69,7 +70,7 @@ def lookup(
 def _weights(
     session: Session, table: TableName, column: ColumnDefinition, texts: pa.ChunkedArray
 ) -> pa.ChunkedArray:
-    """They are equal for texts that the column's collation finds equal, and null for one that it cannot hold."""
+    """Returns sort keys, which are equal for texts that collate equal and null for text the column cannot hold."""
     if not column.charset:  # MariaDB's UUID and INET6
         return pc.ascii_lower(texts)
     value = f"MAX({quoted(column.name)})"
@@ -110,8 +111,10 @@ def rows_with(
         for row in dict.fromkeys(rows)
         if all(math.isfinite(value) for value in row if isinstance(value, float))
     ]
-    recoded = [c.name for c in columns if c.name in keys.column_names and c.charset in _WITH_TWIN_CODES]
-    if any(pc.any(pc.match_substring_regex(keys.column(name), _MAY_HAVE_TWINS)).as_py() for name in recoded):
+    recoded = [c.name for c in columns if c.name in keys.column_names and c.charset in _WITH_DUPLICATE_CODES]
+    if any(
+        pc.any(pc.match_substring_regex(keys.column(name), _MAY_HAVE_TWO_CODES)).as_py() for name in recoded
+    ):
         plain = converted
     with about(table):
         for start in range(0, len(wanted), _KEYS_AT_A_TIME):
@@ -149,7 +152,7 @@ def upsert(
 
 
 def _literal(session: Session, value: object) -> str:
-    """As PyMySQL binds a value, but for the two kinds that it gets wrong."""
+    """Quotes a value as PyMySQL does, but for bytes and durations, which it gets wrong."""
     if isinstance(value, bytes):
         return f"x'{value.hex()}'"
     if isinstance(value, timedelta):

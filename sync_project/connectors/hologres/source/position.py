@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 from sync_project.model.schema import TableName
 
@@ -26,13 +26,13 @@ class Mark:
         return self.is_of(other) and all(a >= b for a, b in zip(self.lsns, other.lsns, strict=True))
 
     def is_current(self, end: "Mark") -> bool:
-        """A log that looks the same after long may have had events that expired."""
+        """After half its time to live, a log that looks unchanged may have had events that expired."""
         return self.covers(end) and self.version == end.version and end.read_at - self.read_at < end.ttl / 2
 
 
 @dataclass(frozen=True)
 class BinlogPosition:
-    """It speaks only of its own tables, so writes to others do not put it behind. An end has all tables."""
+    """It has only the tables that are read, so writes to others do not put it behind. An end has all tables."""
 
     marks: tuple[tuple[TableName, Mark], ...] = ()
     is_end: bool = False
@@ -58,7 +58,11 @@ class BinlogPosition:
         return BinlogPosition.of(marks)
 
     def dump(self) -> str:
-        return _PREFIX + json.dumps(astuple(self))
+        marks = [
+            [[table.namespace, table.name], [mark.table_id, mark.version, mark.ttl, mark.read_at, mark.lsns]]
+            for table, mark in self.marks
+        ]
+        return _PREFIX + json.dumps([marks, self.is_end])
 
     @staticmethod
     def load(text: str) -> "BinlogPosition":

@@ -46,7 +46,7 @@ class Table(ABC):
         return as_table([self.schema.column(name) for name in names], found)
 
     def scan(self, names: Sequence[str], keys: pa.Table | None) -> Iterator[pa.Table]:
-        """On a connection of its own, which it ends."""
+        """Reads on a new connection, and closes it afterwards."""
         columns, session = [self.schema.column(name) for name in names], Session(self.session.address)
         query = f"SELECT {', '.join(map(self.readable_sql, names))} FROM {quoted(self.session.database)}.{self.sql}"
         with closing(session), session.errors():
@@ -66,7 +66,7 @@ class Table(ABC):
             self.session.execute(f"DELETE FROM {self.sql} WHERE {where}") for where in self._matches(match)
         )
 
-    def delete_twins(self, rows: pa.Table) -> int:
+    def delete_equal_rows(self, rows: pa.Table) -> int:
         """For each of these rows, takes away one that equals it."""
         removed = 0
         for row, count in Counter(literals(rows)).items():

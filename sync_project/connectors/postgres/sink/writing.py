@@ -80,25 +80,28 @@ class RowWriter:
                 raise RejectedWriteError([task], error)
 
     def reset(self) -> None:
-        """After a rollback."""
-        self.forget_partitions()
+        """Clears the caches after a rollback."""
+        self._partitions.clear()
         self.scratch.reset()
 
-    def forget_partitions(self) -> None:
+    def forget(self, *places: Destination) -> None:
+        """Call this before these tables are dropped or altered."""
+        for place in places:
+            self.scratch.forget(destination_sql(place))
         self._partitions.clear()
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
-        return self._write(into, changes, hoping=False)
+        return self._write(into, changes, assume_new_keys=False)
 
-    def _write(self, into: Destination, changes: NetChanges, *, hoping: bool) -> Written:
+    def _write(self, into: Destination, changes: NetChanges, *, assume_new_keys: bool) -> Written:
         self._index_stage(into)
         rows = without_nul(changes.rows, into.layout)
         keyed = bool(into.schema.key)
         returned = self._call_off_deletes(into, rows.table)
-        direct = not returned and (not keyed or into.lacks_fresh_keys or hoping)
+        direct = not returned and (not keyed or into.lacks_fresh_keys or assume_new_keys)
         uncontested = into.kind is TableKind.SHARED and into.table not in self._contested
         if uncontested and changes.fresh.true_count and not (direct or returned):
-            return self._write_hopefully(into, changes)
+            return self._try_copy_then_upsert(into, changes)
         self._make_partitions(into, rows.table)
         fresh = rows.table.filter(changes.fresh) if direct else rows.table.slice(0, 0)
         rest, gone = rows.table, changes.gone
@@ -111,7 +114,7 @@ class RowWriter:
         if fresh.num_rows:
             copy_rows(self._session, into, fresh)
         if not keyed and rest.num_rows:
-            grown = self._remove_twins(into, rest)
+            grown = self._remove_equal_rows(into, rest)
         if rows.originals:
             rows = rows.take(pc.indices_nonzero(pc.invert(changes.gone)))
         kept = altered_values.keep(self._session, into, rows) if rows.originals else 0
@@ -123,13 +126,13 @@ class RowWriter:
         if rows.originals:
             altered_values.keep(self._session, stage, rows)
 
-    def _write_hopefully(self, into: Destination, changes: NetChanges) -> Written:
+    def _try_copy_then_upsert(self, into: Destination, changes: NetChanges) -> Written:
         """Most shared tables have no other writer, and COPY is much faster than an upsert."""
-        self.scratch.prepare(into, changes.rows.table.column_names)  # or the savepoint could undo its making
+        self.scratch.prepare(into, changes.rows.table.column_names)  # A rollback must not drop it.
         put_off = dict(self._put_off)
         try:
             with self._session.transaction():
-                return self._write(into, changes, hoping=True)
+                return self._write(into, changes, assume_new_keys=True)
         except DriftError:
             self._put_off = put_off
             self._contested.add(into.table)
@@ -143,7 +146,7 @@ class RowWriter:
         return self._fetch(into, match, columns)
 
     def settle(self, table: TableName) -> None:
-        """Before a statement that must not see the rows whose deletion was put off."""
+        """Runs the table's put-off deletes, before a statement that must not see those rows."""
         for task, (into, _) in list(self._put_off.items()):
             if into.table == table and (error := self._try_put_off(task)):
                 raise error
@@ -228,18 +231,13 @@ class RowWriter:
         )
 
     def _update_originals(
-        self,
-        into: Destination,
-        match: pa.Table,
-        assign: Rows | None,
-        relation: str,
-        parameters: Sequence[object] = (),
+        self, into: Destination, match: pa.Table, assign: Rows | None, relation: str
     ) -> int:
-        """Returns by how many they grew."""
+        """Returns the growth in the number of stored originals."""
         grown, matched = 0, scratch_columns(match.column_names)
         if set(into.schema.key) <= set(matched) and not (assign is None and into.deletes is Deletes.MARK):
             only = None if assign is None else assign.table.column_names
-            grown -= altered_values.forget_rows(self._session, into, relation, matched, only, parameters)
+            grown -= altered_values.forget_rows(self._session, into, relation, matched, only)
         if assign is not None and assign.originals:
             keys = [assign.table if name in assign.table.column_names else match for name in into.schema.key]
             keyed = pa.table({name: t.column(name) for name, t in zip(into.schema.key, keys, strict=True)})
@@ -331,10 +329,10 @@ class RowWriter:
         written = self.write(into, NetChanges.of(Rows(old.select(into.schema.key)), gone=True))
         return replace(written, old=old.select(returning))
 
-    def _remove_twins(self, into: Destination, rows: pa.Table) -> int:
+    def _remove_equal_rows(self, into: Destination, rows: pa.Table) -> int:
         names = [name for name in rows.column_names if name not in into.schema.volatile]
         scratch = self.scratch.load(into, rows.select(names))
-        statement = twins_removal_sql(into, names, scratch, ", ".join(scratch_columns(names).values()))
+        statement = equal_rows_removal_sql(into, names, scratch, ", ".join(scratch_columns(names).values()))
         with by_scanning(self._session):
             removed = self._foreign_keys.delete(into, statement, scope_sql(into)[1])
         if removed != rows.num_rows:
@@ -343,23 +341,23 @@ class RowWriter:
 
 
 def _in_order(rows: pa.Table) -> pa.Array:
-    """Keys that come in order are looked up on the same pages one after another, in far less time."""
+    """Sorted keys are found much faster, because consecutive lookups read the same pages."""
     return pc.sort_indices(rows, [(number, "ascending") for number in range(rows.num_columns)])
 
 
-def twins_removal_sql(into: Destination, names: Sequence[str], relation: str, values: str) -> str:
+def equal_rows_removal_sql(into: Destination, names: Sequence[str], relation: str, values: str) -> str:
     """For each row of `relation`, whose alias is `s`, takes away one that has its `values` in these columns.
 
     A row's text compares NULLs, JSON and floats exactly, and can be hashed.
     """
     return f"""
         WITH gone AS (SELECT ROW({values})::text AS content, count(*) FROM {relation} s GROUP BY 1),
-        twins AS (
+        equal_rows AS (
             SELECT t.tableoid AS part, t.ctid AS place, gone.count, row_number() OVER (PARTITION BY gone.content) AS nth
             FROM {destination_sql(into)} t JOIN gone ON gone.content = ROW({columns_sql(names, "t")})::text
             WHERE {scope_sql(into)[0]} AND {live_sql(into)})
-        {removal_sql(into, "twins")}
-        WHERE twins.nth <= twins.count AND t.tableoid = twins.part AND t.ctid = twins.place"""
+        {removal_sql(into, "equal_rows")}
+        WHERE equal_rows.nth <= equal_rows.count AND t.tableoid = equal_rows.part AND t.ctid = equal_rows.place"""
 
 
 def conflict_sql(into: Destination) -> str:
@@ -375,7 +373,7 @@ def matches_sql(columns: Mapping[str, str]) -> str:
 
 
 def assignments_sql(into: Destination, values: Mapping[str, str]) -> str:
-    """A row that is written loses what it had in columns that its source has dropped."""
+    """A written row gets NULL in the columns that its source has dropped."""
     own = set(into.schema.names)
     nulls = {name: "NULL" for name in into.layout.names if name not in own}
     return ", ".join(f"{column_sql(name)} = {value}" for name, value in {**nulls, **values}.items())

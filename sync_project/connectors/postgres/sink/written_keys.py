@@ -35,7 +35,7 @@ def index_results(session: Session, place: Destination, names: Sequence[str]) ->
 
 
 @contextmanager
-def noting_keys(
+def recording_keys(
     session: Session, lease: PostgresLease, stage: Destination, keys: Destination
 ) -> Iterator[None]:
     """The block must leave the stage as it is. A large one's keys are noted meanwhile, on a second connection.
@@ -62,7 +62,7 @@ def _note_apart(session: Session, lease: PostgresLease, stage: Destination, keys
     try:
         with lease.guarding(session):
             _note(session, stage, keys)
-    except SyncError:  # such as no connection to spare. Any other fault comes again on the first one
+    except SyncError:  # The first connection tries again, and reports a lasting fault.
         return False
     return True
 

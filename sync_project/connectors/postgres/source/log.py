@@ -1,4 +1,4 @@
-"""How a source learns of changes, and the way of a batch read, which learns of none."""
+"""The interface of a change log, and the empty log of a batch read."""
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -18,7 +18,7 @@ from sync_project.model.settings import Startup
 
 
 class Log(Protocol):
-    """What `Source` also has means the same here. A log is given only positions of its own."""
+    """Methods named as in `Source` mean the same. A log is given only positions of its own."""
 
     def check_access(self) -> list[str]: ...
 
@@ -29,12 +29,12 @@ class Log(Protocol):
         """The sync still reads this table."""
 
     def before_read(self, session: SourceSession, table: TableName, definition: Definition) -> None:
-        """On a reader's thread: see that the log has whatever the next read lacks."""
+        """Makes sure that the log has every change that the next read lacks. It runs on a reader's thread."""
 
     def snapshot(
         self, session: SourceSession, table: TableName
     ) -> AbstractContextManager[tuple[Position, bool]]:
-        """On a reader's thread: where reads inside the block stand, and whether exactly there."""
+        """Gives the position of reads inside the block, and whether it is exact. It runs on a reader's thread."""
 
     def load(self, text: str) -> Position: ...
 
@@ -52,15 +52,15 @@ class Log(Protocol):
 
 
 @dataclass(frozen=True)
-class Nowhere:
+class BatchPosition:
     """The one position of a batch read. `foreign` is the text of one that a stream has left behind."""
 
     foreign: str = ""
 
-    def covers(self, other: "Nowhere") -> bool:
+    def covers(self, other: "BatchPosition") -> bool:
         return True
 
-    def advanced_to(self, other: "Nowhere") -> "Nowhere":
+    def advanced_to(self, other: "BatchPosition") -> "BatchPosition":
         return self
 
     def dump(self) -> str:
@@ -70,7 +70,7 @@ class Nowhere:
         return "batch"
 
 
-def read_otherwise() -> HistoryLostError:
+def read_mode_changed() -> HistoryLostError:
     return HistoryLostError("the script now reads it in another way", same_server=True)
 
 
@@ -93,36 +93,36 @@ class NoLog:
     def snapshot(
         self, session: SourceSession, table: TableName
     ) -> AbstractContextManager[tuple[Position, bool]]:
-        return nullcontext((Nowhere(), True))
+        return nullcontext((BatchPosition(), True))
 
-    def load(self, text: str) -> Nowhere:
-        return Nowhere(foreign="" if text == Nowhere().dump() else text)
+    def load(self, text: str) -> BatchPosition:
+        return BatchPosition(foreign="" if text == BatchPosition().dump() else text)
 
-    def end(self) -> Nowhere:
-        return Nowhere()
+    def end(self) -> BatchPosition:
+        return BatchPosition()
 
-    def start(self, startup: Startup) -> Nowhere:
+    def start(self, startup: Startup) -> BatchPosition:
         self._predecessors.begin()
-        return Nowhere()
+        return BatchPosition()
 
-    def locate(self, position: Nowhere) -> Nowhere:
+    def locate(self, position: BatchPosition) -> BatchPosition:
         if slot := WalPosition.load(position.foreign).slot:
             self._predecessors.note(slot)
         if position.foreign:
-            raise read_otherwise()
+            raise read_mode_changed()
         return position
 
-    def retain(self, positions: Collection[Nowhere]) -> None:
+    def retain(self, positions: Collection[BatchPosition]) -> None:
         self._predecessors.release()
 
     def stream(self, cursors: Sequence[Cursor]) -> ChangeStream:
-        return _Silence()
+        return _EmptyStream()
 
     def close(self) -> None:
         pass
 
 
-class _Silence:
+class _EmptyStream:
     def __init__(self) -> None:
         self._ended = threading.Event()
 

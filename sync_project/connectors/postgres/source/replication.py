@@ -14,6 +14,7 @@ from psycopg.pq import ExecStatus
 
 from sync_project.connectors.common import watchdog
 from sync_project.connectors.postgres.client import APPLICATION, RefusedError
+from sync_project.connectors.postgres.psycopg_internals import error_of
 from sync_project.connectors.postgres.source.position import lsn_number, lsn_text
 from sync_project.connectors.postgres.source.session import SourceSession, is_busy
 from sync_project.connectors.postgres.source.slot import PREFIX
@@ -25,7 +26,7 @@ _PROCESS_TOKEN = uuid.uuid4().hex[:16]
 
 
 class Replication(SourceSession):
-    """It logs in like `model`, another session. `report` may come from any thread."""
+    """It logs in with the parameters of `model`, another session. Any thread may call `report`."""
 
     def __init__(self, model: SourceSession) -> None:
         super().__init__(model.address)
@@ -50,7 +51,7 @@ class Replication(SourceSession):
                 with self.errors():
                     result = self.watched(lambda: self.connection.pgconn.exec_(command.encode()))
                     if result.status != ExecStatus.COPY_BOTH:
-                        raise psycopg.errors.error_from_result(result)
+                        raise error_of(result)
                 self._streaming = True
             except SyncError as error:
                 if not is_busy(error) or time.monotonic() > deadline:
@@ -74,7 +75,7 @@ class Replication(SourceSession):
         return self._buffered()
 
     def report(self, *, received: int = 0, stored: int = 0, wants_reply: bool = False) -> bool:
-        """False if there is no stream to say it on. The server ignores a position of 0."""
+        """Returns False if no stream is open. The server ignores a position of 0."""
         with self._lock, self.errors():
             if self._streaming:
                 self.connection.pgconn.put_copy_data(_STATUS.pack(b"r", received, stored, 0, 0, wants_reply))
@@ -104,7 +105,7 @@ class Replication(SourceSession):
             if found[0] < 0:
                 result = self.watched(connection.get_result)
                 failed = result is not None and result.status == ExecStatus.FATAL_ERROR
-                detail = self._detail(psycopg.errors.error_from_result(result)) if result and failed else ""
+                detail = self._detail(error_of(result)) if result and failed else ""
                 raise UnavailableError(
                     f"Catalog {self.address.catalog} has ended the stream. {detail}".rstrip()
                 )
