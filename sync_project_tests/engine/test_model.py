@@ -1,9 +1,10 @@
-"""Random writes, DDL and restarts, after which the target equals the source."""
+"""Random writes, DDL, locks and restarts, after which the target equals the source."""
 
 import os
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from random import Random
 
+import psycopg
 import pymysql
 import pytest
 
@@ -115,6 +116,29 @@ class Workload:
         )
 
 
+@contextmanager
+def locked_target(target, random):
+    lock = random.choice(["SELECT * FROM {}", "SELECT * FROM {} FOR UPDATE", "LOCK {}"])
+    with target.server.connect(target.name, autocommit=False) as holder:
+        with suppress(psycopg.Error):  # it may not be there yet
+            holder.execute(lock.format(random.choice(TABLES)))
+        yield
+        holder.rollback()
+
+
+@contextmanager
+def locked_source(source, random):
+    with source.server.connect(source.name) as holder:
+        with suppress(pymysql.MySQLError):
+            holder.cursor().execute(f"LOCK TABLES {random.choice(TABLES)} WRITE")
+        yield
+
+
+def wait_for_a_bystander(sync):
+    sync.source.execute("UPDATE bystander SET n = n + 1")
+    sync.wait_until_equal("bystander")
+
+
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_target_equals_the_source_after_random_changes_and_restarts(sync, source, seed):
     workload = Workload(source, seed)
@@ -125,6 +149,7 @@ def test_the_target_equals_the_source_after_random_changes_and_restarts(sync, so
             with suppress(pymysql.MySQLError):
                 source.execute(creation)
     source.execute("SET foreign_key_checks = 1")
+    source.execute("CREATE TABLE bystander (n INT); INSERT INTO bystander VALUES (0)")
     behavior = random.choice(["keep-dropped", "evolve"])
     sync.write(settings={"schema.change.behavior": behavior, "scan.incremental.snapshot.chunk.size": 7})
 
@@ -134,5 +159,10 @@ def test_the_target_equals_the_source_after_random_changes_and_restarts(sync, so
             if mode != "stopped":
                 worker.enter_context(sync.following() if mode == "following" else sync.process())
                 sync.once()
-            workload.play(random.randrange(10, 70))
+            locks = mode != "stopped" and random.random() < 0.7
+            with locked_target(sync.target, random) if locks else nullcontext():
+                workload.play(random.randrange(10, 70))
+                if locks:
+                    with locked_source(source, random):
+                        wait_for_a_bystander(sync)
         sync.settle()

@@ -165,19 +165,6 @@ def test_a_view_that_cannot_survive_parks_the_table_and_is_named(synced):
     synced.settle()
 
 
-def test_ddl_waits_for_a_long_reader_without_queueing_the_others(synced):
-    target = synced.target
-    with target.server.connect(target.name, autocommit=False) as reader, synced.following() as seen:
-        reader.execute("SELECT * FROM t")
-        synced.source.execute("ALTER TABLE t ADD n INT DEFAULT 1")
-        wait_until(lambda: seen.notices)
-        assert target.execute("SET statement_timeout = '20s'; SELECT count(*) FROM t") == [(2,)]
-        reader.rollback()
-        synced.wait_until_equal()
-
-    assert seen.copied == []
-
-
 @pytest.mark.parametrize(
     "ddl", ["ALTER TABLE t DROP v, ADD w INT DEFAULT 4", "TRUNCATE t", "ALTER TABLE t FORCE"]
 )

@@ -1,0 +1,145 @@
+"""One table's trouble holds up no other, and costs it no new copy."""
+
+from random import Random
+
+import pytest
+
+from sync_project.engine.runtime import pipeline
+from sync_project.engine.stream import applier
+from sync_project.model.errors import SyncError
+from sync_project.operations.health import read_health
+from sync_project.operations.status import read_status
+from sync_project_tests.engine.test_following import BANK, TOTAL, transfer
+from sync_project_tests.support.syncing import numbers, traffic
+from sync_project_tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def pair(sync, source):
+    source.execute(
+        """CREATE TABLE held (id INT PRIMARY KEY, n INT); CREATE TABLE free LIKE held;
+           INSERT INTO held VALUES (1, 0), (2, 0)"""
+    )
+    sync.once()
+    return sync
+
+
+def blocked(sync):
+    return {each.mapping.table.name: each.note for each in read_status(sync.plan).mappings if each.is_blocked}
+
+
+def holding(sync, statement):
+    connection = sync.target.server.connect(sync.target.name, autocommit=False)
+    connection.execute(statement)
+    return connection
+
+
+@pytest.mark.parametrize(
+    ("lock", "change"),
+    [
+        ("SELECT * FROM held", "ALTER TABLE held ADD x INT DEFAULT 1"),
+        (
+            "SELECT * FROM held",
+            "TRUNCATE held; ALTER TABLE held MODIFY n CHAR(2); INSERT INTO held VALUES (3, 'c')",
+        ),
+        ("SELECT * FROM held WHERE id = 1 FOR UPDATE", "UPDATE held SET n = 1"),
+    ],
+)
+def test_a_locked_table_stays_whole_says_so_and_lets_the_others_go_on(pair, source, target, lock, change):
+    with holding(pair, lock) as holder, pair.following():
+        source.execute(f"{change}; INSERT INTO free VALUES (1, 1)")
+        pair.wait_until_equal("free")
+        notes = wait_until(lambda: blocked(pair))
+        source.execute("INSERT INTO free VALUES (2, 2)")
+        pair.wait_until_equal("free")
+
+        assert list(notes) == ["held"] and str(holder.info.backend_pid) in notes["held"]
+        failing = [f.message for t in read_health(pair.plan).mappings for f in t.findings if not f.passed]
+        assert len(failing) == 1 and failing[0].startswith("Blocked")
+        assert {row[1] for row in target.execute("SET statement_timeout = '20s'; TABLE held")} <= {0}
+        holder.rollback()
+        pair.wait_until_equal()
+        wait_until(lambda: not blocked(pair))
+
+
+def test_a_table_that_was_blocked_when_its_worker_died_rejoins_with_no_new_copy(pair, source):
+    with holding(pair, "LOCK held"), pair.process():
+        source.execute("UPDATE held SET n = 1; INSERT INTO free VALUES (1, 1)")
+        wait_until(lambda: blocked(pair))
+    source.execute("BEGIN; UPDATE held SET n = n + 1; UPDATE free SET n = n + 1; COMMIT")
+
+    assert pair.settle() == []
+    assert not blocked(pair)
+    assert pair.state("SELECT count(DISTINCT checkpoint) FROM _sync.units") == [(1,)]
+
+
+def test_a_lock_at_the_source_holds_up_only_the_table_that_has_to_be_copied(pair, source):
+    with source.server.connect(source.name) as loader, pair.following():
+        pair.wait_until_equal()
+        for statement in ("CREATE TABLE loaded LIKE held", "LOCK TABLES loaded WRITE"):
+            loader.cursor().execute(statement)
+        loader.cursor().execute("INSERT INTO loaded VALUES (1, 1)")
+        for n in range(3):
+            source.execute(f"INSERT INTO free VALUES ({n}, 1)")
+            pair.wait_until_equal("free")
+        loader.cursor().execute("UNLOCK TABLES")
+        pair.wait_until_equal()
+
+
+def test_a_run_that_waits_too_long_for_a_lock_fails_and_has_synced_the_rest(pair, source, monkeypatch):
+    monkeypatch.setattr(pipeline, "LOCK_PATIENCE_SECONDS", 1)
+    source.execute("UPDATE held SET n = 1; INSERT INTO free VALUES (1, 1)")
+    with holding(pair, "LOCK held"), pytest.raises(SyncError, match=r"Blocked: .*held waits for a lock"):
+        pair.once()
+
+    assert not pair.differences("free")
+    assert pair.settle() == []
+
+
+def test_tables_in_step_tear_no_transaction_under_kills_beside_a_blocked_table(pair, source, target):
+    source.execute(BANK)
+    pair.once()
+    random, totals = Random(2), set()
+
+    def logged():
+        ((total, count),) = target.execute(TOTAL)
+        totals.add(total)
+        return count
+
+    with traffic(source, lambda n: transfer(n).replace("COMMIT", "UPDATE held SET n = n + 1; COMMIT")):
+        for round in range(4):
+            goal = logged() + random.randrange(100, 300)
+            with holding(pair, "LOCK held" if round % 2 else "SELECT 1"), pair.process():
+                wait_until(lambda goal=goal: logged() > goal)
+
+    assert totals == {4000}
+    assert pair.settle() == []
+
+
+def test_a_long_cascade_is_done_beside_the_stream_with_no_new_copy(sync, source, monkeypatch):
+    monkeypatch.setattr(applier, "QUICK_ROWS", 100)
+    source.execute(
+        f"""CREATE TABLE parent (id INT PRIMARY KEY); CREATE TABLE free LIKE parent; INSERT INTO parent VALUES (0), (1);
+            CREATE TABLE child (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES parent (id) ON DELETE CASCADE);
+            INSERT INTO child SELECT n, n % 2 FROM {numbers(1000)}"""
+    )
+    sync.once()
+    with sync.following() as seen:
+        source.execute("DELETE FROM parent WHERE id = 1; INSERT INTO free VALUES (1)")
+        sync.wait_until_equal()
+
+    assert seen.copied == []
+    assert sync.settle() == []
+
+
+def test_a_small_table_that_is_swapped_again_and_again_is_never_parked(sync, source, target):
+    source.execute("CREATE TABLE t (n INT PRIMARY KEY); INSERT INTO t VALUES (0)")
+    sync.write("CREATE TABLE t AS TABLE src.t;").once()
+    with sync.following() as seen:
+        for n in range(1, 8):
+            source.execute(
+                f"CREATE TABLE x LIKE t; INSERT INTO x VALUES ({n}); RENAME TABLE t TO y, x TO t; DROP TABLE y"
+            )
+            wait_until(lambda n=n: target.execute("TABLE t") == [(n,)])
+
+    assert all(event.startswith("Cop") for event in seen.events), seen.events
