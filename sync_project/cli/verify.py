@@ -6,10 +6,10 @@ from pathlib import Path
 from sync_project.cli.once import readable_plans
 from sync_project.cli.output import complain, counted, say, source_name, target_name
 from sync_project.cli.progress import reporters
+from sync_project.engine.compare.verdicts import Verdict
 from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import SyncError
 from sync_project.operations.verify.repair import repair_sync
-from sync_project.operations.verify.verdicts import Verdict
 from sync_project.operations.verify.verifier import verify_sync
 from sync_project.planning import Project
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Protocol
 from zoneinfo import ZoneInfo
 
+from sync_project.model.audit import AuditSettings
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.schema import Listing, TableName
 from sync_project.model.settings import MappingSettings
@@ -106,6 +107,7 @@ class Schedules:
     materialize: str = ""
     verify: str = ""
     time_zone: str = "UTC"
+    audit: AuditSettings = field(default_factory=AuditSettings)
 
     def next_materialization(self, after: float) -> float:
         from cronsim import CronSim

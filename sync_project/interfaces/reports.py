@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sync_project.interfaces.plan import TableMapping
+from sync_project.model.audit import Audit
 from sync_project.model.errors import SyncError
 from sync_project.model.schema import TableSchema
 from sync_project.model.status import Holder, Phase
@@ -35,7 +36,8 @@ class Goal:
     By default it ends once the target holds all that was committed before it began. With `follow` it goes
     on until stopped, or until the source has been quiet for `idle_seconds`. `only` limits which tables are
     copied and waited for; tables that already follow always move together. `holder` is shown to other workers.
-    `repair` names rows of the one selected task that are to be read again.
+    `repair` names rows of the one selected task that are to be read again. If it `settles`, it also waits until
+    the doubts about its tables are settled, and a run does its share of the rolling comparison.
     """
 
     follow: bool = False
@@ -44,6 +46,7 @@ class Goal:
     copy_again: bool = False
     holder: str = ""
     repair: str = ""
+    settles: bool = True
 
     def includes(self, mapping: TableMapping) -> bool:
         label = mapping.label
@@ -78,6 +81,7 @@ class TableStatus:
     lag_seconds: float | None = None
     note: str = ""
     is_blocked: bool = False
+    audit: Audit = field(default_factory=Audit)
 
 
 @dataclass(frozen=True)

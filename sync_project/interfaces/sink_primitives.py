@@ -85,7 +85,10 @@ class SinkPrimitives(ABC):
     def scan(
         self, into: Destination, columns: Sequence[str], match: pa.Table | None
     ) -> Generator[pa.Table, None, None]:
-        """The task's live rows, a few megabytes at a time: all, or at least those that equal a row of `match`."""
+        """The task's live rows, a few megabytes at a time.
+
+        They are all `within` the destination's range, or at least those that equal a row of `match`.
+        """
 
     @abstractmethod
     def count(self, into: Destination, limit: int | None = None) -> int:

@@ -93,7 +93,15 @@ class SnapshotNeeded:
     by_ddl: bool = False
 
 
-ChangeEvent = RowChanges | UpdateWhere | SchemaChanged | Truncate | TableDropped | SnapshotNeeded
+@dataclass(frozen=True)
+class Doubted:
+    """The table may have changed in a way that the log does not tell. The stream goes on."""
+
+    task: str
+    reason: str
+
+
+ChangeEvent = RowChanges | UpdateWhere | SchemaChanged | Truncate | TableDropped | SnapshotNeeded | Doubted
 
 
 @dataclass(frozen=True)

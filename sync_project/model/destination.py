@@ -1,6 +1,6 @@
 """What is written to a sink, and where."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import Enum, auto
@@ -31,12 +31,23 @@ class Deletes(Enum):
 
 
 @dataclass(frozen=True)
+class KeyRange:
+    """The keys above `lower`, up to and including `upper`, in the sink's own order. Each is one row, or open."""
+
+    lower: pa.Table | None = None
+    upper: pa.Table | None = None
+
+    def map(self, change: Callable[[pa.Table], pa.Table]) -> "KeyRange":
+        return KeyRange(*(None if bound is None else change(bound) for bound in (self.lower, self.upper)))
+
+
+@dataclass(frozen=True)
 class Destination:
     """A task's rows in a target table, or in one of our own tables that is named `snapshot_id`.
 
     `layout` has all the columns that we fill in the table, and `schema` has those of this task. The others are
     null in the rows that it writes. `scope` tells its rows from those of other shards. Rows come with the types
-    of `layout`. `options` are the statement's `table_options`.
+    of `layout`. `options` are the statement's `table_options`. A scan keeps `within` a range of keys.
     """
 
     task: str
@@ -50,6 +61,7 @@ class Destination:
     mutation: Mutation = Mutation.UPDATE
     has_altered_values: bool = True
     options: tuple[tuple[str, str], ...] = ()
+    within: KeyRange = KeyRange()
 
     @property
     def staged(self) -> bool:

@@ -1,5 +1,6 @@
 """Rows in Arrow, the one form in which data moves."""
 
+import base64
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -134,3 +135,15 @@ def spooled(blocks: Iterable[pa.Table], columns: Iterable[Column]) -> Iterator[p
                 writer.write_table(rows.cast(schema))
         file.seek(0)
         yield from (pa.Table.from_batches([batch]) for batch in pa.ipc.open_stream(file) if len(batch))
+
+
+def packed(rows: pa.Table) -> str:
+    """A few rows as text, with their types."""
+    buffer = pa.BufferOutputStream()
+    with pa.ipc.new_stream(buffer, rows.schema) as writer:
+        writer.write_table(rows)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def unpacked(text: str) -> pa.Table:
+    return pa.ipc.open_stream(base64.b64decode(text)).read_all()

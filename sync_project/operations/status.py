@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 
+from sync_project.engine.audit.schedule import due_at
 from sync_project.engine.materialize.registry import materializer_of
 from sync_project.engine.runtime.assigner import should_return
 from sync_project.engine.runtime.overview import Sources, StoredTask, listed_sources, read_overview
@@ -12,6 +13,7 @@ from sync_project.engine.state.lifecycle import Parked
 from sync_project.interfaces.plan import SourceEndpoint, SyncPlan
 from sync_project.interfaces.reports import SyncStatus
 from sync_project.interfaces.source import SelfWritingSource
+from sync_project.model.audit import AuditSettings
 from sync_project.model.errors import SyncError, TableError
 from sync_project.model.status import Phase
 
@@ -22,7 +24,12 @@ def read_status(plan: SyncPlan) -> SyncStatus:
         backlog = cache(partial(_backlog, sources))
         work = ""
         try:
-            work = next(filter(None, (_work(task, sources, backlog) for task in overview.tasks)), "")
+            work = next(
+                filter(
+                    None, (_work(task, plan.schedules.audit, sources, backlog) for task in overview.tasks)
+                ),
+                "",
+            )
         except SyncError as error:
             sources.problems.append(error)
     return SyncStatus(
@@ -30,7 +37,9 @@ def read_status(plan: SyncPlan) -> SyncStatus:
     )
 
 
-def _work(task: StoredTask, sources: Sources, backlog: Callable[[SourceEndpoint, str], str]) -> str:
+def _work(
+    task: StoredTask, settings: AuditSettings, sources: Sources, backlog: Callable[[SourceEndpoint, str], str]
+) -> str:
     mapping, state = task.status.mapping, task.state
     if (
         state is None
@@ -44,6 +53,8 @@ def _work(task: StoredTask, sources: Sources, backlog: Callable[[SourceEndpoint,
         return f"{mapping.table} is behind the other tables"
     if not task.position:
         return ""
+    if due_at(state.audit, settings) <= time.time():
+        return f"{mapping.table} is due to be compared"
     if behind := backlog(mapping.source, task.position):
         return behind
     with suppress(TableError):

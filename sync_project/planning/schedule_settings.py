@@ -1,13 +1,18 @@
-"""The SET keys that put a sync on a schedule."""
+"""The SET keys that say when a sync runs and when it is compared."""
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import fields
 from datetime import datetime
 from functools import cache
+from typing import Any
 from zoneinfo import available_timezones
 
+from sync_project.connectors.common.option_types import read_choice, read_duration
 from sync_project.frontends.description import Option
 from sync_project.interfaces.plan import Schedules
+from sync_project.model.audit import AuditSettings
 
 _CRON_NAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 # L, W and # are refused, because cron implementations disagree on them.
@@ -50,10 +55,29 @@ def _read_zone(value: str) -> str:
     raise ValueError("Give the name of a time zone, such as 'Europe/Berlin' or 'UTC'.")
 
 
-# Maps each key to its field of Schedules and its reader. Flink writes `time-zone`, and Dagster `timezone`.
-SCHEDULE_SETTINGS: dict[str, tuple[str, Callable[[str], str]]] = {
+def _read_interval(value: str) -> float | None:
+    if value.lower() == "off":
+        return None
+    with suppress(ValueError):
+        if (seconds := read_duration(value)) >= 1:
+            return seconds
+    raise ValueError("Give 'off', or a second or more with its unit (s, min, h or d), such as '24 h'.")
+
+
+def _read_budget(value: str) -> float:
+    if (match := re.fullmatch(r"([0-9]{1,3}(\.[0-9]{1,6})?) ?%", value)) and 0 < float(match[1]) <= 100:
+        return float(match[1]) / 100
+    raise ValueError("Give a percentage above 0 and up to 100, such as '5%'.")
+
+
+# Maps each key to its field of Schedules or AuditSettings, and its reader.
+# Flink writes `time-zone`, and Dagster `timezone`.
+SCHEDULE_SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "schedule.cron": ("materialize", _read_cron),
     "verify.cron": ("verify", _read_cron),
+    "verify.interval": ("interval", _read_interval),
+    "verify.budget": ("budget", _read_budget),
+    "verify.repair": ("repairs", lambda value: read_choice(value, "true", "false") == "true"),
     "schedule.time-zone": ("time_zone", _read_zone),
     "schedule.timezone": ("time_zone", _read_zone),
 }
@@ -65,4 +89,5 @@ def schedules_of(settings: Iterable[Option]) -> Schedules:
         if each.key in SCHEDULE_SETTINGS:
             name, read = SCHEDULE_SETTINGS[each.key]
             given[name] = read(each.value.strip())
-    return Schedules(**given)
+    audit = {each.name: given.pop(each.name) for each in fields(AuditSettings) if each.name in given}
+    return Schedules(**given, audit=AuditSettings(**audit))

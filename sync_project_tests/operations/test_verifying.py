@@ -1,6 +1,7 @@
 import pytest
 
-from sync_project.operations.verify import examination, verifier
+from sync_project.engine.compare import examination
+from sync_project.operations.verify import verifier
 from sync_project.operations.verify.verifier import verify_sync
 from sync_project_tests.support.syncing import numbers, traffic, unlogged
 from sync_project_tests.support.waiting import wait_until

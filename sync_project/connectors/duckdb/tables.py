@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import duckdb
 import pyarrow as pa
 
+from sync_project.connectors.common.key_ranges import Terms, range_sql
 from sync_project.connectors.duckdb.client import Session
 from sync_project.connectors.duckdb.types import encoded, read_type, type_sql
 from sync_project.interfaces.catalog import TableDescription
@@ -139,7 +140,16 @@ class Table:
                 f"{self.value(name)} = {value}" for name, value in self.register(match).items()
             )
             join = f"SEMI JOIN incoming s ON {same}"
-        return self.select(columns, f"{join} WHERE {self.own(live=True)}")
+        # No constraint keeps NULL out of a key, so the first range takes such rows.
+        within = self.into.within
+        inside = range_sql(within, self._terms)
+        inside = f"({inside}) IS NOT false" if within.lower is None else inside
+        return self.select(columns, f"{join} WHERE {self.own(live=True)} AND {inside}")
+
+    def _terms(self, bound: pa.Table) -> Terms:
+        relation = "lower_bound" if bound is self.into.within.lower else "upper_bound"
+        values = self.register(bound, relation).items()
+        return [(self.value(name), f"(SELECT {value} FROM {relation} s)") for name, value in values]
 
     def select(
         self, names: Sequence[str], clauses: str, quantifier: str = ""

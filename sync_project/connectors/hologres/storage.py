@@ -84,7 +84,8 @@ def stored_destination(into: Destination) -> Destination:
     check_storable(into.table, into.layout)
     layout = stored_layout(into.layout)
     own = tuple(layout.column(stored_name(name)) for name in into.schema.names)
-    return replace(into, layout=layout, schema=replace(layout, columns=own))
+    within = into.within.map(lambda bound: stored_rows(Rows(bound), into.layout).table)
+    return replace(into, layout=layout, schema=replace(layout, columns=own), within=within)
 
 
 def stored_rows(rows: Rows, layout: TableSchema) -> Rows:

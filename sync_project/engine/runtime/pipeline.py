@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from sync_project.engine.repair.orphan_rows import remove_orphan_rows
-from sync_project.engine.repair.rows import Repair, corrections, recount
+from sync_project.engine.audit.auditor import Auditor
+from sync_project.engine.audit.schedule import is_owed
+from sync_project.engine.compare.orphan_rows import remove_orphan_rows
+from sync_project.engine.compare.repair import Repair, corrections, recount
 from sync_project.engine.runtime.assigner import Assigner, TargetDatabase, check_rows
 from sync_project.engine.runtime.failover import relocate
 from sync_project.engine.runtime.lanes import Lanes
@@ -55,6 +57,7 @@ class Pipeline:
         self._assigner = Assigner(plan, endpoint, source, targets, observer)
         self._snapshotter = Snapshotter(source, wake)
         self._streamer = Streamer(source, wake)
+        self._auditor = Auditor(plan.schedules, self._mend, wake)
         self._listed_at: float | None = None
         self._stages: set[str] | None = None
         self.active_at = self._checked_at = time.monotonic()
@@ -68,6 +71,7 @@ class Pipeline:
         fresh = [request for request in requests if self._endpoint not in request.ends]
         for request in fresh:
             request.ends[self._endpoint] = self._source.end_position()
+            request.audits.pop(self._endpoint, None)
         if fresh or self._listing_is_due():
             self._relist(fresh)
         if self._returns != self._lanes.returns:
@@ -107,16 +111,33 @@ class Pipeline:
         elif repairs := [each for each in requests if self._can_repair(each)]:
             self._repair(repairs[0])
             worked = True
-        elif following or awaited or not all(map(self._has_reached, requests)):
+        elif following or awaited or self._auditor.awaits_stream or not all(map(self._has_reached, requests)):
             streamer.hurry = bool(requests) or streamer.has_stages
             if batch := streamer.read():
                 worked = True
                 self._listed_at = None if batch.tables_changed else self._listed_at
-        if worked or self._snapshotter.busy_since or any(task.state.delay for task in self.tasks):
+        worked |= self._audit(following, requests)
+        busy = self._snapshotter.busy_since or self._auditor.has_work
+        if worked or busy or any(task.state.delay for task in self.tasks):
             self.active_at = time.monotonic()
         return worked
 
-    def satisfies(self, request: Request) -> bool:
+    @property
+    def is_busy(self) -> bool:
+        """Whether work is under way that a new run would have to begin again."""
+        return self._auditor.is_comparing_whole or any(task.state.snapshot for task in self.tasks)
+
+    def satisfies(self, request: Request, *, with_share: bool = False) -> bool:
+        if not self._has_caught_up(request):
+            return False
+        if not request.goal.settles:
+            return True
+        busy = with_share and (self._auditor.has_work or self._auditor.is_busy)
+        return self._endpoint in request.audits and not (
+            busy or self._owed(request) or self._auditor.is_mending
+        )
+
+    def _has_caught_up(self, request: Request) -> bool:
         if self._endpoint not in request.ends or self._listed_at is None:
             return False
         patient = time.monotonic() - request.since < _CLAIM_PATIENCE_SECONDS
@@ -139,10 +160,18 @@ class Pipeline:
         )
 
     def blockage(self, request: Request) -> SyncError | None:
-        """Why a request has failed that it `satisfies`, if a lock has outlasted its patience."""
-        for task in self.tasks:
-            if request.goal.includes(task.mapping) and self._is_given_up(task, request):
+        """Why a request has failed that it `satisfies`, as when a lock has outlasted its patience."""
+        audits = request.audits.get(self._endpoint, {})
+        for task in (task for task in self.tasks if request.goal.includes(task.mapping)):
+            if self._is_given_up(task, request):
                 return SyncError(task.status.note, "It goes on with no new copy once the lock is released.")
+            if task.handle in audits and task.state.is_streaming:
+                name = task.mapping.target_table
+                if is_owed(audits[task.handle], task.state.audit):
+                    error = self._auditor.lasting_error(task, 0)
+                    return SyncError(f"{name} may have missed a change, and could not be compared. {error}")
+                if task.state.audit.is_held:
+                    return SyncError(f"{name}: {task.state.audit.difference}")
         return None
 
     def statuses(self, goal: Goal) -> list[TableStatus]:
@@ -164,9 +193,32 @@ class Pipeline:
                 task.apply(Invalidated(reason))
 
     def close(self) -> None:
+        self._auditor.close()
         self._streamer.close()
         self._snapshotter.close()
         self._source.close()
+
+    def _audit(self, following: Goal | None, requests: Collection[Request]) -> bool:
+        settling = [request for request in requests if request.goal.settles]
+        for request in settling:
+            if self._endpoint not in request.audits and self._has_caught_up(request):
+                own = (task for task in self.tasks if request.goal.includes(task.mapping))
+                request.audits[self._endpoint] = {task.handle: task.state.audit for task in own}
+        # A run that ends has its own request first.
+        own_goal = (each.goal for each in list(requests)[:1] if self._endpoint in each.audits)
+        owed = {task: None for request in settling for task in self._owed(request)}
+        return self._auditor.step(self.tasks, following or next(own_goal, None), owed)
+
+    def _owed(self, request: Request) -> list[TableTask]:
+        """The tasks whose comparison the request is waiting for."""
+        audits = request.audits.get(self._endpoint, {})
+        return [
+            task
+            for task in self.tasks
+            if task.handle in audits and task.state.is_streaming
+            if is_owed(audits[task.handle], task.state.audit) and not self._is_given_up(task, request)
+            if not self._auditor.lasting_error(task, LOCK_PATIENCE_SECONDS)
+        ]
 
     def _has_reached(self, request: Request) -> bool:
         end = request.ends[self._endpoint]
@@ -227,14 +279,17 @@ class Pipeline:
         for task in [
             task for task in self.tasks if task.id == repair.task and request.goal.includes(task.mapping)
         ]:
-            if repair.orphan_rows:
-                remove_orphan_rows(task)
-            elif task.state.is_streaming and (changes := corrections(task, repair)):
-                self._streamer.mend(task, changes)
-                recount(task)
-            elif task.state.phase is not Phase.COPYING:
-                task.apply(Invalidated("a verification found differences that keys cannot mend"))
+            self._mend(task, repair)
         request.repaired.add(self._endpoint)
+
+    def _mend(self, task: TableTask, repair: Repair) -> None:
+        if repair.orphan_rows:
+            remove_orphan_rows(task)
+        elif task.state.is_streaming and (changes := corrections(task, repair)):
+            self._streamer.mend(task, changes)
+            recount(task)
+        elif task.state.phase is not Phase.COPYING:
+            task.apply(Invalidated("a verification found differences that keys cannot mend"))
 
     def _listing_is_due(self) -> bool:
         eager = self._assigner.elsewhere or not (self._streamer.is_reading or self._snapshotter.busy_since)

@@ -11,6 +11,7 @@ from sync_project.interfaces.plan import SourceEndpoint
 from sync_project.interfaces.records import REQUESTS
 from sync_project.interfaces.reports import Goal, Selection
 from sync_project.interfaces.sink import Sink
+from sync_project.model.audit import Audit
 from sync_project.model.changes import Position
 from sync_project.model.errors import SyncError
 
@@ -19,13 +20,17 @@ _KEPT_DAYS = 7
 
 @dataclass(eq=False)
 class Request:
-    """`ends` has, for each source, the end of its log when the request was taken up there."""
+    """`ends` has, for each source, the end of its log when the request was taken up there.
+
+    `audits` has, for each source that has caught up, its tasks' audits at that moment.
+    """
 
     goal: Goal
     since: float = field(default_factory=time.monotonic)
     ends: dict[SourceEndpoint, Position] = field(default_factory=dict)
     renewed: set[str] = field(default_factory=set)  # the tasks that it has given a fresh start
     repaired: set[SourceEndpoint] = field(default_factory=set)
+    audits: dict[SourceEndpoint, dict[str, Audit]] = field(default_factory=dict)
 
 
 class RequestQueue:
@@ -66,7 +71,13 @@ def _goal_json(goal: Goal) -> str:
         else [{"label": each.label, "partition": each.partition} for each in goal.only]
     )
     return json.dumps(
-        {"only": only, "copy_again": goal.copy_again, "holder": goal.holder, "repair": goal.repair}
+        {
+            "only": only,
+            "copy_again": goal.copy_again,
+            "holder": goal.holder,
+            "repair": goal.repair,
+            "settles": goal.settles,
+        }
     )
 
 
@@ -77,5 +88,9 @@ def _read_goal(text: str) -> Goal:
         None if only is None else frozenset(Selection(tuple(s["label"]), s["partition"]) for s in only)
     )
     return Goal(
-        only=selections, copy_again=stored["copy_again"], holder=stored["holder"], repair=stored["repair"]
+        only=selections,
+        copy_again=stored["copy_again"],
+        holder=stored["holder"],
+        repair=stored["repair"],
+        settles=stored.get("settles", True),
     )

@@ -102,7 +102,7 @@ class Worker:
         if (
             time.monotonic() > self._ends_at
             and not self._requests
-            and not (self._is_copying() or self._lanes.are_busy)
+            and not (any(pipeline.is_busy for pipeline in self._pipelines) or self._lanes.are_busy)
         ):
             return True
         self._active_at = max([self._active_at, *(pipeline.active_at for pipeline in self._pipelines)])
@@ -113,9 +113,6 @@ class Worker:
     @property
     def _pipelines(self) -> list[Pipeline]:
         return [supervisor.pipeline for supervisor in self._supervisors if supervisor.pipeline]
-
-    def _is_copying(self) -> bool:
-        return any(task.state.snapshot for pipeline in self._pipelines for task in pipeline.tasks)
 
     def _problem(self, request: Request) -> SyncError | None:
         problems = [pipeline.blockage(request) for pipeline in self._pipelines]
@@ -129,7 +126,9 @@ class Worker:
 
     def _is_settled(self, request: Request) -> bool:
         return all(
-            supervisor.pipeline.satisfies(request) if supervisor.pipeline else supervisor.has_failed(request)
+            supervisor.pipeline.satisfies(request, with_share=request is self._own)
+            if supervisor.pipeline
+            else supervisor.has_failed(request)
             for supervisor in self._supervisors
         )
 

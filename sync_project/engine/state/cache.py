@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sync_project.engine.state.lifecycle import CheckpointMoved, Event, transition
+from sync_project.engine.state.lifecycle import CheckpointMoved, Event, SnapshotStarted, transition
 from sync_project.engine.state.store import StateStore
 from sync_project.engine.state.task_state import TableState, TaskState
 from sync_project.interfaces.sink import Sink
+from sync_project.model.audit import Audit
 from sync_project.model.errors import TargetUnavailableError
 from sync_project.model.schema import TableName
 from sync_project.model.status import Counters
@@ -124,17 +125,24 @@ class StateCache:
         lifecycle = transition(
             state.lifecycle, event, time.time(), self.positions.get(state.checkpoint or "")
         )
-        self._set(self.states, id, replace(state, lifecycle=lifecycle))
+        audit = state.audit.copied(time.time()) if isinstance(event, SnapshotStarted) else state.audit
+        self._set(self.states, id, replace(state, lifecycle=lifecycle, audit=audit))
         if not isinstance(event, CheckpointMoved):
             self._transaction.tasks.add(id)
 
     def put(self, state: TaskState) -> None:
-        """Adds a task, or changes all of it but its life cycle."""
+        """Adds a task, or changes all of it but its life cycle and its audit."""
         if present := self.states.get(state.id):
-            state = replace(state, lifecycle=present.lifecycle)
+            state = replace(state, lifecycle=present.lifecycle, audit=present.audit)
         self._index(state)
         self._set(self.states, state.id, state)
         self._transaction.tasks.add(state.id)
+
+    def put_audit(self, id: str, audit: Audit) -> None:
+        if audit != self.states[id].audit:
+            with self.transaction():
+                self._set(self.states, id, replace(self.states[id], audit=audit))
+                self._transaction.tasks.add(id)
 
     def count(self, id: str, counters: Counters) -> None:
         self._set(self.states, id, replace(self.states[id], counters=counters))

@@ -17,6 +17,7 @@ from sync_project.engine.state.lifecycle import (
     State,
     Streaming,
 )
+from sync_project.engine.state.stored_audit import audit_json, read_audit
 from sync_project.engine.state.task_state import InsertState, TableState, TaskState
 from sync_project.model.schema import SourceSchema
 from sync_project.model.status import Counters
@@ -76,6 +77,7 @@ def task_json(task: TaskState) -> str:
             "query": task.query,
             "sync": task.sync,
             "replaced": task.replaced,
+            "audit": audit_json(task.audit),
         }
     )
 
@@ -101,6 +103,7 @@ def read_task(text: str, counters: str, checkpoint: str | None) -> TaskState:
         ),
         stored.get("sync", ""),
         stored.get("replaced", False),
+        read_audit(stored.get("audit")),
     )
 
 

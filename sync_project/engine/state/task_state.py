@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from sync_project.engine.state.lifecycle import Delay, Lifecycle, SnapshotState, Streaming
+from sync_project.model.audit import Audit
 from sync_project.model.schema import Column, SourceSchema, TableName, TableSchema
 from sync_project.model.status import Counters, Phase
 
@@ -48,6 +49,7 @@ class TaskState:
     counters: Counters = field(default_factory=Counters)
     sync: str = ""
     replaced: bool = False
+    audit: Audit = field(default_factory=Audit)
 
     @property
     def phase(self) -> Phase:

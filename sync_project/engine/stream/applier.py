@@ -17,6 +17,7 @@ from sync_project.interfaces.query import DimensionReaders
 from sync_project.model.cascades import unknown_effects
 from sync_project.model.changes import (
     ChangeEvent,
+    Doubted,
     RowChanges,
     SchemaChanged,
     SnapshotNeeded,
@@ -118,7 +119,9 @@ class Applier:
             raise SpoiledBatchError(spoilt)
         for event in events:
             task = self._reading(event.task)
-            if task and task.mapping.query and self._dimensions.depth(task) > self._depth:
+            if task and isinstance(event, Doubted):
+                task.cache.put_audit(task.id, task.state.audit.doubted(event.reason, time.time()))
+            elif task and task.mapping.query and self._dimensions.depth(task) > self._depth:
                 self._waiting.append(event)
             elif task:
                 began = time.monotonic()

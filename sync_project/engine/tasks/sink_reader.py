@@ -43,7 +43,9 @@ def aliased(into: Destination) -> Destination:
         return into
     alias = into.layout.alias
     scope = tuple((alias(name), value) for name, value in into.scope)
-    return replace(into, layout=into.layout.aliased, schema=into.schema.renamed(alias), scope=scope)
+    within = into.within.map(lambda bound: aliased_table(into, bound))
+    schema = into.schema.renamed(alias)
+    return replace(into, layout=into.layout.aliased, schema=schema, scope=scope, within=within)
 
 
 def aliased_names(into: Destination, names: Iterable[str]) -> tuple[str, ...]:

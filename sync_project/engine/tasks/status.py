@@ -14,6 +14,7 @@ def table_status(
     if state is None:
         return TableStatus(mapping, Phase.COPYING)
     counters = state.counters
+    difference = state.audit.difference if state.is_streaming and not state.delay else ""
     return TableStatus(
         mapping=mapping,
         phase=state.phase,
@@ -25,7 +26,8 @@ def table_status(
         position=position,
         lag_seconds=counters.lag_seconds,
         is_blocked=state.delay is not None and state.delay.obstacle is Obstacle.LOCK,
-        note=state.lifecycle.explanation or " ".join(alias_notes(None, layout)),
+        note=difference or state.lifecycle.explanation or " ".join(alias_notes(None, layout)),
+        audit=state.audit,
     )
 
 

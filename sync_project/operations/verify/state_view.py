@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from sync_project.engine.compare.examination import MovedError
 from sync_project.engine.runtime.requests import RequestQueue
 from sync_project.engine.state.store import StateStore
 from sync_project.engine.state.task_state import StoredState, TaskState
@@ -21,10 +22,6 @@ _STALL_SECONDS = 300
 
 class StalledError(Exception):
     """The sync is running, and its checkpoint does not move."""
-
-
-class MovedError(Exception):
-    """The task was copied again or changed its columns."""
 
 
 class StateView:
@@ -58,7 +55,7 @@ class TaskView:
         self, view: StateView, mapping: TableMapping, task: str, source: Source, *, fresh: bool
     ) -> None:
         self._view, self._task, self._source, self._home = view, task, source, home(mapping, task)
-        self._goal = Goal(only=frozenset({Selection.of(mapping)}))
+        self._goal = Goal(only=frozenset({Selection.of(mapping)}), settles=False)
         self._poll_seconds = max(_POLL_SECONDS, mapping.settings.pace.poll_seconds / 5)
         stored = view.stored(self._home, 0 if fresh else _FRESH_SECONDS)
         self.state: TaskState | None = stored.tasks.get(task)

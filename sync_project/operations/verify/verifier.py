@@ -6,9 +6,14 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cache
 
+from sync_project.engine.compare.comparison import Comparison
+from sync_project.engine.compare.digests import Digests, digests
+from sync_project.engine.compare.examination import MovedError
+from sync_project.engine.compare.orphan_rows import orphan_rows_verdict
+from sync_project.engine.compare.sides import Sides
+from sync_project.engine.compare.task_verdict import task_verdict
+from sync_project.engine.compare.verdicts import Verdict
 from sync_project.engine.materialize.registry import materializer_of
-from sync_project.engine.materialize.transform import NotFlagsError
-from sync_project.engine.repair.comparison import Comparison
 from sync_project.engine.runtime.overview import Sources, listed_sources
 from sync_project.engine.runtime.requests import RequestQueue
 from sync_project.engine.state.store import StateStore
@@ -20,12 +25,7 @@ from sync_project.interfaces.sink import Sink
 from sync_project.interfaces.source import TableReader
 from sync_project.model.errors import SyncError, TableError
 from sync_project.model.status import Phase
-from sync_project.operations.verify.digests import Digests, digests
-from sync_project.operations.verify.examination import Examination
-from sync_project.operations.verify.orphan_rows import orphan_rows_verdict
-from sync_project.operations.verify.sides import Sides
-from sync_project.operations.verify.state_view import MovedError, StalledError, StateView, TaskView
-from sync_project.operations.verify.verdicts import Verdict
+from sync_project.operations.verify.state_view import StalledError, StateView, TaskView
 
 START_SECONDS = 20.0  # in which a sensor starts a run for a change
 _NOT_COPIED = "It has not been copied yet."
@@ -127,27 +127,14 @@ class _Verifier:
         source = self._sources.connected[blank.mapping.source]
         for attempt in range(_ATTEMPTS):
             try:
-                return self._attempt(
+                return self._examine(
                     blank, TaskView(self._view, blank.mapping, blank.task, source, fresh=attempt > 0)
                 )
             except MovedError:
-                continue
+                self.close_readers()
             except StalledError:
                 return replace(blank, problem="The sync is running, but does not catch up.")
         return replace(blank, problem="It kept changing its columns.")
-
-    def _attempt(self, blank: Verdict, task: TaskView) -> Verdict:
-        try:
-            return self._examine(blank, task)
-        except NotFlagsError as error:
-            fault = f"The source has more than 0 and 1 in {', '.join(error.names)}, and the target cannot."
-        except TableError as error:
-            fault = str(error)
-        self.close_readers()  # a read that broke off has spoiled its connection
-        checkpoint, end = task.checkpoint(0), self._sources.connected[blank.mapping.source].end_position()
-        if checkpoint and not checkpoint.covers(end) and not task.catches_up():
-            fault += " The sync is not running, so a change that it has yet to apply may be the cause."
-        return replace(blank, problem=fault, unreadable=True)
 
     def _examine(self, blank: Verdict, task: TaskView) -> Verdict:
         mapping, state, source = blank.mapping, task.state, self._sources.connected[blank.mapping.source]
@@ -157,20 +144,20 @@ class _Verifier:
             return replace(
                 blank, problem=state.lifecycle.note if state and state.lifecycle.note else _NOT_COPIED
             )
-        if not materializer_of(mapping).fits_script(state):
-            return replace(blank, problem="The script has changed since it was last run.")
-        comparison = Comparison(mapping, state, task.layout)
-        if comparison.obstacle:
-            return replace(blank, problem=comparison.obstacle)
-        held, now = comparison.schema.table, source.describe(mapping.table)
-        if now is None:
-            raise TableError("The source table is gone.")
-        found = source.respelt(now, held.names).table
-        if {c.name: c.type for c in found.columns} != {c.name: c.type for c in held.columns}:
-            raise TableError("The source table has other columns than the sync knows of.")
-        self._compared.add(blank.task)
-        sides = Sides(comparison, source, self._reader(mapping.source), SinkReader(self._target))
-        verdict = Examination(sides, self._digests, task).verdict(blank)
+        try:
+            if not materializer_of(mapping).fits_script(state):
+                return replace(blank, problem="The script has changed since it was last run.")
+            comparison = Comparison(mapping, state, task.layout)
+        except TableError as error:
+            return replace(blank, problem=str(error), unreadable=True)
+
+        def sides() -> Sides:
+            self._compared.add(blank.task)
+            return Sides(comparison, source, self._reader(mapping.source), SinkReader(self._target))
+
+        verdict = task_verdict(blank, comparison, source, sides, self._digests, task)
+        if verdict.unreadable:
+            self.close_readers()
         return replace(verdict, behind=bool(verdict.pending) and not self._view.can_catch_up())
 
     def _reader(self, endpoint: SourceEndpoint) -> TableReader:

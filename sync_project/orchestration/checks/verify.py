@@ -6,10 +6,10 @@ from typing import Any
 
 import dagster as dg
 
+from sync_project.engine.compare.verdicts import Difference, Mismatch, Verdict
 from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.model.errors import SyncError
 from sync_project.operations.verify.repair import repair_sync
-from sync_project.operations.verify.verdicts import Difference, Mismatch, Verdict
 from sync_project.operations.verify.verifier import verify_sync
 from sync_project.orchestration import internals
 from sync_project.orchestration.assets.graph import Graph

@@ -221,7 +221,7 @@ class MySqlSink(Sink):
         table = Stage(self._session, into) if into.staged else self._table(into)
         try:
             with about(into.table):
-                yield from table.scan(columns, match)
+                yield from table.scan(columns, match, into.within)
         except pa.ArrowException:  # such as a zero date
             raise TableError(f"{into.table} holds a value that the sync did not write.") from None
 

@@ -8,9 +8,11 @@ from contextlib import closing
 import pyarrow as pa
 from pymysql.cursors import SSCursor
 
+from sync_project.connectors.common.key_ranges import Terms, range_sql
 from sync_project.connectors.mysql.client import Session, quoted
 from sync_project.connectors.mysql.sink.session import SinkSession
 from sync_project.connectors.mysql.sink.values import as_table, batches, literals
+from sync_project.model.destination import KeyRange
 from sync_project.model.schema import TableSchema
 
 _MOST_INSERTED = 10_000
@@ -45,13 +47,13 @@ class Table(ABC):
         ]
         return as_table([self.schema.column(name) for name in names], found)
 
-    def scan(self, names: Sequence[str], keys: pa.Table | None) -> Iterator[pa.Table]:
+    def scan(self, names: Sequence[str], keys: pa.Table | None, within: KeyRange) -> Iterator[pa.Table]:
         """Reads on a new connection, and closes it afterwards."""
         columns, session = [self.schema.column(name) for name in names], Session(self.session.address)
         query = f"SELECT {', '.join(map(self.readable_sql, names))} FROM {quoted(self.session.database)}.{self.sql}"
         with closing(session), session.errors():
             cursor = session.connection.cursor(SSCursor)
-            for where in ["TRUE"] if keys is None else self._matches(keys):
+            for where in [range_sql(within, self._terms)] if keys is None else self._matches(keys):
                 cursor.execute(f"{query} WHERE {where}")
                 while rows := cursor.fetchmany(_MOST_INSERTED):
                     yield as_table(columns, rows)
@@ -76,6 +78,9 @@ class Table(ABC):
 
     def equal_sql(self, names: Sequence[str], values: Sequence[str]) -> str:
         return " AND ".join(f"{self.column_sql(n)} = {value}" for n, value in zip(names, values, strict=True))
+
+    def _terms(self, bound: pa.Table) -> Terms:
+        return list(zip(map(self.column_sql, bound.column_names), literals(bound)[0], strict=True))
 
     def _matches(self, match: pa.Table) -> Iterator[str]:
         """Not every server uses an index for a list of tuples."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.connectors.common.key_ranges import Terms, range_sql
 from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.binary_format import read_binary
 from sync_project.connectors.postgres.client import Session
@@ -33,7 +34,7 @@ def scan(
     session: Session, into: Destination, names: Sequence[str], keys: pa.Table | None, *, binary: bool
 ) -> Generator[pa.Table, None, None]:
     tests = [live_sql(into), *(f"t.{column_sql(name)} = {literal(value)}" for name, value in into.scope)]
-    for among in ["true"] if keys is None else _among_sql(into, keys):
+    for among in [_range_sql(into)] if keys is None else _among_sql(into, keys):
         yield from _blocks(session, into, names, f"WHERE {' AND '.join([*tests, among])}", binary=binary)
 
 
@@ -105,6 +106,17 @@ def _value_sql(column: Column) -> str:
         case Kind.DURATION:
             return f"(extract(epoch FROM {name}) * 1000000)::bigint"
     return f"{name}::{type_sql(column.type)}"
+
+
+def _range_sql(into: Destination) -> str:
+    """A comparison of rows lets the index begin at the bound, whatever the first column holds."""
+
+    def terms(bound: pa.Table) -> Terms:
+        names = bound.column_names
+        values = (next(iter(texts(bound.column(name), into.layout.column(name).type))) for name in names)
+        return [(f"({columns_sql(names, 't')})", f"({', '.join(literal(str(value)) for value in values)})")]
+
+    return range_sql(into.within, terms)
 
 
 def _among_sql(into: Destination, keys: pa.Table) -> list[str]:

@@ -6,6 +6,7 @@ from contextlib import closing
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.connectors.common.key_ranges import Terms, range_sql
 from sync_project.connectors.mysql.client import quoted
 from sync_project.connectors.starrocks.names import destination_name, literal, live_sql, scope_sql
 from sync_project.connectors.starrocks.options import TableOptions
@@ -42,7 +43,7 @@ class Scanner:
 
     def scan(self, names: Sequence[str], match: pa.Table | None) -> Generator[pa.Table, None, None]:
         if match is None:
-            yield from self._blocks(names, "1 = 1")
+            yield from self._blocks(names, range_sql(self._into.within, self._terms))
             return
         self._check_exact(match.column_names)
         for start in range(0, match.num_rows, VALUES_PER_QUERY):
@@ -82,15 +83,19 @@ class Scanner:
 
     def _among_sql(self, match: pa.Table) -> str:
         """The condition matches every combination of the columns' values."""
-        layout, tests = self._into.layout, []
-        for name in match.column_names:
+        return " AND ".join(f"{column} IN ({values})" for column, values in self._terms(match))
+
+    def _terms(self, rows: pa.Table) -> Terms:
+        """Each column, with its distinct values."""
+        layout, terms = self._into.layout, []
+        for name in rows.column_names:
             kind = layout.column(name).type
             texts = printed(
-                as_type(match.column(name), kind), kind, in_key=name in layout.key, zone=self._zone
+                as_type(rows.column(name), kind), kind, in_key=name in layout.key, zone=self._zone
             )
             values = (constant(text, self._columns[name]) for text in set(texts.to_pylist()))
-            tests.append(f"{self._sql(name)} IN ({', '.join(values)})")
-        return " AND ".join(tests)
+            terms.append((self._sql(name), ", ".join(values)))
+        return terms
 
     def _select_sql(self, names: Sequence[str], where: str, distinct: str = "") -> str:
         picked = ", ".join(map(self._sql, names))

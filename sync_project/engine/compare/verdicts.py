@@ -34,6 +34,7 @@ class Verdict:
     If it is `behind`, no sync is running to bring them. `unexamined` rows differed at first sight, and were not
     looked at again as there were too many. `source_keys` are those of `differences`, if they can be known.
     A `problem` kept it from being compared, and with `unreadable` that lies in the rows or columns themselves.
+    A repair would delete `surplus` of the task's `target_rows`.
     With `orphan_rows` it is about the rows of a logical table that belong to no shard.
     """
 
@@ -45,6 +46,8 @@ class Verdict:
     pending_count: int = 0
     behind: bool = False
     unexamined: int = 0
+    surplus: int = 0
+    target_rows: int = 0
     left_out: tuple[str, ...] = ()
     skipped: str = ""
     problem: str = ""

@@ -1,16 +1,19 @@
 """Reads a task's rows from the source and from the target, in forms that are equal if the rows are."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Generator, Iterator
+from contextlib import closing
 
 import pyarrow as pa
 
-from sync_project.engine.repair.comparison import Comparison
+from sync_project.engine.compare.comparison import Comparison
+from sync_project.engine.compare.digests import Side
 from sync_project.engine.tasks.sink_reader import SinkReader
 from sync_project.interfaces.source import Chunk, Rereader, Source, TableReader
 from sync_project.model.rows import Rows
 from sync_project.model.schema import TableName
+
+Reading = tuple[Side, Generator[pa.Table, None, None]]
 
 
 class Sides:
@@ -32,33 +35,34 @@ class Sides:
             found = self.reader.lookup(
                 comparison.mapping.table, comparison.schema, comparison.source_keys(keys)
             )
+            yield from map(self.expected, found)
         else:
-            found = self._chunks(self._cutter()[0], self.reader)
-        yield from map(self.expected, found)
+            yield from self._chunks(self._cutter()[0], self.reader)
 
-    def source_shares(self) -> list[Generator[pa.Table, None, None]]:
-        """All rows, in shares for a thread each. A large table is read on two connections."""
+    def readings(self) -> list[list[Reading]]:
+        """All rows, in a list for each thread. A large table is read on two connections."""
         cutter, is_large = self._cutter()
 
-        def share(
-            reader: Callable[[], AbstractContextManager[TableReader]],
-        ) -> Generator[pa.Table, None, None]:
-            with reader() as own:
-                yield from map(self.expected, self._chunks(cutter, own))
+        def second_share() -> Generator[pa.Table, None, None]:
+            with closing(self.source.reader()) as reader:
+                yield from self._chunks(cutter, reader)
 
-        second = is_large and self.source.copy_connections > 1
         return [
-            share(lambda: nullcontext(self.reader)),
-            *[share(lambda: closing(self.source.reader()))] * second,
+            [(Side.SOURCE, self._chunks(cutter, self.reader))],
+            [(Side.TARGET, self.target_rows()), (Side.WRITTEN, self.written_keys())],
+            *[[(Side.SOURCE, second_share())]] * (is_large and self.source.copy_connections > 1),
         ]
+
+    def check_suspects(self, suspects: int, surplus: int, rows: int) -> None:
+        """Before the suspects are read again, for sides that give up if there are too many."""
 
     def target_rows(self, keys: pa.Table | None = None) -> Generator[pa.Table, None, None]:
         return self._target.scan(self.comparison.into, self.comparison.columns, keys)
 
-    def written_keys(self) -> Generator[pa.Table, None, None]:
+    def written_keys(self, keys: pa.Table | None = None) -> Generator[pa.Table, None, None]:
         comparison = self.comparison
         if comparison.written and comparison.counts_extra:
-            yield from map(self._read_back, self._target.scan(comparison.written, comparison.key, None))
+            yield from map(self._read_back, self._target.scan(comparison.written, comparison.key, keys))
 
     def _cutter(self) -> tuple["_Cutter", bool]:
         mapping, schema = self.comparison.mapping, self.comparison.schema
@@ -67,9 +71,12 @@ class Sides:
             mapping.table, self.reader.splitter(mapping.table, schema, rows, estimate)
         ), estimate > 2 * rows
 
-    def _chunks(self, cutter: "_Cutter", reader: TableReader) -> Iterator[Rows]:
+    def _chunks(self, cutter: "_Cutter", reader: TableReader) -> Generator[pa.Table, None, None]:
         while chunk := cutter.next_chunk(reader):
-            yield from reader.read(self.comparison.mapping.table, self.comparison.schema, chunk)
+            yield from self._chunk(chunk, reader)
+
+    def _chunk(self, chunk: Chunk, reader: TableReader) -> Iterator[pa.Table]:
+        return map(self.expected, reader.read(self.comparison.mapping.table, self.comparison.schema, chunk))
 
 
 class _Cutter:

@@ -82,12 +82,16 @@ class Digests:
         ours = "bool_or(side = 0)" if only_written else "true"
         self._database.execute(
             f"""CREATE OR REPLACE TABLE unshared AS
-                SELECT identity, (row_number() OVER ()) - 1 AS number FROM (
-                    SELECT identity FROM seen GROUP BY identity HAVING CASE sign(sum(side))
+                SELECT identity, balance, (row_number() OVER ()) - 1 AS number FROM (
+                    SELECT identity, sum(side) AS balance FROM seen GROUP BY identity HAVING CASE sign(sum(side))
                         WHEN 1 THEN {missing} WHEN -1 THEN {extra} AND {ours}
                         ELSE sum(digest::HUGEINT * side) <> 0 END)"""
         )
         return int(self._database.sql("SELECT count(*) FROM unshared").fetchall()[0][0])
+
+    def count_extra(self) -> int:
+        """The number of those identities that the target has more of."""
+        return int(self._database.sql("SELECT count(*) FROM unshared WHERE balance < 0").fetchall()[0][0])
 
     def unshared(self, start: int, count: int) -> dict[int, dict[str, Any]]:
         """Some of those identities, each with its key."""

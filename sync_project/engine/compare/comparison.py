@@ -54,6 +54,16 @@ class Comparison:
             self.obstacle = "Its rows are known only by values that come from a lookup, the clock or the log."
 
     @property
+    def misses_changes(self) -> bool:
+        """Whether the rows can be found equal though the source has a change that belongs in the target."""
+        keeps_extra = self.counts_extra or self.mapping.settings.ignore_deletes
+        return bool(self.obstacle or self.left_out) or not (self.counts_missing and keeps_extra)
+
+    @property
+    def shares_key_order(self) -> bool:
+        return bool(self.key) and tuple(self.source_key.values()) == self.key
+
+    @property
     def identity(self) -> Collection[str]:
         return self.key or self.columns
 

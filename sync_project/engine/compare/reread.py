@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sync_project.interfaces.source import Cursor, Rereader, Source, TableReader
-from sync_project.model.changes import Position, RowChanges
+from sync_project.model.changes import Doubted, Position, RowChanges
 from sync_project.model.errors import HistoryLostError, UnreadableLogError
 from sync_project.model.rows import Rows
 
@@ -33,9 +33,10 @@ def logged_rows(
         stream = reader.reread([replace(cursor, position=located[cursor.position]) for cursor in cursors])
         for batch in stream.batches(lambda: 0.05, _BATCH_BYTES):
             for event in batch.events:
-                if not isinstance(event, RowChanges):
+                if isinstance(event, RowChanges):
+                    yield event.rows
+                elif not isinstance(event, Doubted):  # a doubt brings no change to the target
                     raise UnexplainedError
-                yield event.rows
             if batch.position and batch.position.covers(until):
                 return
     except (HistoryLostError, UnreadableLogError):

@@ -1,21 +1,21 @@
 """Compares one task: all its rows by their digests, then the suspects again until they are cleared or proven."""
 
-from collections import defaultdict
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import pyarrow as pa
 
-from sync_project.engine.repair.reread import UnexplainedError, earlier, logged_rows
+from sync_project.engine.compare.digests import Digests, Side
+from sync_project.engine.compare.reread import UnexplainedError, earlier, logged_rows
+from sync_project.engine.compare.sides import Reading, Sides
+from sync_project.engine.compare.verdicts import Difference, Mismatch, Verdict
 from sync_project.interfaces.source import Cursor, Rereader
 from sync_project.model.changes import Position
 from sync_project.model.rows import key_text
 from sync_project.model.settings import Startup
-from sync_project.operations.verify.digests import Digests, Side
-from sync_project.operations.verify.sides import Sides
-from sync_project.operations.verify.verdicts import Difference, Mismatch, Verdict
 
 MOST_DIFFERENCES = 10_000
 _MOST_PENDING_NAMED = 100
@@ -26,8 +26,12 @@ _ROUNDS = 6
 Keys = dict[int, dict[str, Any]]  # by the digest of a row's identity
 
 
+class MovedError(Exception):
+    """The task was copied again or changed its columns."""
+
+
 class Progress(Protocol):
-    """How far the sync has got with a task."""
+    """How far the sync has got with a task. Raises MovedError."""
 
     def checkpoint(self) -> Position | None:
         """The target holds at least this much. None if it follows no log."""
@@ -56,12 +60,16 @@ class Examination:
         self._identity = list(sides.comparison.identity)
 
     def verdict(self, blank: Verdict) -> Verdict:
-        comparison, rows = self._comparison, self._read_all()
+        comparison, counts = self._comparison, self._read_all()
         suspects = self._digests.find_unshared(
             missing=comparison.counts_missing,
             extra=comparison.counts_extra,
             only_written=comparison.written is not None,
         )
+        rows, own = counts[Side.SOURCE], counts[Side.WRITTEN if comparison.written else Side.TARGET]
+        # With no key, a row whose value differs is both extra and missing.
+        surplus = suspects and min(self._digests.count_extra(), own if comparison.key else max(own - rows, 0))
+        self._sides.check_suspects(suspects, surplus, rows)
         proven: list[Difference] = []
         pending: list[Difference] = []
         keys: list[dict[str, Any]] = []
@@ -77,6 +85,8 @@ class Examination:
         return replace(
             blank,
             rows=rows,
+            surplus=surplus,
+            target_rows=own,
             differences=tuple(sorted(proven, key=_reading_order)),
             pending=tuple(sorted(pending, key=_reading_order)),
             pending_count=pending_count,
@@ -85,38 +95,35 @@ class Examination:
             source_keys=comparison.source_keys(self._table(keys)) if by_key else None,
         )
 
-    def _read_all(self) -> int:
-        """Returns the number of rows that the source gives."""
+    def _read_all(self) -> Counter[Side]:
+        """Returns the number of rows that each side gives."""
         sides, failed = self._sides, False
         self._digests.begin(self._comparison.key_schema)
 
-        def read(side: Side, tables: Generator[pa.Table, None, None]) -> int:
+        def read(readings: Sequence[Reading]) -> Counter[Side]:
             nonlocal failed
-            count = 0
+            counts = Counter[Side]()
             try:
-                for rows in _gathered(tables):
-                    if failed:
-                        break
-                    # Without lookups, a suspect costs too much for JSON's spelling to make one.
-                    exact = rows if sides.finds_by_key else self._comparison.canonical(rows)
-                    self._digests.add(side, exact, self._identity)
-                    count += rows.num_rows
+                for side, tables in readings:
+                    for rows in _gathered(tables):
+                        if failed:
+                            return counts
+                        # Without lookups, a suspect costs too much for JSON's spelling to make one.
+                        exact = rows if sides.finds_by_key else self._comparison.canonical(rows)
+                        self._digests.add(side, exact, self._identity)
+                        counts[side] += rows.num_rows
             except BaseException:
                 failed = True
                 raise
             finally:
-                tables.close()
-            return count
+                for _, tables in readings:
+                    tables.close()
+            return counts
 
-        own, *others = sides.source_shares()
-        with ThreadPoolExecutor(1 + len(others), "verify") as pool:
-            target = pool.submit(
-                lambda: read(Side.TARGET, sides.target_rows()) + read(Side.WRITTEN, sides.written_keys())
-            )
-            shares = [pool.submit(read, Side.SOURCE, share) for share in others]
-            rows = read(Side.SOURCE, own) + sum(share.result() for share in shares)
-            target.result()
-        return rows
+        own, *others = sides.readings()
+        with ThreadPoolExecutor(thread_name_prefix="verify") as pool:
+            elsewhere = [pool.submit(read, readings) for readings in others]
+            return sum((each.result() for each in elsewhere), read(own))
 
     def _settle(self, suspects: Keys) -> tuple[dict[int, Difference], list[Difference]]:
         """The real differences, and those that changes on their way may explain.

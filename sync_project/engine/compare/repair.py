@@ -1,6 +1,5 @@
 """Has a sync's lease holder read again the rows that a verification found to differ."""
 
-import base64
 import json
 import time
 from contextlib import closing, suppress
@@ -9,18 +8,20 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.engine.compare.comparison import Comparison
+from sync_project.engine.compare.reread import UnexplainedError, earlier, logged_rows
+from sync_project.engine.compare.verdicts import Verdict
 from sync_project.engine.materialize.registry import materializer_of
 from sync_project.engine.materialize.transform import stamped
-from sync_project.engine.repair.comparison import Comparison
-from sync_project.engine.repair.reread import UnexplainedError, earlier, logged_rows
 from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.source import Cursor, Rereader, TableReader
 from sync_project.model.changes import RowChanges
 from sync_project.model.errors import BusyError, TableError
-from sync_project.model.rows import Rows, as_type, padded, positions_in
+from sync_project.model.rows import Rows, as_type, packed, padded, positions_in, unpacked
 from sync_project.model.settings import Startup
 
 _MOST_RECOUNTED = 5_000_000
+_MOST_KEYS, _MOST_KEY_BYTES = 2000, 300_000  # a request is one value in the target, and the sync waits for it
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,22 @@ class Repair:
     orphan_rows: bool = False
 
     def dump(self) -> str:
-        sink = pa.BufferOutputStream()
-        if self.keys is not None:
-            with pa.ipc.new_stream(sink, self.keys.schema) as writer:
-                writer.write_table(self.keys)
-        return json.dumps([self.task, base64.b64encode(sink.getvalue()).decode(), self.orphan_rows])
+        return json.dumps([self.task, "" if self.keys is None else packed(self.keys), self.orphan_rows])
 
     @classmethod
     def load(cls, text: str) -> "Repair":
         task, keys, orphan_rows = json.loads(text)
-        return cls(task, pa.ipc.open_stream(base64.b64decode(keys)).read_all() if keys else None, orphan_rows)
+        return cls(task, unpacked(keys) if keys else None, orphan_rows)
+
+
+def repairs_for(verdict: Verdict) -> list[Repair]:
+    keys = verdict.source_keys
+    if verdict.unreadable or (verdict.differences and (keys is None or verdict.unexamined)):
+        return [Repair(verdict.task, orphan_rows=verdict.orphan_rows)]
+    if not verdict.differences or keys is None:
+        return []
+    step = max(1, min(_MOST_KEYS, _MOST_KEY_BYTES * keys.num_rows // keys.nbytes))
+    return [Repair(verdict.task, keys.slice(start, step)) for start in range(0, keys.num_rows, step)]
 
 
 def corrections(task: TableTask, repair: Repair) -> RowChanges | None:

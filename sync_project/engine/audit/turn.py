@@ -1,0 +1,256 @@
+"""One step of a pass, which a thread takes with connections of its own. It only reads."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pyarrow as pa
+
+from sync_project.engine.audit.paced_sides import NeedsWholeError, RangeSides, WholeSides
+from sync_project.engine.audit.schedule import Budget
+from sync_project.engine.compare.comparison import Comparison
+from sync_project.engine.compare.digests import Digests, digests
+from sync_project.engine.compare.examination import MovedError
+from sync_project.engine.compare.orphan_rows import orphan_rows_verdict
+from sync_project.engine.compare.sides import Sides
+from sync_project.engine.compare.task_verdict import task_verdict
+from sync_project.engine.compare.verdicts import Verdict
+from sync_project.engine.tasks.sink_reader import SinkReader
+from sync_project.engine.tasks.task import TableTask
+from sync_project.interfaces.sink import Sink
+from sync_project.interfaces.source import Chunk, Rereader, Source, TableReader
+from sync_project.model.audit import Pass
+from sync_project.model.changes import Position
+from sync_project.model.errors import SyncError, TableError, blaming_table
+from sync_project.model.rows import packed, unpacked
+
+LARGE_ROWS = 1000
+_POLL_SECONDS = 0.02
+_NEAR_SECONDS = 2
+
+
+class Connections:
+    """What turns use, one after another. Each is opened when it is first needed."""
+
+    def __init__(self, task: TableTask) -> None:
+        self._stack, self._sinks = ExitStack(), dict[Sink, Sink]()
+        self.source: Source = self._stack.enter_context(
+            closing(task.source.fork() or task.mapping.source.connect())
+        )
+
+    @cached_property
+    def reader(self) -> TableReader:
+        return self._stack.enter_context(closing(self.source.reader()))
+
+    @cached_property
+    def digests(self) -> Digests:
+        return self._stack.enter_context(digests())
+
+    def fork_of(self, sink: Sink) -> Sink:
+        if sink not in self._sinks:
+            self._sinks[sink] = self._stack.enter_context(closing(sink.fork()))
+        return self._sinks[sink]
+
+    def interrupt(self) -> None:
+        for each in (*self._sinks.values(), *filter(None, [vars(self).get("reader")])):
+            each.interrupt()
+
+    def close(self) -> None:
+        with suppress(SyncError):
+            self._stack.close()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`onward` is where the pass goes on, or None at its end. If it `empties` the table, a repair has to wait."""
+
+    verdict: Verdict
+    onward: Pass | None = None
+    empties: bool = False
+
+
+class Turn:
+    """The worker's thread calls `follow` between its transactions, which is all that this learns of the task.
+
+    While it is `hurried`, it takes no rest. `seconds` is the work that it has done.
+    """
+
+    def __init__(
+        self,
+        task: TableTask,
+        current: Pass,
+        connections: Connections,
+        budget: Budget,
+        wake: Callable[[], None],
+        *,
+        hurried: bool,
+    ) -> None:
+        self.task, self.current, self.hurried = task, current, hurried
+        self.seconds, self.is_waiting, self.is_whole = 0.0, False, False
+        self.result = Future[Outcome]()
+        self._connections, self._budget, self._wake = connections, budget, wake
+        self._state, self._layout, self._shape = task.state, task.table.layout, _shape(task)
+        self._position, self._moved = task.position, threading.Event()
+        # One shard looks for the rows that belong to none.
+        shards = [each.id for each in task.cache.siblings(task.state) if each.is_streaming]
+        self._leads = bool(task.mapping.shard) and not task.mapping.settings.shares_table
+        self._leads &= all(task.id < id for id in shards)
+        self._resumed_at = time.monotonic()
+        threading.Thread(target=self._run, name="audit", daemon=True).start()
+
+    def follow(self) -> bool:
+        """False once the task has changed so that the outcome is worthless."""
+        if _shape(self.task) != self._shape:
+            self._moved.set()
+        else:
+            self._position = self.task.position
+        return not self._moved.is_set()
+
+    def cancel(self) -> None:
+        self._moved.set()
+        self._connections.interrupt()
+
+    def checkpoint(self) -> Position | None:
+        if self._moved.is_set():
+            raise MovedError
+        return self._position
+
+    def catches_up(self) -> bool:
+        end = self._connections.source.end_position()
+        self._wait(lambda: self._position is not None and self._position.covers(end))
+        return True
+
+    def _run(self) -> None:
+        try:
+            with blaming_table():
+                outcome = self._compare()
+        except Exception as error:
+            self._charge()
+            self._connections.close()
+            self.result.set_exception(error)
+        else:
+            self._charge()
+            self.result.set_result(outcome)
+        self._wake()
+
+    def _compare(self) -> Outcome:
+        assert self._layout is not None
+        self._yield_to_stream()
+        comparison, current = Comparison(self.task.mapping, self._state, self._layout), self.current
+        in_ranges = comparison.shares_key_order and isinstance(self._connections.reader, Rereader)
+        if in_ranges and not current.whole:
+            try:
+                return self._range(comparison)
+            except NeedsWholeError:
+                return Outcome(Verdict(self.task.mapping, self.task.id), replace(current, whole=True))
+        self.is_whole = True
+        verdict = self._verdict(comparison, lambda: WholeSides(*self._sides(comparison), self._rest))
+        return self._last(verdict)
+
+    def _range(self, comparison: Comparison) -> Outcome:
+        current, sides = self.current, list[RangeSides]()
+
+        def opened() -> Sides:
+            key = _key(current.target_key, comparison)
+            sides.append(RangeSides(*self._sides(comparison), current.source_bound, key))
+            return sides[0]
+
+        verdict = self._verdict(comparison, opened)
+        self._discount(verdict.rows)
+        if verdict.problem or (bound := sides[0].chunk.upper) is None:
+            return self._last(replace(verdict, surplus=0))
+        key = "" if sides[0].last_key is None else packed(sides[0].last_key)
+        return Outcome(verdict, replace(current, source_bound=bound, target_key=key))
+
+    def _last(self, verdict: Verdict) -> Outcome:
+        task = self.task
+        if verdict.unreadable:
+            rows = self._state.counters.rows
+            return Outcome(verdict, empties=rows >= LARGE_ROWS and not self._source_has(rows // 2))
+        if verdict.differences:
+            rows = verdict.target_rows
+            return Outcome(verdict, empties=rows >= LARGE_ROWS and 2 * verdict.surplus > rows)
+        sink = self._connections.fork_of(task.cache.sink)
+        if self._leads and (orphans := orphan_rows_verdict(task.mapping, task.id, sink)):
+            others = orphans.rows >= LARGE_ROWS and orphans.rows > task.table_rows
+            return Outcome(orphans, empties=others)
+        return Outcome(verdict)
+
+    def _verdict(self, comparison: Comparison, sides: Callable[[], Sides]) -> Verdict:
+        blank, connections = Verdict(self.task.mapping, self.task.id), self._connections
+        return task_verdict(blank, comparison, connections.source, sides, connections.digests, self)
+
+    def _sides(self, comparison: Comparison) -> tuple[Comparison, Source, TableReader, SinkReader]:
+        connections = self._connections
+        target = SinkReader(connections.fork_of(self.task.cache.sink))
+        return comparison, connections.source, connections.reader, target
+
+    def _source_has(self, count: int) -> bool:
+        """Whether a new copy would bring so many rows."""
+        source, table = self._connections.source, self.task.mapping.table
+        with suppress(TableError), closing(source.reader()) as reader:
+            schema = source.describe(table)
+            for rows in reader.read(table, schema, Chunk(0, None, None)) if schema else ():
+                if (count := count - len(rows)) <= 0:
+                    return True
+            return False
+        return True  # then the copy fails too, and says why
+
+    def _rest(self, rows: int) -> None:
+        self._discount(rows)
+        self._wait(lambda: self.hurried or not self._budget.is_spent(time.monotonic()))
+        self._yield_to_stream()
+
+    def _yield_to_stream(self) -> None:
+        """Waits until the sync is close behind its source."""
+        near = _NEAR_SECONDS + self.task.mapping.settings.flush_seconds
+        while not self.hurried:
+            began = time.monotonic()
+            self.catches_up()
+            if time.monotonic() - began < near:
+                return
+
+    def _discount(self, rows: int) -> None:
+        """Waiting for the source's rate limit is no work."""
+        if limit := self._connections.source.rows_per_second:
+            self._resumed_at = min(self._resumed_at + rows / limit, time.monotonic())
+
+    def _wait(self, until: Callable[[], bool]) -> None:
+        self._charge()
+        while self.checkpoint() and not until():
+            self.is_waiting = True
+            self._moved.wait(_POLL_SECONDS)
+        self.is_waiting, self._resumed_at = False, time.monotonic()
+
+    def _charge(self) -> None:
+        now = time.monotonic()
+        self._budget.spend(now - self._resumed_at, now)
+        self.seconds, self._resumed_at = self.seconds + now - self._resumed_at, now
+
+
+def is_comparable(task: TableTask) -> bool:
+    state = task.cache.states.get(task.id)
+    return bool(
+        state and state.is_streaming and not (state.delay or task.is_lent or task.id in task.cache.in_doubt)
+    )
+
+
+def _shape(task: TableTask) -> object:
+    if not is_comparable(task):
+        return None
+    state = task.state
+    return state.snapshot_id, state.source_schema, state.published, task.table.layout
+
+
+def _key(stored: str, comparison: Comparison) -> pa.Table | None:
+    """The key's columns may have been renamed or widened since it was stored."""
+    if not stored:
+        return None
+    try:
+        return unpacked(stored).rename_columns(comparison.key).cast(comparison.key_schema)
+    except pa.ArrowException:
+        raise NeedsWholeError from None

@@ -1,0 +1,1 @@
+"""Compares a task's rows with its source, and mends those that differ."""

@@ -1,1 +1,0 @@
-"""Mends the rows that a verification found wrong."""
