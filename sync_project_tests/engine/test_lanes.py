@@ -70,6 +70,8 @@ def test_a_table_that_was_blocked_when_its_worker_died_rejoins_with_no_new_copy(
 
     assert pair.settle() == []
     assert not blocked(pair)
+    source.execute("UPDATE free SET n = n + 1")
+    assert pair.settle() == []
     assert pair.state("SELECT count(DISTINCT checkpoint) FROM _sync.units") == [(1,)]
 
 
