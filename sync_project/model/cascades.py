@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from sync_project.model.changes import ChangeEvent, SnapshotNeeded, UpdateWhere
 from sync_project.model.foreign_keys import Action, Cascade, ForeignKeyGraph, Reference, ReferringColumn
 from sync_project.model.rows import Rows, as_type
+from sync_project.model.zero_dates import as_python, zero_dates_in
 
 _REMEDY = "Sync every table of that chain of foreign keys in this script, with binlog_row_image=FULL."
 NUL_STAND_IN = "\ufffd"  # what a sink that cannot hold NUL has in its place
@@ -37,8 +38,8 @@ def effects(cascade: Cascade, old: pa.Table, new: pa.Table | None, time: int) ->
 def independent_runs(match: pa.Table, assign: pa.Table) -> Iterator[pa.Array]:
     """Row numbers, cut so that no run touches a row twice, or takes a key that the same run gives up."""
     after = [assign if name in assign.column_names else match for name in match.column_names]
-    old = zip(*(column.to_pylist() for column in match.columns), strict=True)
-    new = zip(*(t.column(n).to_pylist() for t, n in zip(after, match.column_names, strict=True)), strict=True)
+    old = zip(*map(as_python, match.columns), strict=True)
+    new = zip(*(as_python(t.column(n)) for t, n in zip(after, match.column_names, strict=True)), strict=True)
     start = 0
     touched: set[Sequence[object]] = set()
     for index, keys in enumerate(zip(old, new, strict=True)):
@@ -51,7 +52,10 @@ def independent_runs(match: pa.Table, assign: pa.Table) -> Iterator[pa.Array]:
 
 def _is_known(column: ReferringColumn, old: pa.Table, new: pa.Table | None) -> bool:
     images = [rows for rows in (old, new) if rows is not None and column.parent in rows.column_names]
-    hidden = column.hides_values and any(rows.column(column.parent).null_count for rows in images)
+    hidden = column.hides_values and any(
+        values.null_count or (not column.in_key and zero_dates_in(values) is not None)
+        for values in (rows.column(column.parent) for rows in images)
+    )
     return column.parent in old.column_names and not hidden
 
 

@@ -19,6 +19,7 @@ class ReferringColumn:
     A parent's value is the same value in the child only if it has each of the lengths in `match_lengths`, or in
     `assign_lengths` when it is copied there. None means that no value is known to be. A `collation` is for text,
     which only the source can compare. With `hides_values`, a NULL may stand for a value such as a zero date.
+    The child keeps a zero date only if its column is `in_key`.
     """
 
     parent: str
@@ -27,6 +28,7 @@ class ReferringColumn:
     assign_lengths: frozenset[int] | None = frozenset()
     collation: str = ""
     hides_values: bool = False
+    in_key: bool = False
 
 
 @dataclass(frozen=True)

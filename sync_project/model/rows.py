@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from sync_project.model.schema import Column, TableSchema
 from sync_project.model.types import DataType, Kind
+from sync_project.model.zero_dates import as_python
 
 _FIXED_TYPES = {
     Kind.BOOLEAN: pa.bool_(),
@@ -76,7 +77,7 @@ class Rows:
 def key_text(table: pa.Table, key: Sequence[str], index: int) -> str:
     """Names a row in a message. With no key, its first columns stand in."""
     names = [name for name in key if name in table.column_names] or table.column_names[:3]
-    values = (table.column(name)[index].as_py() for name in names)
+    values = (as_python(table.column(name).slice(index, 1))[0] for name in names)
     return ", ".join(f"{name} = {_shown(value):.80}" for name, value in zip(names, values, strict=True))
 
 

@@ -11,6 +11,7 @@ from sync_project.interfaces.source import Source
 from sync_project.model.cascades import NUL_STAND_IN
 from sync_project.model.changes import UpdateWhere
 from sync_project.model.errors import TableError
+from sync_project.model.zero_dates import as_python
 
 _MOST_SPELLINGS = 50_000
 
@@ -28,7 +29,7 @@ def respelt(
     spellings = spellings.rename_columns(names)
 
     def sort_keys(table: pa.Table) -> Iterator[tuple[object, ...]]:
-        columns = ((update.collations.get(name), table.column(name).to_pylist()) for name in names)
+        columns = ((update.collations.get(name), as_python(table.column(name))) for name in names)
         return zip(*(source.sort_keys(by, values) if by else values for by, values in columns), strict=True)
 
     wanted = {key: index for index, key in enumerate(sort_keys(update.match))}

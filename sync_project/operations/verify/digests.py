@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from sync_project.model.errors import SyncError
+from sync_project.model.zero_dates import as_python
 
 _SETTINGS: dict[str, Any] = {
     "threads": 1,
@@ -97,7 +98,9 @@ class Digests:
                     SELECT identity FROM unshared WHERE number BETWEEN {start:d} AND {start + count - 1:d})
                 GROUP BY identity"""
         ).to_arrow_table()
-        keys = pa.table(found.columns[1:], self._key.names).cast(self._key).to_pylist() if self._key else None
+        columns = pa.table(found.columns[1:], self._key.names).cast(self._key).columns if self._key else []
+        rows = zip(*map(as_python, columns), strict=True)
+        keys = [dict(zip(self._key.names, row, strict=True)) for row in rows]
         identities = found.column(0).to_pylist()
         return dict(zip(identities, keys or [{}] * len(identities), strict=True))
 

@@ -13,6 +13,7 @@ from sync_project.interfaces.source import Cursor, Rereader
 from sync_project.model.changes import Position
 from sync_project.model.rows import key_text
 from sync_project.model.settings import Startup
+from sync_project.model.zero_dates import as_arrow
 from sync_project.operations.verify.digests import Digests, Side
 from sync_project.operations.verify.sides import Sides
 from sync_project.operations.verify.verdicts import Difference, Mismatch, Verdict
@@ -222,7 +223,10 @@ class Examination:
         )
 
     def _table(self, keys: Iterable[dict[str, Any]]) -> pa.Table:
-        return pa.Table.from_pylist(list(keys), self._comparison.key_schema)
+        schema, listed = self._comparison.key_schema, list(keys)
+        return pa.table(
+            [as_arrow((key.get(f.name) for key in listed), f.type) for f in schema], schema=schema
+        )
 
 
 def _may_be_recoded(key: dict[str, Any]) -> bool:
