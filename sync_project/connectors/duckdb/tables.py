@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from sync_project.connectors.duckdb.client import Session
-from sync_project.connectors.duckdb.types import encoded, read_type, type_sql
+from sync_project.connectors.duckdb.types import decoded, encoded, read_type, type_sql
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.model.destination import Destination
 from sync_project.model.errors import DriftError
@@ -153,7 +153,7 @@ class Table:
         with closing(
             self.session.batches(f"SELECT {quantifier} {', '.join(picked)} FROM {self.sql} t {clauses}")
         ) as batches:
-            yield from (rows.rename_columns(list(names)).cast(schema) for rows in batches)
+            yield from (decoded(rows, schema) for rows in batches)
 
 
 def present(layout: TableSchema, found: TableDescription) -> dict[str, str]:

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from sync_project.model.rows import as_type
 from sync_project.model.types import DataType, Kind
+from sync_project.model.zero_dates import from_infinity, to_infinity
 
 _NAMES = {
     **{kind: kind.upper() for kind in (Kind.BOOLEAN, Kind.TINYINT, Kind.SMALLINT, Kind.BIGINT, Kind.DATE)},
@@ -20,6 +21,7 @@ _NAMES = {
     Kind.INSTANT: "TIMESTAMP WITH TIME ZONE",
     Kind.DURATION: "INTERVAL",
 }
+_MINUS_INFINITY = (1 - 2**31, 1 - 2**63)
 _TIMES = (Kind.DATETIME, Kind.INSTANT, Kind.DURATION)
 _TYPES = {name: DataType(kind, scale=6 * (kind in _TIMES)) for kind, name in _NAMES.items()} | {
     "UTINYINT": DataType(Kind.SMALLINT),
@@ -64,8 +66,13 @@ def converted(expression: str, old: DataType, new: DataType) -> str:
     return f"({whole} || '.' || rpad(split_part({text}, '.', 2), {new.scale}, '0'))" if new.scale else whole
 
 
+def decoded(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    columns = [from_infinity(values, *_MINUS_INFINITY) for values in rows.columns]
+    return pa.table(columns, schema.names).cast(schema)
+
+
 def encoded(values: pa.ChunkedArray, data_type: DataType) -> pa.ChunkedArray:
-    values = as_type(values, data_type)
+    values = to_infinity(as_type(values, data_type), *_MINUS_INFINITY)
     if data_type.kind is Kind.JSON:  # as text it would be parsed, and DuckDB refuses some that MySQL takes
         return values.cast(pa.json_(pa.large_string()))
     if not is_wide(data_type):

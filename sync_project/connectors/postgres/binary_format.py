@@ -12,10 +12,12 @@ from sync_project.connectors.postgres._binary_rows import Form, binary_rows, row
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.rows import arrow_type
 from sync_project.model.types import DataType, Kind
+from sync_project.model.zero_dates import from_infinity, to_infinity
 
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
 _DAYS_TO_2000 = 10_957
+_MINUS_INFINITY = (_DAYS_TO_2000 - 2**31, _DAYS_TO_2000 * 86_400_000_000 - 2**63)
 _JSONB_VERSION = 1
 _WIDER = {Kind.BOOLEAN: pa.int8(), Kind.TINYINT: pa.int16()}
 _FORMS = {
@@ -48,7 +50,7 @@ def read_binary(block: bytes | bytearray, types: Sequence[DataType]) -> list[pa.
     ]
     count, buffers = row_buffers(rows, widths)
     return [
-        pa.Array.from_buffers(t, count, [*map(pa.py_buffer, own)])
+        from_infinity(pa.Array.from_buffers(t, count, [*map(pa.py_buffer, own)]), *_MINUS_INFINITY)
         for t, own in zip(stored, buffers, strict=True)
     ]
 
@@ -59,4 +61,8 @@ def _column(values: pa.ChunkedArray, data_type: DataType) -> tuple[Form, int, pa
     form, parameter = sized.get(kind) or _FORMS.get(kind, (Form.NUMBER, 0))
     array = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     wanted = _WIDER.get(kind) or arrow_type(data_type)
-    return form, parameter, array if array.type == wanted else array.cast(wanted)
+    return (
+        form,
+        parameter,
+        to_infinity(array if array.type == wanted else array.cast(wanted), *_MINUS_INFINITY),
+    )

@@ -13,6 +13,7 @@ from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, key_text
 from sync_project.model.schema import TableSchema
 from sync_project.model.types import DataType, Kind
+from sync_project.model.zero_dates import zero_dates_in
 
 _CSV = pyarrow.csv.WriteOptions(include_header=False, batch_size=8192)
 _JSON_ESCAPE = re.compile(r"\\u0000|\\.")
@@ -63,7 +64,8 @@ def without_nul(rows: Rows, schema: TableSchema) -> Rows:
             )
         kept = [None if a == b else a if is_json else json.dumps(a) for a, b in zip(old, new, strict=True)]
         blank = pa.nulls(len(values), pa.large_string())
-        originals[field.name] = pc.replace_with_mask(blank, found, pa.array(kept, pa.large_string()))
+        own = pc.replace_with_mask(blank, found, pa.array(kept, pa.large_string()))
+        originals[field.name] = pc.coalesce(originals.get(field.name, blank), own)
         mended = pc.replace_with_mask(values.combine_chunks(), found, pa.array(new, pa.large_string()))
         table = table.set_column(index, field.name, mended)
     return Rows(table, originals, rows.zero_dates)
@@ -74,6 +76,9 @@ def _without_nul_escape(escape: re.Match[str]) -> str:
 
 
 def _printable(column: pa.ChunkedArray, data_type: DataType) -> pa.ChunkedArray | pa.Array:
+    if (zeros := zero_dates_in(column)) is not None:
+        others = printed(pc.if_else(zeros, None, column), data_type)
+        return pc.if_else(zeros, pa.scalar("-infinity", pa.large_string()), others)
     match data_type.kind:
         case Kind.BOOLEAN:
             return column.cast(pa.int8())  # 0 and 1 also suit an integer column that others made

@@ -12,6 +12,7 @@ from sync_project.model.errors import TableError
 from sync_project.model.rows import arrow_type
 from sync_project.model.schema import Column
 from sync_project.model.types import Kind
+from sync_project.model.zero_dates import ZERO_DATE, as_arrow, as_python
 
 TEXTS = (Kind.VARCHAR, Kind.TEXT, Kind.JSON)
 _MOST_BYTES = 1 << 19
@@ -21,7 +22,7 @@ def literals(rows: pa.Table) -> list[tuple[str, ...]]:
     columns = []
     for values in rows.columns:
         spell = _speller(values.type)
-        columns.append(["NULL" if value is None else spell(value) for value in values.to_pylist()])
+        columns.append([_literal(value, spell) for value in as_python(values)])
     return list(zip(*columns, strict=True))
 
 
@@ -42,12 +43,16 @@ def as_table(columns: Sequence[Column], rows: Sequence[Sequence[object]]) -> pa.
     for index, column in enumerate(columns):
         wanted = arrow_type(column.type)
         read = pa.int8() if column.type.kind is Kind.BOOLEAN else wanted
-        arrays[column.name] = pa.array([row[index] for row in rows], read).cast(wanted)
+        arrays[column.name] = as_arrow((row[index] for row in rows), read).cast(wanted)
     return pa.table(arrays)
 
 
 def tuples(rows: pa.Table) -> list[tuple[object, ...]]:
-    return list(zip(*(values.to_pylist() for values in rows.columns), strict=True))
+    return list(zip(*map(as_python, rows.columns), strict=True))
+
+
+def _literal(value: object, spell: Callable[[Any], str]) -> str:
+    return "NULL" if value is None else f"'{ZERO_DATE}'" if value is ZERO_DATE else spell(value)
 
 
 def _speller(data_type: pa.DataType) -> Callable[[Any], str]:

@@ -19,6 +19,7 @@ from sync_project.connectors.starrocks.tables import Columns
 from sync_project.model.destination import Destination
 from sync_project.model.errors import RejectedWriteError, TableError
 from sync_project.model.rows import Rows, key_text
+from sync_project.model.zero_dates import as_python
 
 _MOST_GATHERED_BYTES = 256 << 20
 
@@ -70,7 +71,7 @@ def originals(into: Destination, rows: Rows) -> Changes:
     records = {}
     for name, values in rows.originals.items():
         for index in pc.indices_nonzero(values.is_valid()).to_pylist():
-            key = [str(rows.table.column(part)[index].as_py()) for part in into.schema.key]
+            key = [str(as_python(rows.table.column(part).slice(index, 1))[0]) for part in into.schema.key]
             record = {"table": into.table.name, "key": key, "column": name, "original": values[index].as_py()}
             records["original", f"{into.snapshot_id} {digest(key, name)}"] = json.dumps(record)
     return records
