@@ -15,18 +15,23 @@ from sync_project.connectors.common.masking import masked
 from sync_project.connectors.common.watchdog import SILENT, Sign, Watch
 from sync_project.connectors.mysql import pymysql_internals
 from sync_project.connectors.mysql.options import MySqlOptions
-from sync_project.model.errors import SyncError, TableError, UnavailableError
+from sync_project.model.errors import BusyError, SyncError, TableError, UnavailableError
 from sync_project.model.schema import TableName
 
 SILENCE_SECONDS = 30
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4, "TCP_USER_TIMEOUT": 30_000}
 _SETTINGS = """SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', sql_quote_show_create = 1,
-    sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_auto_is_null = 0, lock_wait_timeout = 20,
+    sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_auto_is_null = 0, lock_wait_timeout = 1,
     net_write_timeout = 3600, wait_timeout = 86400
     /*M! , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */
     /*!80030 , show_gipk_in_create_table_and_information_schema = 1 */"""
 _REFUSED_LOGINS = {1044, 1045, 1130, 1251, 1698, 1820, 1862, 2026, 2059, 2061, 3118, 3159, 4151}
-_OUTAGES = {1040, 1053, 1152, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226, 1317, 1412, 1927, 3024, 4031}
+_OUTAGES = {1040, 1053, 1152, 1158, 1159, 1160, 1161, 1203, 1213, 1226, 1317, 1412, 1927, 3024, 4031}
+_LOCK_WAIT_TIMEOUT = 1205
+_LOCK_HOLDER = """SELECT processlist_id, processlist_user
+    FROM performance_schema.metadata_locks JOIN performance_schema.threads ON thread_id = owner_thread_id
+    WHERE object_schema = %s AND object_name = %s AND lock_status = 'GRANTED' AND processlist_id IS NOT NULL
+    ORDER BY lock_type IN ('EXCLUSIVE', 'SHARED_NO_READ_WRITE') DESC, processlist_id LIMIT 1"""
 DISK_FULL = re.compile(
     r"^Disk (is )?full|^The table .* is full|No space left on device|^Got error 28\b|No more room in \w+ file"
 )
@@ -50,6 +55,14 @@ class RefusedError(SyncError):
         super().__init__(f"Catalog {catalog} refused a statement: {detail}")
         self.code = code
         self.detail = detail
+
+
+class _LockWaitError(BusyError):
+    """The server does not say which table was locked, so `about` adds that."""
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(f"Another session of catalog {address.catalog} holds a lock.")
+        self.address = address
 
 
 def quoted(name: str) -> str:
@@ -101,6 +114,8 @@ class Session:
             yield
         except (pymysql.Error, OSError) as error:
             code, detail = self._explained(error)
+            if code == _LOCK_WAIT_TIMEOUT:
+                raise _LockWaitError(self.address) from None
             if code in _OUTAGES or code < 1000 or 2000 <= code < 3000 or DISK_FULL.search(detail):
                 raise UnavailableError(f"Catalog {catalog} is unavailable: {detail}") from None
             raise RefusedError(catalog, code, detail) from None
@@ -192,10 +207,24 @@ class _Probe(Session):
 
 
 @contextmanager
+def naming_lock(table: TableName) -> Iterator[None]:
+    """Says that a lock which was not granted is on this table, and who holds it if the server tells."""
+    try:
+        yield
+    except _LockWaitError as error:
+        holder = "Another session"
+        with suppress(SyncError), closing(_Probe(error.address, SILENCE_SECONDS)) as probe:
+            for id, user in probe.rows(_LOCK_HOLDER, [table.namespace, table.name]):
+                holder = f"Session {id} (user {user})"
+        raise BusyError(f"{holder} of catalog {error.address.catalog} holds a lock on {table}.") from None
+
+
+@contextmanager
 def about(table: TableName) -> Iterator[None]:
     """Turns a refused statement into an error of this table."""
     try:
-        yield
+        with naming_lock(table):
+            yield
     except RefusedError as error:
         remedy = "Grant SELECT on it." if error.code in (1044, 1142, 1143) else ""
         raise TableError(f"Cannot read {table}: {error.detail}", remedy) from error

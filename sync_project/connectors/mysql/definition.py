@@ -9,6 +9,7 @@ INTEGER_BYTES = {"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint"
 TEXT_TYPES = ("tinytext", "text", "mediumtext", "longtext")
 BLOB_TYPES = ("tinyblob", "blob", "mediumblob", "longblob")
 MERGE_ENGINE = "mrg_myisam"
+ROW_END = ("ROW", "END")  # the expression of the column that ends a version of a row
 CHARACTER_TYPES = frozenset({"char", "varchar", "enum", "set", *TEXT_TYPES})
 
 _INTEGERS = {  # signed, unsigned
@@ -132,6 +133,7 @@ class TableDefinition:
     """`hidden_columns` counts columns that the server adds after the others, and shows only in the binlog.
 
     `unique_indexes` is what replaying an ALTER needs to tell whether `key` or `hidden_columns` changes.
+    A `versioned` table is MariaDB's, WITH SYSTEM VERSIONING. The definition is that of its current rows.
     """
 
     columns: tuple[ColumnDefinition, ...]
@@ -143,6 +145,12 @@ class TableDefinition:
     foreign_keys: tuple[ForeignKey, ...] = ()
     hidden_columns: int = 0
     unique_indexes: tuple[UniqueIndex, ...] = field(default=(), compare=False)
+    versioned: bool = False
+
+    @property
+    def row_end(self) -> ColumnDefinition | None:
+        """A versioned table that declares none has hidden period columns, ahead of the other hidden ones."""
+        return next((column for column in self.columns if column.expression == ROW_END), None)
 
     @property
     def transactional(self) -> bool:

@@ -3,7 +3,7 @@
 from contextlib import closing
 from dataclasses import replace
 
-from sync_project.connectors.mysql.client import RefusedError, about, quoted, table_sql
+from sync_project.connectors.mysql.client import RefusedError, about, naming_lock, quoted, table_sql
 from sync_project.connectors.mysql.ddl.create_table import parse_create_table
 from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
 from sync_project.connectors.mysql.native import Ancestor, NativeSchema, acting_keys
@@ -17,7 +17,7 @@ _NOT_THERE = (1049, 1146)
 
 
 def listing(server: Server) -> Listing:
-    rows = server.rows(
+    rows = server.table_list(
         """SELECT table_schema, table_name, table_type FROM information_schema.tables
            WHERE table_schema NOT IN ('information_schema', 'performance_schema', 'sys')"""
     )
@@ -31,7 +31,8 @@ def listing(server: Server) -> Listing:
 
 def estimate_rows(server: Server, table: TableName) -> int:
     query = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
-    return int(server.value(query, [table.namespace, table.name]) or 0)
+    with naming_lock(table):
+        return int(server.value(query, [table.namespace, table.name]) or 0)
 
 
 def describe(server: Server, table: TableName) -> NativeSchema | None:
@@ -62,7 +63,8 @@ def describe(server: Server, table: TableName) -> NativeSchema | None:
 
 def _definition(server: Server, table: TableName) -> TableDefinition | None:
     try:
-        row = server.raw_row(f"SHOW CREATE TABLE {table_sql(table)}")
+        with naming_lock(table):
+            row = server.raw_row(f"SHOW CREATE TABLE {table_sql(table)}")
     except RefusedError as error:
         if error.code in _NOT_THERE:
             return None

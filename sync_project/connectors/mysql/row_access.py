@@ -11,13 +11,14 @@ from sync_project.connectors.common.spelling import clock_text
 from sync_project.connectors.mysql.client import RefusedError, Session, about, quoted, table_sql
 from sync_project.connectors.mysql.decoding.errors import DecodeError
 from sync_project.connectors.mysql.decoding.result_set import read_rows
-from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
+from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition, UniqueKey
 from sync_project.interfaces.catalog import KEY_NUMBER
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, arrow_type
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.settings import Mutation
 from sync_project.model.types import Kind
+from sync_project.model.zero_dates import as_python
 
 _KEYS_AT_A_TIME = 10_000  # with many more, the optimizer gives up on the index
 _TEXTS_AT_A_TIME = 1000
@@ -28,10 +29,14 @@ _MIXED_COLLATIONS = (1267, 1270, 1271, 3854, 3988)
 
 
 def select(
-    session: Session, table: TableName, columns: Sequence[ColumnDefinition], condition: str = "TRUE"
+    session: Session,
+    table: TableName,
+    columns: Sequence[ColumnDefinition],
+    condition: str = "TRUE",
+    key: UniqueKey | None = None,
 ) -> Iterator[Rows]:
     return read_clause(
-        session, table, TableDefinition(tuple(columns)), f"FROM {table_sql(table)} WHERE {condition}"
+        session, table, TableDefinition(tuple(columns), key), f"FROM {table_sql(table)} WHERE {condition}"
     )
 
 
@@ -98,14 +103,19 @@ def _weights(
 
 
 def rows_with(
-    session: Session, table: TableName, columns: Sequence[ColumnDefinition], keys: pa.Table
+    session: Session,
+    table: TableName,
+    columns: Sequence[ColumnDefinition],
+    keys: pa.Table,
+    key: UniqueKey | None = None,
 ) -> Iterator[Rows]:
+    """Zero dates are NULL, except in the columns of `key`."""
     plain = [quoted(name) for name in keys.column_names]
     converted = [
         f"CONVERT({name} USING utf8mb4)" if kind in (pa.string(), pa.large_string()) else name
         for name, kind in zip(plain, keys.schema.types, strict=True)
     ]
-    rows = zip(*(column.to_pylist() for column in keys.drop_null().columns), strict=True)
+    rows = zip(*map(as_python, keys.drop_null().columns), strict=True)
     wanted = [
         f"({', '.join(_literal(session, value) for value in row)})"
         for row in dict.fromkeys(rows)
@@ -120,11 +130,11 @@ def rows_with(
         for start in range(0, len(wanted), _KEYS_AT_A_TIME):
             among = f"IN ({', '.join(wanted[start : start + _KEYS_AT_A_TIME])})"
             try:
-                yield from select(session, table, columns, f"({', '.join(plain)}) {among}")
+                yield from select(session, table, columns, f"({', '.join(plain)}) {among}", key)
             except RefusedError as error:  # a key holds a character that the column cannot
                 if error.code not in _MIXED_COLLATIONS:
                     raise
-                yield from select(session, table, columns, f"({', '.join(converted)}) {among}")
+                yield from select(session, table, columns, f"({', '.join(converted)}) {among}", key)
 
 
 def upsert(

@@ -53,6 +53,7 @@ class ColumnSpec:
     auto_increment: bool = False
     expression: list[Token] | None = None
     stored: bool = False
+    period: tuple[str, ...] = ()  # ROW START or ROW END
     comment: str = ""
     keys: list[AddUnique | AddForeignKey] = field(default_factory=list)
 

@@ -44,7 +44,7 @@ _LONGEST_FIRST = sorted(_TYPES, key=len, reverse=True)
 _CHARSET_WORDS = {"ASCII": "latin1", "UNICODE": "ucs2", "BYTE": "binary"}
 _NO_EFFECT = (
     *("SIGNED", "VISIBLE", "INVISIBLE", "VIRTUAL", "NOT SECONDARY", "ENFORCED"),
-    *("NOT ENFORCED", "COMPRESSED = ZLIB", "COMPRESSED"),
+    *("NOT ENFORCED", "COMPRESSED = ZLIB", "COMPRESSED", "WITHOUT SYSTEM VERSIONING"),
 )
 _NO_EFFECT_WITH_VALUE = (
     *("COLUMN_FORMAT", "STORAGE", "SRID", "REF_SYSTEM_ID", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"),
@@ -142,7 +142,10 @@ def _value_attribute(cursor: Cursor, spec: ColumnSpec) -> bool:
     elif cursor.accept("SERIAL DEFAULT VALUE"):
         _make_serial(spec)
     elif cursor.accept("GENERATED ALWAYS AS", "AS"):
-        spec.expression = cursor.group()
+        if period := cursor.accept("ROW START", "ROW END"):
+            spec.period, spec.expression, spec.stored = tuple(period.split()), [], True
+        else:
+            spec.expression = cursor.group()
     elif cursor.accept("STORED", "PERSISTENT"):
         spec.stored = True
     elif cursor.accept("COMMENT"):

@@ -93,7 +93,7 @@ def _column(spec: ColumnSpec, table: Encoding, names: Collection[str], dialect: 
         collation=collation,
         nullable=spec.nullable is not False,
         generated=spec.expression is not None,
-        expression=_expression(spec.expression or [], names),
+        expression=spec.period or _expression(spec.expression or [], names),
         stored=None if spec.expression is None else spec.stored,
         auto_increment=spec.auto_increment,
         comment=spec.comment,

@@ -1,5 +1,6 @@
 """Reads the output of SHOW CREATE TABLE."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from sync_project.connectors.mysql.ddl import charsets
@@ -13,7 +14,7 @@ from sync_project.connectors.mysql.ddl.foreign_keys import in_order
 from sync_project.connectors.mysql.ddl.key_parser import at_key, parse_key
 from sync_project.connectors.mysql.ddl.option_parser import parse_option
 from sync_project.connectors.mysql.ddl.unique_indexes import choose_key, may_hash
-from sync_project.connectors.mysql.definition import MERGE_ENGINE, TableDefinition
+from sync_project.connectors.mysql.definition import MERGE_ENGINE, ROW_END, TableDefinition, UniqueIndex
 from sync_project.model.errors import TableError
 from sync_project.model.schema import TableName
 
@@ -66,14 +67,18 @@ def _definition(cursor: Cursor, table: TableName) -> TableDefinition:
             keys += specs[-1].keys
         if cursor.expect(",", ")") == ")":
             break
-    options = _options(cursor, table)
+    options = _options(cursor)
     dialect, engine = cursor.dialect, options.get("engine", "innodb")
     encoding = charsets.resolve(
         options.get("charset", ""), options.get("collation", ""), charsets.Encoding("", ""), dialect
     )
     names = {spec.name.lower() for spec in specs}
+    row_ends = [spec.name for spec in specs if spec.period == ROW_END]
     indexes = tuple(
-        replace(key.index, hashed=key.index.hashed and may_hash(key.index, engine, dialect))
+        replace(
+            _among_current_rows(key.index, row_ends),
+            hashed=key.index.hashed and may_hash(key.index, engine, dialect),
+        )
         for key in keys
         if isinstance(key, AddUnique) and engine != MERGE_ENGINE  # Its members may hold equal keys.
     )
@@ -94,6 +99,7 @@ def _definition(cursor: Cursor, table: TableName) -> TableDefinition:
         foreign_keys=in_order(key.key for key in keys if isinstance(key, AddForeignKey)),
         hidden_columns=sum(index.hashed for index in indexes),
         unique_indexes=indexes,
+        versioned="versioned" in options,
     )
 
 
@@ -106,8 +112,6 @@ def _column(cursor: Cursor, table: TableName) -> ColumnSpec:
         if cursor.peek() is type_word:
             cause = f"Column {name} of table {table} has the type {type_word.text}, which is not supported."
             raise TableError(cause, _LEAVE_OUT) from None
-        if cursor.at("ROW START", "ROW END"):
-            raise _versioned(table) from None
         raise
     # What is left is an engine's own attribute, or the rest of a default that MariaDB left unbracketed.
     while not cursor.at_item_end():
@@ -123,12 +127,12 @@ def _column(cursor: Cursor, table: TableName) -> ColumnSpec:
     return spec
 
 
-def _options(cursor: Cursor, table: TableName) -> dict[str, str]:
+def _options(cursor: Cursor) -> dict[str, str]:
     options = {}
     while not cursor.at_end() and not cursor.at("PARTITION BY"):
-        if cursor.at("WITH SYSTEM VERSIONING"):
-            raise _versioned(table)
-        if cursor.at("ENGINE", "DEFAULT", "CHARSET", "CHARACTER SET", "COLLATE", "COMMENT"):
+        if cursor.accept("WITH SYSTEM VERSIONING"):
+            options["versioned"] = ""
+        elif cursor.at("ENGINE", "DEFAULT", "CHARSET", "CHARACTER SET", "COLLATE", "COMMENT"):
             options.update({option.name: option.value for option in parse_option(cursor)})
         else:
             cursor.accept("=")
@@ -136,7 +140,8 @@ def _options(cursor: Cursor, table: TableName) -> dict[str, str]:
     return options
 
 
-def _versioned(table: TableName) -> TableError:
-    return TableError(
-        f"Table {table} is system-versioned, so its binlog mixes current rows with their history.", _LEAVE_OUT
-    )
+def _among_current_rows(index: UniqueIndex, row_ends: Collection[str]) -> UniqueIndex:
+    """The server ends each unique index with the ROW END column, which is the same in all current rows."""
+    if len(index.columns) == 1 or index.columns[-1] not in row_ends:
+        return index
+    return replace(index, columns=index.columns[:-1], prefixes=index.prefixes[:-1])

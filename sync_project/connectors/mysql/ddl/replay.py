@@ -48,6 +48,8 @@ def apply_alter(
     if refusals := [clause for clause in alter.clauses if isinstance(clause, Refusal)]:
         refusal = max(refusals, key=lambda refusal: refusal.removes_rows)
         raise NotReplayableError(refusal.reason, refusal.removes_rows)
+    if definition.row_end:
+        raise NotReplayableError("the table has period columns, which the server adds to its indexes")
     alter = replace(alter, clauses=tuple(settle_constraint(clause, definition) for clause in alter.clauses))
     slots = arrange(definition, alter.clauses)
     if values_matter and (recomputed := recomputed_columns(definition, dialect.has(PAD_CHAR_TO_FULL_LENGTH))):

@@ -63,6 +63,8 @@ class Batch:
     def __len__(self) -> int: ...
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]: ...
     @property
+    def size(self) -> int: ...
+    @property
     def zero_dates(self) -> int: ...
     @property
     def after(self) -> bytes:
@@ -75,6 +77,9 @@ class ResultParser:
     def __init__(self, layout: Layout, sequence: int) -> None: ...
     def feed(self, piece: bytes) -> bytes | None:
         """Gives the EOF or error packet that ends the result, once it has come."""
+    @property
+    def size(self) -> int:
+        """The bytes that the rows not yet taken have in memory."""
     def take(self) -> Batch:
         """The rows read since the last call."""
 
@@ -85,6 +90,9 @@ def decode_events(
 
     Otherwise the before and the after image each have a byte a column, or None if there is no such image.
     """
+
+def measure_event(layout: Layout, event: bytes) -> tuple[int, object]:
+    """About how many bytes its rows have once they are decoded, and their shape."""
 
 def take_events(
     packets: bytes, at: int, offset: int, checksums: bool, special: bytes, found: list[tuple[int, bytes]]

@@ -1,9 +1,5 @@
 # Columns while they are built, and their handover through Arrow's C data interface, which copies nothing.
 
-cdef enum:
-    NOTED_TEXT_BYTES = 32
-
-
 cdef struct ArrowArray:
     int64_t length
     int64_t null_count
@@ -111,17 +107,17 @@ cdef Status add_noted_null(
     cdef Buffer* notes = &builder.notes
     cdef size_t start = notes.size
     cdef Note note = Note(builder.rows, index, 0, status)
-    add_null(builder, index)
-    if status == ZERO_DATE and not format.in_key:
-        builder.zero_dates += builder.in_after_image
-        return OK
+    cdef Column* column = &builder.columns[index]
+    cdef size_t written
     append(notes, &note, sizeof(Note))
-    if status == ZERO_DATE:
-        memset(moment, 0, sizeof(Moment))
-    if status == ZERO_DATE or status == IMPOSSIBLE_DATE:
+    if status == IMPOSSIBLE_DATE:
         append_moment(notes, moment, format.width == 8, format.scale)
+    elif status == JSON_DIFF:
+        append(notes, data, size)
     else:
-        append(notes, data, size if status == JSON_DIFF else min(size, <size_t>NOTED_TEXT_BYTES))
+        written = (<int64_t*>column.slots)[builder.rows]
+        append(notes, column.data.start + written, column.data.size - written)
+    add_null(builder, index)
     if notes.failed:
         return NO_MEMORY
     note.size = notes.size - start - sizeof(Note)
@@ -139,6 +135,13 @@ cdef inline Status add_cell(Builder* builder, size_t index, Bytes data, size_t s
     if status == OK:
         if format.width == 0:
             (<int64_t*>column.slots)[builder.rows + 1] = column.data.size
+        return OK
+    if status == ZERO_DATE:
+        builder.zero_dates += builder.in_after_image
+        if format.in_key:
+            put_zero_date(format, column.slots + builder.rows * format.width)
+        else:
+            add_null(builder, index)
         return OK
     if status < MALFORMED:
         return add_noted_null(builder, index, status, data, size, &moment)
@@ -226,6 +229,13 @@ cdef class Batch:
 
     def __len__(self):
         return self.builder.rows
+
+    @property
+    def size(self):
+        cdef size_t size = self.builder.rows * self.layout.slot_bytes + self.builder.notes.size, i
+        for i in range(self.builder.count):
+            size += self.builder.columns[i].data.size
+        return size
 
     @property
     def zero_dates(self):

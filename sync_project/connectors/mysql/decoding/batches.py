@@ -1,5 +1,7 @@
 """Finishes the kernel's batches by handling the rare cells that it has flagged."""
 
+import json
+import re
 from collections import defaultdict
 
 import pyarrow as pa
@@ -10,8 +12,10 @@ from sync_project.connectors.mysql.decoding.json_diffs import apply_diffs
 from sync_project.connectors.mysql.definition import TableDefinition
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows
+from sync_project.model.zero_dates import as_python
 
 _LONGEST_SHOWN_VALUE = 80
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def to_rows(batch: Batch, definition: TableDefinition) -> Rows:
@@ -22,18 +26,20 @@ def to_rows(batch: Batch, definition: TableDefinition) -> Rows:
 
     key = key_positions(definition)
     originals: dict[int, list[str | None]] = defaultdict(lambda: [None] * len(table))
-    documents: dict[int, list[str | None]] = {}
+    texts: dict[int, list[str | None]] = {}
     for row, column, status, content in notes:
+        if status != Status.IMPOSSIBLE_DATE and column not in texts:
+            texts[column] = table.column(column).to_pylist()
         if status == Status.JSON_DIFF:
-            if column not in documents:
-                documents[column] = table.column(column).to_pylist()
-            documents[column][row] = apply_diffs(documents[column][row - 1], content)
+            texts[column][row] = apply_diffs(texts[column][row - 1], content)
         elif status == Status.INVALID_TEXT:
-            raise TableError(
-                f"Column `{table.field(column).name}` holds text that is not valid Unicode, "
-                f"in {_name_row(table, key, row, notes)}.",
-                "Correct that value at the source.",
-            )
+            texts[column][row] = None if column in key else _with_surrogates(content)
+            if texts[column][row] is None:
+                raise TableError(
+                    f"Column `{table.field(column).name}` holds text that is not valid Unicode, "
+                    f"in {_name_row(table, key, row, notes)}.",
+                    "Correct that value at the source.",
+                )
         elif column in key:
             raise TableError(
                 f"Key column `{table.field(column).name}` holds {content.decode()}, a date that no calendar "
@@ -43,25 +49,43 @@ def to_rows(batch: Batch, definition: TableDefinition) -> Rows:
         else:
             originals[column][row] = content.decode()
 
-    for column, texts in documents.items():
-        table = table.set_column(column, table.field(column), pa.array(texts, pa.large_string()))
+    for row, column, _, _ in notes:
+        text = texts[column][row] if column in texts else None
+        if text and _SURROGATE.search(text):  # Its original is kept in JSON's escapes, as that of a NUL is.
+            is_json = definition.columns[column].type == "json"
+            originals[column][row] = _SURROGATE.sub(_escape, text) if is_json else json.dumps(text)
+            texts[column][row] = _SURROGATE.sub("\ufffd", text)
+    for column, values in texts.items():
+        table = table.set_column(column, table.field(column), pa.array(values, pa.large_string()))
     arrays = {
-        table.field(column).name: pa.array(texts, pa.large_string()) for column, texts in originals.items()
+        table.field(column).name: pa.array(kept, pa.large_string()) for column, kept in originals.items()
     }
     return Rows(table, arrays, batch.zero_dates)
 
 
+def _with_surrogates(content: bytes) -> str | None:
+    """MySQL stores surrogate halves as if they were characters. None if more than that is wrong."""
+    try:
+        return content.decode(errors="surrogatepass")
+    except UnicodeDecodeError:
+        return None
+
+
+def _escape(half: re.Match[str]) -> str:
+    return f"\\u{ord(half[0]):04x}"
+
+
 def _name_row(table: pa.Table, key: list[int], row: int, notes: list[tuple[int, int, int, bytes]]) -> str:
     noted = {
-        column: content.decode() if status in (Status.ZERO_DATE, Status.IMPOSSIBLE_DATE) else content
+        column: content.decode() if status == Status.IMPOSSIBLE_DATE else content
         for noted_row, column, status, content in notes
         if noted_row == row
     }
     parts = []
     for column in key or range(min(table.num_columns, 3)):
-        value = noted.get(column, table.column(column)[row].as_py())
+        value = noted.get(column, as_python(table.column(column).slice(row, 1))[0])
         if value is None and key and row:  # a minimal after image leaves the key to its before image
-            value = table.column(column)[row - 1].as_py()
+            value = as_python(table.column(column).slice(row - 1, 1))[0]
         parts.append(f"{table.field(column).name} = {_show(value)}")
     return f"{'the' if key else 'a'} row with {', '.join(parts)}"
 

@@ -41,8 +41,10 @@ def build_layout(definition: TableDefinition, formats: Sequence[Format]) -> Layo
 
 
 def key_positions(definition: TableDefinition) -> list[int]:
+    """The definition may be one of some columns only."""
     names = [column.name.lower() for column in definition.columns]
-    return [names.index(name.lower()) for name in definition.key.columns] if definition.key else []
+    key = map(str.lower, definition.key.columns if definition.key else ())
+    return [names.index(name) for name in key if name in names]
 
 
 def _complete(sent: Format, column: ColumnDefinition, arrow: pa.DataType, in_key: bool) -> Format:

@@ -274,11 +274,10 @@ cdef Status put_printed_json(Buffer* out, Bytes data, size_t size) noexcept nogi
     """MySQL 5.7 prints invalid JSON: it leaves U+001F unescaped, and the line breaks in long base64 too."""
     cdef bint quoted = False, escaped = False
     cdef size_t i
-    if not is_utf8(data, size):
-        return INVALID_TEXT
+    cdef Status status = OK if is_utf8(data, size) else INVALID_TEXT
     if memchr(data, c'\n', size) == NULL and memchr(data, 0x1F, size) == NULL:
         append(out, data, size)
-        return OK
+        return status
     for i in range(size):
         if quoted and data[i] < 0x20:
             print_escape(out, data[i])
@@ -286,7 +285,7 @@ cdef Status put_printed_json(Buffer* out, Bytes data, size_t size) noexcept nogi
             append_byte(out, data[i])
         quoted ^= data[i] == c'"' and not escaped
         escaped = data[i] == c'\\' and not escaped
-    return OK
+    return status
 
 
 def json_text(bytes document not None):

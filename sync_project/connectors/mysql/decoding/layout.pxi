@@ -46,8 +46,8 @@ cpdef enum Encoding:
 
 cpdef enum Status:
     OK
-    # The cell becomes null, and a note tells the caller why
     ZERO_DATE
+    # The cell becomes null, and a note tells the caller why
     IMPOSSIBLE_DATE
     INVALID_TEXT
     JSON_DIFF
@@ -79,6 +79,7 @@ cdef struct Format:
     size_t lookup_size
     Label* labels
     size_t label_count
+    size_t longest_label
 
 
 cdef class Layout:
@@ -88,6 +89,7 @@ cdef class Layout:
     cdef size_t count
     cdef size_t visible
     cdef size_t json_count
+    cdef size_t slot_bytes  # what a row takes in Arrow even if it is all null
     cdef object schema
     cdef tuple owners  # of the bytes that `formats` points into
 
@@ -102,6 +104,8 @@ cdef class Layout:
             self.count += 1
             copy_format(source, &self.formats[self.count - 1])
             self.json_count += self.formats[self.count - 1].json
+            if self.count <= self.visible:
+                self.slot_bytes += self.formats[self.count - 1].width or sizeof(int64_t)
 
     def __dealloc__(self):
         cdef size_t i
@@ -140,3 +144,4 @@ cdef copy_format(source, Format* format):
     for i, label in enumerate(labels):
         if label is not None:
             format.labels[i] = Label(label, len(label))
+            format.longest_label = max(format.longest_label, format.labels[i].size)

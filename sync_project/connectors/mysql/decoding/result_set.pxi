@@ -72,6 +72,10 @@ cdef class ResultParser:
         self.batch.check(status)
         return None if self.last_payload.at == NULL else self.last_payload.at[:self.last_payload.left]
 
+    @property
+    def size(self):
+        return self.batch.size
+
     def take(self):
         full, self.batch = self.batch, Batch(self.batch.layout)
         return full

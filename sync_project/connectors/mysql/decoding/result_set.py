@@ -9,7 +9,7 @@ from sync_project.connectors.mysql.decoding._kernel import Codec, Layout, Result
 from sync_project.connectors.mysql.decoding.batches import to_rows
 from sync_project.connectors.mysql.decoding.errors import DecodeError
 from sync_project.connectors.mysql.decoding.formats import Format, build_layout
-from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
+from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition, UniqueKey
 from sync_project.model.rows import Rows
 from sync_project.model.types import Kind
 
@@ -40,25 +40,22 @@ def read_rows(
     query = f"SELECT {', '.join(map(_expression, definition.columns))} {from_clause}"
     parser = ResultParser(_layout(definition), pymysql_internals.start_raw_query(connection, query))
     last_packet = None
-    size = 0
     try:
         while last_packet is None:
             piece = pymysql_internals.read_raw(connection, _READ_BYTES)
-            size += len(piece)
             last_packet = parser.feed(piece)
             if last_packet and last_packet[0] == _ERROR_PACKET:
                 pymysql_internals.raise_error_packet(last_packet)
-            if (last_packet or size >= _BATCH_BYTES) and (batch := parser.take()):
-                size = 0
+            if (last_packet or parser.size >= _BATCH_BYTES) and (batch := parser.take()):
                 yield to_rows(batch, definition)
     finally:
         if last_packet is None:
             pymysql_internals.force_close(connection)
 
 
-def literal_rows(columns: Sequence[ColumnDefinition]) -> Rows:
-    """One row that holds each column's default."""
-    definition = TableDefinition(tuple(columns))
+def literal_rows(columns: Sequence[ColumnDefinition], key: UniqueKey | None = None) -> Rows:
+    """One row that holds each column's default. `key` is that of their table."""
+    definition = TableDefinition(tuple(columns), key)
     return to_rows(parse_row(_layout(definition), b"".join(map(_default_cell, columns))), definition)
 
 

@@ -103,7 +103,7 @@ cdef Status read_events(
     return status
 
 
-cdef size_t count_bits(Bytes bitmap, size_t count) noexcept:
+cdef size_t count_bits(Bytes bitmap, size_t count) noexcept nogil:
     cdef size_t total = 0, i
     for i in range(count):
         total += bit_at(bitmap, i)

@@ -1,37 +1,22 @@
 """Rows from the binlog."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import compress
-from typing import Literal
 
 import pyarrow as pa
 
-from sync_project.connectors.mysql.decoding._kernel import Batch, decode_events
+from sync_project.connectors.mysql.decoding._kernel import Batch, decode_events, measure_event
 from sync_project.connectors.mysql.decoding.batches import to_rows
 from sync_project.connectors.mysql.decoding.charsets import Charsets
+from sync_project.connectors.mysql.decoding.errors import DecodeError
 from sync_project.connectors.mysql.decoding.formats import build_layout
+from sync_project.connectors.mysql.decoding.images import Images, Operation
 from sync_project.connectors.mysql.decoding.matching import match_formats
 from sync_project.connectors.mysql.decoding.table_map import read_table_map
+from sync_project.connectors.mysql.decoding.versioning import as_logged, current_images
 from sync_project.connectors.mysql.definition import TableDefinition
-from sync_project.model.rows import Rows
 
-Operation = Literal["mixed", "insert", "update", "delete"]
-
-
-@dataclass(frozen=True)
-class Images:
-    """A run of row images in log order. An update is two rows: its before image, then its after image.
-
-    A `mixed` run has every column in every image. Any other has one operation, and names the columns that
-    its images hold; the other cells are null. None means all of them, or that there is no such image.
-    """
-
-    rows: Rows
-    after: pa.BooleanArray
-    operation: Operation
-    before_columns: tuple[str, ...] | None = None
-    after_columns: tuple[str, ...] | None = None
+_RUN_BYTES_A_COLUMN = 512  # what the objects of a run take, however few its rows
 
 
 class RowDecoder:
@@ -44,23 +29,45 @@ class RowDecoder:
     def __init__(
         self, definition: TableDefinition, table_map_event: bytes, charsets: Charsets, *, mariadb: bool
     ) -> None:
-        formats = match_formats(definition, read_table_map(table_map_event), charsets, mariadb=mariadb)
-        self._definition = definition
-        self._layout = build_layout(definition, formats)
+        self._definition, self._logged = definition, as_logged(definition)
+        formats = match_formats(self._logged, read_table_map(table_map_event), charsets, mariadb=mariadb)
+        self._layout = build_layout(self._logged, formats)
+        self._last_shape: object = None
 
-    def decode(self, events: Sequence[bytes]) -> list[Images]:
-        return [self._images(batch, shape) for batch, shape in decode_events(self._layout, events) if batch]
+    def decoded_size(self, event: bytes) -> int:
+        """About how many bytes this event adds to those before it, once they are decoded."""
+        try:
+            size, shape = measure_event(self._layout, event)
+        except DecodeError:  # Decoding will report it.
+            return 0
+        if shape == self._last_shape:
+            return size
+        self._last_shape = shape
+        return size + _RUN_BYTES_A_COLUMN * len(self._logged.columns)
 
-    def _images(self, batch: Batch, shape: tuple[bytes | None, bytes | None] | None) -> Images:
-        rows = to_rows(batch, self._definition)
+    def decode(self, events: Sequence[bytes], operation: Operation = "mixed") -> list[Images]:
+        """If the events are known to be of one `operation`, no run is `mixed`."""
+        runs = [
+            self._images(batch, shape, operation)
+            for batch, shape in decode_events(self._layout, events)
+            if batch
+        ]
+        if self._definition.versioned:
+            return [images for run in runs for images in current_images(run, self._definition)]
+        return runs
+
+    def _images(
+        self, batch: Batch, shape: tuple[bytes | None, bytes | None] | None, operation: Operation
+    ) -> Images:
+        rows = to_rows(batch, self._logged)
         flags = pa.Array.from_buffers(pa.bool_(), len(batch), [None, pa.py_buffer(batch.after)])
         if shape is None:
-            return Images(rows, flags, "mixed")
+            return Images(rows, flags, operation)
         before, after = shape
-        operation: Operation = "insert" if before is None else "delete" if after is None else "update"
+        operation = "insert" if before is None else "delete" if after is None else "update"
         return Images(rows, flags, operation, self._names(before), self._names(after))
 
     def _names(self, present: bytes | None) -> tuple[str, ...] | None:
         if present is None or all(present):
             return None
-        return tuple(column.name for column in compress(self._definition.columns, present))
+        return tuple(column.name for column in compress(self._logged.columns, present))

@@ -37,6 +37,12 @@ cdef inline Status put_moment(Format* format, uint8_t* slot, Moment* moment) noe
     return OK
 
 
+cdef inline void put_zero_date(Format* format, uint8_t* slot) noexcept nogil:
+    """The first day of year 0, as `model/zero_dates.py` has it."""
+    cdef int64_t days = -DAYS_BEFORE_1970 - 366
+    store_integer(slot, format.width, days if format.width == 4 else days * 86400 * MILLION)
+
+
 cdef void append_clock(Buffer* out, Moment* moment, int scale) noexcept nogil:
     append_number(out, moment.hour, 2)
     append_byte(out, c':')

@@ -59,24 +59,29 @@ cdef inline void append_character(Buffer* out, uint32_t point) noexcept nogil:
 
 
 cdef bint append_wide_text(Buffer* out, Encoding encoding, Bytes data, size_t size) noexcept nogil:
+    """False if the text is not Unicode. A lone surrogate is written as a character would be, and worse as FF."""
     cdef size_t unit = 4 if encoding == UTF32 else 2, at
     cdef uint64_t point, high = 0
-    if size % unit:
-        return False
+    cdef bint valid = True
     for at in range(size // unit):
         point = little_endian(data + at * 2, 2) if encoding == UTF16LE else big_endian(data + at * unit, unit)
         if high:
             if not 0xDC00 <= point < 0xE000:
-                return False
+                break
             point = 0x10000 + ((high - 0xD800) << 10) + (point - 0xDC00)
             high = 0
         elif 0xD800 <= point < 0xDC00 and (encoding == UTF16 or encoding == UTF16LE):
             high = point
             continue
-        if not is_character(point):
-            return False
-        append_character(out, point)
-    return not high
+        valid &= is_character(point)
+        if point > 0x10FFFF:
+            append_byte(out, 0xFF)
+        else:
+            append_character(out, point)
+    if high or size % unit:
+        append_byte(out, 0xFF)
+        return False
+    return valid
 
 
 cdef inline bint append_entry(Buffer* out, Format* format, size_t index) noexcept nogil:
@@ -131,18 +136,19 @@ cdef void append_looked_up_text(Buffer* out, Format* format, Bytes data, size_t 
 
 
 cdef inline Status put_string(Format* format, Buffer* out, Bytes data, size_t size) noexcept nogil:
+    """Invalid text is written too, for its note."""
     cdef size_t start = out.size
+    cdef bint valid = True
     if format.encoding == UTF8:
-        if not is_utf8(data, size):
-            return INVALID_TEXT
+        valid = is_utf8(data, size)
         append(out, data, size)
     elif format.encoding == LOOKUP:
         append_looked_up_text(out, format, data, size)
-    elif not append_wide_text(out, format.encoding, data, size):
-        return INVALID_TEXT
+    else:
+        valid = append_wide_text(out, format.encoding, data, size)
     while format.padded and out.size > start and out.start[out.size - 1] == c' ':
         out.size -= 1
-    return OK
+    return OK if valid else INVALID_TEXT
 
 
 def to_utf8(bytes data not None, Encoding encoding, bytes lookup not None):

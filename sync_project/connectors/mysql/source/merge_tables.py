@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from sync_project.connectors.mysql.client import RefusedError, table_sql
+from sync_project.connectors.mysql.client import RefusedError, naming_lock, table_sql
 from sync_project.connectors.mysql.ddl.create_table import parse_members
 from sync_project.connectors.mysql.definition import MERGE_ENGINE, TableDefinition
 from sync_project.connectors.mysql.server import Server
@@ -24,7 +24,7 @@ def overlapping_tables(
 @lru_cache(maxsize=8)
 def _unions(server: Server, _positions_taken: int) -> dict[TableName, tuple[TableName, ...]]:
     """Asking opens every table, so it is done once for each start position. The log tells of later changes."""
-    rows = server.rows(
+    rows = server.table_list(
         """SELECT table_schema, table_name FROM information_schema.tables
            WHERE table_schema NOT IN ('information_schema', 'performance_schema', 'sys') AND LOWER(engine) = %s""",
         [MERGE_ENGINE],
@@ -32,7 +32,8 @@ def _unions(server: Server, _positions_taken: int) -> dict[TableName, tuple[Tabl
     unions = {}
     for merge in (TableName(*row) for row in rows):
         try:
-            text = server.raw_row(f"SHOW CREATE TABLE {table_sql(merge)}")[1].decode(errors="replace")
+            with naming_lock(merge):
+                text = server.raw_row(f"SHOW CREATE TABLE {table_sql(merge)}")[1].decode(errors="replace")
         except RefusedError:  # It was dropped meanwhile, or the user may not read it.
             continue
         unions[merge] = parse_members(text, merge.namespace, server.dialect)

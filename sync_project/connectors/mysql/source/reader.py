@@ -62,7 +62,8 @@ class MySqlReader:
                 yield rows
 
     def lookup(self, table: TableName, schema: SourceSchema, keys: pa.Table) -> Iterator[Rows]:
-        return rows_with(self._session, table, native_of(schema).definition.columns, keys)
+        definition = native_of(schema).definition
+        return rows_with(self._session, table, definition.columns, keys, definition.key)
 
     def reread(self, cursors: Sequence[Cursor]) -> BinlogStream:
         return BinlogStream(self._server, cursors, follow=False)

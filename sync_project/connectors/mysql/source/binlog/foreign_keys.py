@@ -50,8 +50,9 @@ def sort_keys(server: Server, collation: str, texts: Sequence[str]) -> list[byte
 def _reference(
     table: TableName, child: TableDefinition, key: ForeignKey, parent: TableDefinition | None
 ) -> Reference:
+    in_key = {name.lower() for name in child.key.columns} if child.key else set()
     columns = tuple(
-        _referring_column(parent.find(theirs) if parent else None, theirs, own)
+        _referring_column(parent.find(theirs) if parent else None, theirs, own, own.name.lower() in in_key)
         for theirs, name in zip(key.parent_columns, key.columns, strict=True)
         if (own := child.find(name))
     )
@@ -61,6 +62,7 @@ def _reference(
     certain = any([name.lower() for name in index.columns[: len(wanted)]] == wanted for index in indexes)
     tokens = {f"`{name.lower()}`" for name in key.columns}
     computed = any(not tokens.isdisjoint(column.expression) for column in child.columns)
+    computed |= child.row_end is not None  # An action also starts a new version of the row.
     return Reference(
         key.parent, table, columns, _action(key.on_delete), _action(key.on_update), certain, computed
     )
@@ -70,7 +72,9 @@ def _action(rule: str) -> Action | None:
     return (Action.CASCADE if rule == "cascade" else Action.SET_NULL) if rule else None
 
 
-def _referring_column(parent: ColumnDefinition | None, name: str, child: ColumnDefinition) -> ReferringColumn:
+def _referring_column(
+    parent: ColumnDefinition | None, name: str, child: ColumnDefinition, in_key: bool
+) -> ReferringColumn:
     column = Column(child.name, child.data_type)
     if parent is None:
         return ReferringColumn(name, column, None, None)
@@ -82,6 +86,7 @@ def _referring_column(parent: ColumnDefinition | None, name: str, child: ColumnD
         f"{child.charset} {child.collation}" if child.type in _TEXTS else "",
         # Zero dates and impossible ones arrive as NULL, but InnoDB matches them as it does any value.
         hides_values=parent.type in ("date", "datetime", "timestamp"),
+        in_key=in_key,
     )
 
 

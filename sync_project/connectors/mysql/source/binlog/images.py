@@ -5,8 +5,8 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.connectors.mysql.decoding.images import Images
 from sync_project.connectors.mysql.decoding.result_set import literal_rows
-from sync_project.connectors.mysql.decoding.row_events import Images
 from sync_project.connectors.mysql.definition import TableDefinition
 from sync_project.connectors.mysql.native import acting_keys
 from sync_project.model.cascades import independent_runs
@@ -26,7 +26,7 @@ def changes_for(task: str, definition: TableDefinition, images: Images) -> list[
     key = definition.key.columns if definition.key else everything
     if images.operation == "insert":
         defaults = (
-            literal_rows(absent)
+            literal_rows(absent, definition.key)
             if absent and all(c.default_known and not c.generated for c in absent)
             else None
         )

@@ -1,12 +1,13 @@
 """Turns committed transactions into events for the tasks that have yet to see them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from sync_project.connectors.mysql.ddl import statements as ddl
 from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES
 from sync_project.connectors.mysql.decoding.errors import DecodeError
+from sync_project.connectors.mysql.decoding.images import Images
 from sync_project.connectors.mysql.decoding.row_events import RowDecoder
 from sync_project.connectors.mysql.definition import TableDefinition
 from sync_project.connectors.mysql.server import Server
@@ -18,13 +19,14 @@ from sync_project.connectors.mysql.source.binlog.tracker import Tracker, decoder
 from sync_project.connectors.mysql.source.binlog.transactions import STATEMENT_FORMAT, Transaction
 from sync_project.connectors.mysql.source.binlog.virtual_values import with_selected_values
 from sync_project.model.cascades import effects, unknown_effects
-from sync_project.model.changes import ChangeEvent, SchemaChanged, SnapshotNeeded, TableDropped
-from sync_project.model.errors import TableError, blaming_table
+from sync_project.model.changes import ChangeEvent, SchemaChanged, SnapshotNeeded, TableDropped, UpdateWhere
+from sync_project.model.errors import BusyError, TableError, blaming_table
 from sync_project.model.foreign_keys import Cascade, ForeignKeyGraph
 from sync_project.model.schema import TableName
 
 _TABLE_ID = slice(events.BODY, events.BODY + 6)
 _AMBIGUOUS = (ddl.Truncate, ddl.AlterTable, ddl.RenameTables)  # these do not say TEMPORARY
+_USUAL_GROWTH = 2  # Rows that grow by more when they are decoded count as that much more log.
 _ROW_FORMAT = "Have every connection to the source use binlog_format=ROW."
 _WITHOUT_MERGE = "Sync the members of the MERGE table, and write to them directly."
 
@@ -38,7 +40,7 @@ class _Subscribers:
         trackers: list[Tracker],
         overlapping: list[Tracker],
         graph: ForeignKeyGraph,
-        is_new: bool,
+        definitions: Mapping[TableName, TableDefinition | None],
     ) -> None:
         self.table_map = table_map
         self.table = table = events.mapped_table(table_map)
@@ -48,7 +50,10 @@ class _Subscribers:
         self.overlapping = overlapping
         self.deletes_cascade = bool(graph.reached(table, None))
         self.referenced = graph.referenced(table)
-        self.updates_cascade = is_new or bool(graph.reached(table, self.referenced))
+        definition = definitions.get(table)
+        # A versioned table logs its deletes as updates, and so may one that is new to us.
+        may_delete = definition.versioned and self.deletes_cascade if definition else table in definitions
+        self.updates_cascade = may_delete or bool(graph.reached(table, self.referenced))
         self.parent_decoder: RowDecoder | None = None
 
 
@@ -117,8 +122,9 @@ class Interpreter:
         graph = self._graph()
         table = events.mapped_table(table_map)
         overlapping = [tracker for tracker in self._trackers.values() if table in tracker.overlapping]
-        is_new = table in self._definitions and self._definitions[table] is None
-        subscribers = _Subscribers(table_map, self._by_table.get(table, []), overlapping, graph, is_new)
+        subscribers = _Subscribers(
+            table_map, self._by_table.get(table, []), overlapping, graph, self._definitions
+        )
         self._by_layout[subscribers.layout] = subscribers
         return subscribers
 
@@ -130,10 +136,10 @@ class Interpreter:
         for tracker in subscribers.trackers:
             if tracker.layout != subscribers.layout and not tracker.stopped:
                 self._prepare(tracker, subscribers)
-            if not tracker.stopped and not (undone and tracker.definition.transactional):
+            if tracker.decoder and not tracker.stopped and not (undone and tracker.definition.transactional):
                 tracker.pending.append(event)
                 self._waiting[tracker.task] = tracker
-                self.size += len(event) if event[4] < 160 else 8 * len(event)  # MariaDB's compressed rows
+                self.size += max(len(event), tracker.decoder.decoded_size(event) // _USUAL_GROWTH)
         if (subscribers.deletes_cascade or subscribers.updates_cascade) and not undone:
             deletes = event[4] in events.DELETES
             cascades = subscribers.deletes_cascade if deletes else subscribers.updates_cascade
@@ -160,8 +166,7 @@ class Interpreter:
             self._emit([SnapshotNeeded(tracker.task, error.cause, error.remedy)])
 
     def _cascade(self, subscribers: _Subscribers, event: bytes, deletes: bool) -> None:
-        table = subscribers.table
-        cascade = Cascade(self._graph(), table, None if deletes else subscribers.referenced)
+        table, graph = subscribers.table, self._graph()
         definition = self._definitions.get(table)
         if definition is None:
             lost = [t.task for t in self._trackers.values() if table in t.definitions]
@@ -169,29 +174,24 @@ class Interpreter:
                 SnapshotNeeded(task, f"{table}, whose changes cascade to this table, is new") for task in lost
             )
             return
+        cascades = [Cascade(graph, table, None)] if deletes or definition.versioned else []
+        cascades += [] if deletes else [Cascade(graph, table, subscribers.referenced)]
         try:
             with blaming_table():
                 subscribers.parent_decoder = subscribers.parent_decoder or decoder_for(
                     self._server, definition, subscribers.table_map
                 )
-                (images,) = subscribers.parent_decoder.decode([event])
-                before, after = (
-                    [name for name in subscribers.referenced if present is None or name in present]
-                    for present in (images.before_columns, images.after_columns)
-                )
-                old, new = split_update(images)
-                changes = effects(
-                    cascade,
-                    old.table.select(before),
-                    None if deletes else new.table.select(after),
-                    event_time(event),
-                )
+                runs = subscribers.parent_decoder.decode([event], "delete" if deletes else "update")
+                changes = [
+                    change for run in runs for change in _effects(graph, table, run, event_time(event))
+                ]
         except (DecodeError, TableError):
-            changes = [*unknown_effects(cascade)]
+            changes = [change for cascade in cascades for change in unknown_effects(cascade)]
         if changes:
-            self._decode([self._waiting[task] for task in cascade.tasks if task in self._waiting])
+            tasks = dict.fromkeys(task for cascade in cascades for task in cascade.tasks)
+            self._decode([self._waiting[task] for task in tasks if task in self._waiting])
             self._emit(changes)
-            self.size += 4096 * len(changes)
+            self.size += sum(4096 + (c.match.nbytes if isinstance(c, UpdateWhere) else 0) for c in changes)
 
     def _statement(self, event: bytes) -> None:
         statement, dialect = statements.read_statement(self._server, event)
@@ -240,6 +240,9 @@ class Interpreter:
                 changes = [SnapshotNeeded(tracker.task, f"its rows in the binlog cannot be read ({error})")]
             except TableError as error:
                 changes = [SnapshotNeeded(tracker.task, error.cause, error.remedy)]
+            except BusyError as error:
+                error.task = tracker.task
+                raise
             self._emit(changes, tracker)
 
     def _emit(self, changes: Iterable[ChangeEvent], tracker: Tracker | None = None) -> None:
@@ -259,3 +262,15 @@ def _decoded(tracker: Tracker, decoder: RowDecoder, pending: Sequence[bytes]) ->
         for run in decoder.decode(pending)
         for change in changes_for(tracker.task, tracker.definition, run)
     ]
+
+
+def _effects(graph: ForeignKeyGraph, table: TableName, images: Images, time: int) -> list[ChangeEvent]:
+    referenced = graph.referenced(table)
+    before, after = (
+        [name for name in referenced if present is None or name in present]
+        for present in (images.before_columns, images.after_columns)
+    )
+    old, new = split_update(images)
+    if images.operation == "delete":
+        return effects(Cascade(graph, table, None), old.table.select(before), None, time)
+    return effects(Cascade(graph, table, referenced), old.table.select(before), new.table.select(after), time)

@@ -109,9 +109,11 @@ class BinlogStream:
                     for _ in interpreter.interpret(transaction, batch_bytes):
                         yield Batch(interpreter.take_changes(), None)
                 end = transaction.end
-                if interpreter.saw_ddl:  # so that trouble further on cannot undo it
+                # DDL ends a batch, so that trouble further on cannot undo it.
+                if interpreter.saw_ddl or interpreter.size >= batch_bytes:
                     self._point = LogPoint(dump.file, end, dump.created)
                     yield self._batch()
+                    since = None
             now = time.monotonic()
             if end:
                 self._point = LogPoint(dump.file, end, dump.created)
@@ -119,7 +121,7 @@ class BinlogStream:
             if since is None or not dump.created:
                 continue
             wait = max(wait_seconds(), _LONGEST_FILLING_SECONDS) if dump.backlog else wait_seconds()
-            if interpreter.size >= batch_bytes or now - since >= wait:
+            if now - since >= wait:
                 yield self._batch()
                 since = None
 

@@ -8,6 +8,7 @@ from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.merge_tables import overlapping_tables
 from sync_project.connectors.mysql.source.position import BinlogPosition
 from sync_project.interfaces.source import Cursor
+from sync_project.model.errors import BusyError
 from sync_project.model.schema import SourceSchema, TableName
 
 
@@ -26,7 +27,11 @@ class Tracker:
             **{ancestor.table: ancestor.definition for ancestor in native.ancestors},
         }
         # A schema that an earlier release stored lists none.
-        self.overlapping = native.overlapping or overlapping_tables(server, self.table, native.definition)
+        try:
+            self.overlapping = native.overlapping or overlapping_tables(server, self.table, native.definition)
+        except BusyError as error:
+            error.task = self.task
+            raise
         self.pending: list[bytes] = []
         self.decoder: RowDecoder | None = None
         self.layout = b""  # the table map that the decoder was made for

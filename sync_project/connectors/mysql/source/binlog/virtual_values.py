@@ -16,6 +16,7 @@ from sync_project.connectors.mysql.source.binlog.tracker import Tracker
 from sync_project.model.changes import ChangeEvent, RowChanges, UpdateWhere
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows
+from sync_project.model.zero_dates import as_python
 
 
 def with_selected_values(server: Server, tracker: Tracker, changes: list[ChangeEvent]) -> list[ChangeEvent]:
@@ -35,7 +36,7 @@ def with_selected_values(server: Server, tracker: Tracker, changes: list[ChangeE
     wait_until_visible(server)
     columns = [column for column in definition.columns if column.name in (*key, *names)]
     with closing(server.connect()) as session:
-        parts = list(rows_with(session, tracker.table, columns, pa.concat_tables(written)))
+        parts = list(rows_with(session, tracker.table, columns, pa.concat_tables(written), definition.key))
     if not parts:
         return changes
     selected = Rows.concat(parts)
@@ -52,7 +53,7 @@ def with_selected_values(server: Server, tracker: Tracker, changes: list[ChangeE
 
 
 def _keys(rows: Rows, key: Sequence[str]) -> Iterator[tuple[object, ...]]:
-    return zip(*(rows.table.column(name).to_pylist() for name in key), strict=True)
+    return zip(*(as_python(rows.table.column(name)) for name in key), strict=True)
 
 
 def _overlaid(logged: Rows, selected: Rows, names: Sequence[str], places: list[int | None]) -> Rows:

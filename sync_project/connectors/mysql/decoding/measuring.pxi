@@ -1,0 +1,53 @@
+# How much memory a rows event will take once it is decoded. A NULL is one bit in the log, and up to 32 bytes then.
+
+cdef inline size_t cell_growth(Format* format, Bytes data, size_t size) noexcept nogil:
+    """For the cells that can grow by more than a small factor."""
+    if format.compressed and size and data[0] and size > data[0] & 7:
+        return big_endian(data + 1, data[0] & 7)
+    if format.codec == SET:
+        return count_bits(data, 8 * size) * (format.longest_label + 1)
+    return format.length if format.padded and format.codec == BYTES else format.longest_label
+
+
+cdef bint measure_image(Format* formats, size_t columns, Reader* reader, Image* image, size_t* total) noexcept nogil:
+    cdef Bytes nulls = take(reader, (image.count + 7) // 8), data
+    cdef size_t index, seen = 0
+    cdef uint64_t size
+    if nulls == NULL:
+        return False
+    for index in range(columns):
+        if not bit_at(image.present, index):
+            continue
+        seen += 1
+        if bit_at(nulls, seen - 1):
+            continue
+        size = formats[index].size
+        if formats[index].prefix and not take_integer(reader, formats[index].prefix, &size):
+            return False
+        data = take(reader, size)
+        if data == NULL:
+            return False
+        if not formats[index].width:
+            total[0] += size + cell_growth(&formats[index], data, size)
+    return True
+
+
+def measure_event(Layout layout not None, bytes data not None):
+    cdef Event event
+    cdef list inflated = []
+    cdef size_t total = 0
+    cdef uint64_t options
+    memset(&event, 0, sizeof(Event))
+    open_event(layout, data, &event, inflated)
+    while event.rows.left:  # Damage only ends the count, since decoding reports it.
+        if event.before.present != NULL:
+            total += layout.slot_bytes
+            if not measure_image(layout.formats, layout.count, &event.rows, &event.before, &total):
+                break
+        if event.after.present != NULL:
+            total += layout.slot_bytes
+            if event.has_value_options and take_length(&event.rows, &options) and options:
+                take(&event.rows, (layout.json_count + 7) // 8)
+            if not measure_image(layout.formats, layout.count, &event.rows, &event.after, &total):
+                break
+    return total, shape_of(&event, layout.visible)
