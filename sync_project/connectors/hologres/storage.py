@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.connectors.common.spelling import clock_text, read_clock
-from sync_project.connectors.postgres.encoding import printed, without_nul
+from sync_project.connectors.postgres.encoding import printed, with_zero_dates, without_nul
 from sync_project.connectors.postgres.names import fitted_column, suffixed
 from sync_project.connectors.postgres.types import accepts, converted, read_type, type_sql
 from sync_project.model.destination import Destination
@@ -166,5 +166,7 @@ def _restored_values(values: pa.ChunkedArray, data_type: DataType) -> pa.Chunked
         case Kind.DURATION:
             return pa.array((v and read_clock(v) for v in values.to_pylist()), arrow_type(data_type))
         case Kind.INSTANT:
-            values = values.cast(pa.timestamp("us"))
+            values = with_zero_dates(values, DataType(Kind.DATETIME)).cast(pa.timestamp("us"))
+        case Kind.DATE | Kind.DATETIME:
+            values = with_zero_dates(values, data_type)
     return values.cast(arrow_type(data_type))

@@ -10,10 +10,10 @@ import pyarrow.csv
 
 from sync_project.connectors.common.spelling import hex_digits, joined
 from sync_project.model.errors import TableError
-from sync_project.model.rows import Rows, key_text
+from sync_project.model.rows import Rows, arrow_type, key_text
 from sync_project.model.schema import TableSchema
 from sync_project.model.types import DataType, Kind
-from sync_project.model.zero_dates import zero_dates_in
+from sync_project.model.zero_dates import is_dated, zero_date, zero_dates_in
 
 _CSV = pyarrow.csv.WriteOptions(include_header=False, batch_size=8192)
 _JSON_ESCAPE = re.compile(r"\\u0000|\\.")
@@ -31,6 +31,13 @@ def csv(table: pa.Table, types: Sequence[DataType]) -> memoryview:
 def printed(column: pa.ChunkedArray, data_type: DataType) -> pa.ChunkedArray | pa.Array:
     """Each value as PostgreSQL's input functions read it."""
     return _printable(column, data_type).cast(pa.large_string())
+
+
+def with_zero_dates(values: pa.ChunkedArray, data_type: DataType) -> pa.ChunkedArray:
+    """Respells -infinity in printed values, so that Arrow reads it as the zero date that it stands for."""
+    if not is_dated(kind := arrow_type(data_type)):
+        return values
+    return pc.replace_substring(values, "-infinity", zero_date(kind).cast(pa.string()).as_py())
 
 
 def texts(column: pa.ChunkedArray, data_type: DataType) -> list[str | None]:

@@ -11,7 +11,7 @@ from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.binary_format import read_binary
 from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.copying_out import copy_blocks, copy_texts
-from sync_project.connectors.postgres.encoding import texts, without_nul
+from sync_project.connectors.postgres.encoding import texts, with_zero_dates, without_nul
 from sync_project.connectors.postgres.names import column_sql, columns_sql, destination_sql, literal, live_sql
 from sync_project.connectors.postgres.source.values import typed
 from sync_project.connectors.postgres.types import type_sql
@@ -19,7 +19,6 @@ from sync_project.model.destination import Destination
 from sync_project.model.rows import Rows, arrow_type, no_rows
 from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
-from sync_project.model.zero_dates import is_dated, zero_date
 
 _KEYS_AT_A_TIME = 500
 _READ_AS = {
@@ -74,14 +73,8 @@ def _textual(
 ) -> Generator[pa.Table, None, None]:
     with closing(copy_texts(session, query, [c.name for c in columns])) as blocks:
         for block in blocks:
-            spelt = pa.table({c.name: _with_zero_dates(block.column(c.name), c.type) for c in columns})
+            spelt = pa.table({c.name: with_zero_dates(block.column(c.name), c.type) for c in columns})
             yield typed(spelt, columns, into.table, into.schema.key, _REMEDY)
-
-
-def _with_zero_dates(values: pa.ChunkedArray, data_type: DataType) -> pa.ChunkedArray:
-    if not is_dated(kind := arrow_type(data_type)):
-        return values
-    return pc.replace_substring(values, "-infinity", zero_date(kind).cast(pa.string()).as_py())
 
 
 def read_back(session: Session, into: Destination) -> Callable[[pa.Table], pa.Table]:
