@@ -56,3 +56,17 @@ def test_an_insert_answers_only_for_the_rows_that_it_wrote(sync):
 
     assert (sync.repair(), sync.seen.copied) == ([], [])
     assert sync.rows("r", "id n") == [(2, 4), (3, 0), (4, 8), (9, 0)]
+
+
+def test_a_zero_date_in_a_key_arrives_and_is_compared(sync):
+    sync.source.execute(
+        """SET sql_mode = ''; CREATE TABLE t (d DATE, m TIMESTAMP DEFAULT 0, v INT, PRIMARY KEY (d, m));
+           INSERT INTO t VALUES (0, 0, 1), (0, '2024-01-01', 2), ('2024-01-01', 0, 3)"""
+    )
+    sync.once()
+    sync.source.execute("UPDATE t SET v = 4 WHERE v = 1; DELETE FROM t WHERE v = 2")
+    assert (sync.once(), sync.rows("t", "v"), sync.verify()) == ([], [(3,), (4,)], [])
+
+    sync.source.execute(unlogged("UPDATE t SET v = 5 WHERE v = 4"))
+    assert sync.verify() == ["different: d = '0000-00-00', m = '0000-00-00' (in v)"]
+    assert (sync.repair(), sync.rows("t", "v")) == ([], [(3,), (5,)])

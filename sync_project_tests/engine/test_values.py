@@ -76,7 +76,7 @@ def test_originals_of_altered_values_are_kept_while_their_rows_have_them(sync, s
     assert [(s.rows, s.altered_values, s.zero_dates) for s in sync.statuses] == [(4, 3, 1)]
 
 
-@pytest.mark.parametrize(("kind", "value"), [("VARCHAR(9)", "'a\\0b'"), ("DATE", "'0000-00-00'")])
+@pytest.mark.parametrize(("kind", "value"), [("VARCHAR(9)", "'a\\0b'"), ("DATE", "'2020-00-00'")])
 def test_a_key_is_never_altered(mariadb_sync, kind, value):
     sync = mariadb_sync
     sync.source.execute(f"SET sql_mode = ''; CREATE TABLE t (n INT, k {kind}, PRIMARY KEY (n, k))")
@@ -85,6 +85,21 @@ def test_a_key_is_never_altered(mariadb_sync, kind, value):
 
     assert "41" in sync.attempt()["t"]
     assert sync.target.execute("SELECT * FROM t") == []
+
+
+def test_surrogate_halves_are_counted_beside_nul(sync, source, target):
+    source.execute(
+        """CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR(9) CHARSET utf8);
+           INSERT INTO t VALUES (1, _utf8 0xEDA0BD), (2, 'a\\0')"""
+    )
+    sync.once()
+    source.execute("INSERT INTO t VALUES (3, _utf8 0xEDB88000)")
+    sync.once()
+
+    assert target.execute("SELECT s FROM t ORDER BY id") == [("\ufffd",), ("a\ufffd",), ("\ufffd\ufffd",)]
+    originals = target.execute("SELECT original FROM _sync.altered_values ORDER BY key")
+    assert originals == [(r'"\ud83d"',), (r'"a\u0000"',), (r'"\ude00\u0000"',)]
+    assert (sync.statuses[0].altered_values, sync.verify()) == (3, [])
 
 
 def test_names_that_postgres_cannot_take_get_a_stable_suffix(mariadb_sync):

@@ -79,9 +79,11 @@ class Server:
         with self._lock:
             return self._session.rows(statement, parameters)
 
-    def table_list(self, query: str) -> Sequence[Any]:
+    def table_list(self, query: str, parameters: Sequence[object] | None = None) -> Sequence[Any]:
         """For information_schema.tables. MariaDB would wait for each locked table, and then list it all the same."""
-        return self.rows(f"SET STATEMENT lock_wait_timeout = 0 FOR {query}" if self.mariadb else query)
+        return self.rows(
+            f"SET STATEMENT lock_wait_timeout = 0 FOR {query}" if self.mariadb else query, parameters
+        )
 
     def value(self, statement: str, parameters: Sequence[object] | None = None) -> Any:
         with self._lock:

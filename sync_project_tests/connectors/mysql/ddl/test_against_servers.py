@@ -3,7 +3,6 @@ from random import Random
 
 import pytest
 
-from sync_project.model.errors import TableError
 from sync_project_tests.connectors.mysql.ddl import random_ddl
 from sync_project_tests.connectors.mysql.ddl.corpus import SCRIPTS
 from sync_project_tests.connectors.mysql.ddl.oracle import REFUSED, REJECTED, REPLAYED, Oracle, rounds
@@ -90,7 +89,7 @@ def test_labels_and_defaults_that_the_server_prints_inexactly_are_unknown(oracle
         assert not column.default_known or column.default == stored
 
 
-def test_mariadbs_own_features_are_read_or_refused(mariadb_source):
+def test_mariadbs_own_features_are_read(mariadb_source):
     oracle = Oracle(mariadb_source)
     with oracle.connection:
         assert oracle.create(
@@ -104,5 +103,5 @@ def test_mariadbs_own_features_are_read_or_refused(mariadb_source):
         assert all(column.nullable and not column.default_known for column in table.columns[1:5])
         period = ", s TIMESTAMP(6) AS ROW START, e TIMESTAMP(6) AS ROW END, PERIOD FOR SYSTEM_TIME (s, e)"
         for columns in ("", period):
-            with pytest.raises(TableError, match="system-versioned"):
-                oracle.create(f"CREATE TABLE t (a INT {columns}) WITH SYSTEM VERSIONING")
+            assert oracle.create(f"CREATE TABLE t (a INT PRIMARY KEY {columns}) WITH SYSTEM VERSIONING")
+            assert (oracle.tracked.versioned, oracle.tracked.key.columns) == (True, ("a",))

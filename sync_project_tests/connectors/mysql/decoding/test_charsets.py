@@ -89,8 +89,26 @@ def test_text_that_is_not_unicode_is_refused(charset, data):
         Charsets(None).decode(bytes.fromhex(data), charset)
 
 
-def test_a_stored_surrogate_stops_the_table_and_names_the_row(source):
-    table = Table(source, column("name", "varchar", 5, charset="ucs2")).insert([["'ok'"], ["x'd800'"]])
+@pytest.mark.parametrize(
+    ("charset", "stored"),
+    [
+        ("ucs2", "0061d83dde000020"),
+        ("utf8mb3", "61eda0bdedb88020"),
+        ("utf32", "000000610000d83d0000de0000000020"),
+    ],
+)
+def test_surrogate_halves_are_replaced_and_their_originals_kept(source, charset, stored):
+    table = Table(source, column("v", "varchar", 5, charset=charset), column("c", "char", 5, charset=charset))
+    table.insert([["'ok'", "NULL"], [f"x'{stored}'"] * 2, ["'after'", "''"]])
+    for rows in (*table.batches(), table.logged()):
+        assert rows.table["v"].to_pylist() == ["ok", "a\ufffd\ufffd ", "after"]
+        assert rows.table["c"].to_pylist() == [None, "a\ufffd\ufffd", ""]
+        assert rows.originals["c"].to_pylist() == [None, r'"a\ud83d\ude00"', None]
+
+
+def test_a_surrogate_in_a_key_stops_the_table_and_names_the_row(source):
+    table = Table(source, column("name", "varchar", 5, charset="ucs2"), key=("id", "name"))
+    table.insert([["'ok'"], ["x'd800'"]])
     for read in (table.selected, table.logged):
         with pytest.raises(TableError, match=r"`name`.*not valid Unicode.*id = 2"):
             read()

@@ -115,7 +115,7 @@ def assert_impossible_dates_are_accounted_for(source):
     assert table.run("DELETE FROM $t").logged().zero_dates == 3
 
 
-@pytest.mark.parametrize("date", ["0000-00-00", "2019-02-31"])
+@pytest.mark.parametrize("date", ["0000-01-01", "2019-00-00", "2019-02-31"])
 def test_a_key_that_no_calendar_has_stops_the_table_and_names_the_row(source, date):
     table = Table(source, column("day", "date"), key=("id", "day")).insert([["'2020-01-01'"], [f"'{date}'"]])
     for read in (table.selected, table.logged):

@@ -1,0 +1,50 @@
+from contextlib import closing
+
+import pytest
+
+from sync_project.interfaces.source import Chunk, Cursor
+from sync_project.model.schema import TableName
+from sync_project.model.settings import Startup
+from sync_project_tests.connectors.mysql.source.conftest import connect
+from sync_project_tests.support.syncing import numbers
+
+MEGABYTE = 1 << 20
+SHAPES = {
+    "null": (", ".join(f"c{n} DECIMAL(65, 2)" for n in range(100)), 10_000),
+    "label": (", ".join(f"c{n} ENUM('{'x' * 250}') NOT NULL" for n in range(20)), 6000),
+    "padded": (", ".join(f"c{n} BINARY(250) DEFAULT ''" for n in range(20)), 6000),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_rows_that_grow_when_decoded_come_in_small_batches(source, connected, shape):
+    columns, count = SHAPES[shape]
+    source.execute(f"CREATE TABLE t (id INT PRIMARY KEY, {columns})")
+    table = TableName(source.name, "t")
+    schema, start = connected.describe(table), connected.start_position(Startup())
+    source.execute(f"INSERT INTO t (id) SELECT n FROM {numbers(count)}")
+
+    with closing(connected.reader()) as reader:
+        copied = [rows.table for rows in reader.read(table, schema, Chunk(0, None, None))]
+        batches = reader.reread([Cursor("task", table, schema, start)]).batches(lambda: 60, MEGABYTE)
+        logged = [event.rows.table for batch in batches for event in batch.events]
+    for parts in (copied, logged):
+        assert sum(map(len, parts)) == count
+        assert max(part.nbytes for part in parts) < 13 * MEGABYTE < sum(part.nbytes for part in parts) / 2
+
+
+@pytest.mark.parametrize("where", ["column", "event"])
+def test_compressed_rows_count_at_their_full_size(mariadb_source, where):
+    source, table = mariadb_source, TableName(mariadb_source.name, "t")
+    source.execute(f"CREATE TABLE t (id INT PRIMARY KEY, v LONGBLOB {'COMPRESSED' * (where == 'column')})")
+    with closing(connect(source)) as connected, closing(connected.reader()) as reader:
+        schema, start = connected.describe(table), connected.start_position(Startup())
+        source.execute(f"SET GLOBAL log_bin_compress = {where == 'event'}")
+        try:
+            source.execute("INSERT INTO t SELECT seq, REPEAT('x', 100000) FROM seq_1_to_300")
+        finally:
+            source.execute("SET GLOBAL log_bin_compress = 0")
+        batches = reader.reread([Cursor("task", table, schema, start)]).batches(lambda: 60, MEGABYTE)
+        logged = [event.rows.table for batch in batches for event in batch.events]
+    assert sum(map(len, logged)) == 300
+    assert max(part.nbytes for part in logged) < 13 * MEGABYTE
