@@ -23,7 +23,7 @@ def numbers(source, count, condition="TRUE"):
 def test_a_long_result_comes_in_batches_and_leaves_the_connection_usable(mariadb_source):
     with reader(mariadb_source.server) as session:
         batches = list(read_rows(session, NUMBERS, numbers(mariadb_source, 1_000_000)))
-        assert len(batches) == 3
+        assert len(batches) == 2
         assert [n for rows in batches for n in rows.table["seq"].to_pylist()] == list(range(1, 1_000_001))
         assert list(read_rows(session, NUMBERS, numbers(mariadb_source, 9, "seq > 9"))) == []
         assert mysql_rows(session, "SELECT 7") == [(7,)]

@@ -39,7 +39,7 @@ def test_a_table_under_an_exclusive_lock_stays_listed_and_the_others_can_be_desc
         try:
             wait_until(lambda: any("metadata lock" in str(row) for row in source.execute("SHOW PROCESSLIST")))
             assert {a, z, other} <= connected.listing().tables
-            assert connected.describe(other).table.names == ("id",)
+            assert connected.describe(other).table.names == ["id"]
             with pytest.raises(BusyError, match=f"a lock on {a}"):
                 connected.describe(a)
         finally:
