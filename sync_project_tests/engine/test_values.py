@@ -87,7 +87,8 @@ def test_a_key_is_never_altered(mariadb_sync, kind, value):
     assert sync.target.execute("SELECT * FROM t") == []
 
 
-def test_surrogate_halves_are_counted_beside_nul(sync, source, target):
+def test_surrogate_halves_are_counted_beside_nul(mariadb_sync):
+    sync, source, target = mariadb_sync, mariadb_sync.source, mariadb_sync.target
     source.execute(
         """CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR(9) CHARSET utf8);
            INSERT INTO t VALUES (1, _utf8 0xEDA0BD), (2, 'a\\0')"""

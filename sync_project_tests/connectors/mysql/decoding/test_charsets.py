@@ -97,8 +97,10 @@ def test_text_that_is_not_unicode_is_refused(charset, data):
         ("utf32", "000000610000d83d0000de0000000020"),
     ],
 )
-def test_surrogate_halves_are_replaced_and_their_originals_kept(source, charset, stored):
-    table = Table(source, column("v", "varchar", 5, charset=charset), column("c", "char", 5, charset=charset))
+def test_surrogate_halves_are_replaced_and_their_originals_kept(mariadb_source, charset, stored):
+    table = Table(
+        mariadb_source, column("v", "varchar", 5, charset=charset), column("c", "char", 5, charset=charset)
+    )
     table.insert([["'ok'", "NULL"], [f"x'{stored}'"] * 2, ["'after'", "''"]])
     for rows in (*table.batches(), table.logged()):
         assert rows.table["v"].to_pylist() == ["ok", "a\ufffd\ufffd ", "after"]

@@ -15,7 +15,7 @@ def test_a_zero_date_in_a_key_is_minus_infinity_on_every_path(sync, source, targ
             UPDATE t SET day = 0 WHERE v = 5; INSERT INTO t (n, v) VALUES (5, 8); SET binlog_row_image = FULL;
             INSERT INTO t SELECT 0, n + 10, 0 FROM {numbers(9000)}"""
     )
-    assert sync.once() == []
+    assert sync.write().once() == []
     zeros = "SELECT n, v FROM t WHERE day = '-infinity' AND n < 11 ORDER BY n"
     assert target.execute(zeros) == [(1, 7), (3, 3), (4, 5), (5, 8), (10, 0)]
     assert sync.verify() == []
