@@ -166,6 +166,9 @@ class MirrorSink(Sink, MirrorPrimitives):
         pages = self.pages(into, into.schema.names)
         return -sum(self.write(into, NetChanges.of(Rows(rows), gone=True)).rows for rows in pages)
 
+    def wait_until_unused(self, table: TableName) -> None:
+        """Raises BusyError if DDL would have to wait. A sink that is not atomic can give up for free only here."""
+
     def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
         """Those of the names that a column outside the layout has."""
         found = self.describe(table)

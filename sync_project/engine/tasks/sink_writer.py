@@ -109,6 +109,7 @@ class SinkWriter(SinkReader):
     def alter(self, change: LayoutChange) -> None:
         """Gives the table the new layout."""
         old, new, defaults = change.old, change.new, change.defaults
+        self._mirror.wait_until_unused(change.table)
         self._doubt()
         self._reserve(change.table, new)
         self._mirror.alter(
@@ -133,6 +134,7 @@ class SinkWriter(SinkReader):
 
     def drop_table(self) -> None:
         table = self._cache.tables[self._state.target_table]
+        self._mirror.wait_until_unused(table.name)
         self._doubt()
         self._mirror.drop_table(table.name)
         self._cache.store.forget_altered_values([self._state.snapshot_id])
