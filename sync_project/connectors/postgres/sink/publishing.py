@@ -84,7 +84,7 @@ def make_partitions(session: Session, stage: Destination, into: Destination) -> 
 def creation_statements(table: TableName, layout: TableSchema) -> list[str]:
     name = table_sql(table)
     creation = tables.create_sql(name, layout, keyed=True)
-    indexes = [f"CREATE INDEX ON {name} ({index})" for index in tables.lookups_sql(layout)]
+    indexes = [f"CREATE INDEX ON {name} {index}" for index in tables.lookups_sql(layout)]
     return [creation, *tables.comments_sql(name, layout), *indexes]
 
 
