@@ -12,15 +12,16 @@ from psycopg.pq import TransactionStatus
 
 from sync_project.connectors.common.watchdog import Sign
 from sync_project.connectors.postgres.client import RefusedError, Session
+from sync_project.connectors.postgres.sink.session import SinkSession
 from sync_project.model.errors import BusyError, SyncError, TargetUnavailableError
+from sync_project.model.schema import TableName
 
 WRITE_SECONDS = 20
 _BOUNDED = f"SET statement_timeout = {WRITE_SECONDS * 1000}"
-_DDL_TRIES = 5
 _TRANSIENT = re.compile("not allowed in readonly mode|mismatches the version of the table|Invalid table id")
 
 
-class HologresSession(Session):
+class HologresSession(SinkSession):
     """Every statement commits alone, but for DDL that `define` groups."""
 
     product = "Hologres"
@@ -48,16 +49,21 @@ class HologresSession(Session):
         return super().execute(statement, parameters)
 
     def define(self, statements: Sequence[str]) -> None:
-        """Retries while a reader holds a lock, since giving up could cost a new snapshot."""
-        for tries_left in reversed(range(_DDL_TRIES if statements else 0)):
+        if statements:
             if self.before_write:
                 self.before_write()
+            super().define(statements)
+
+    def define_on(self, table: TableName, statements: Sequence[str], patience: float = 0) -> None:
+        """For DDL that needs the table to itself. It is tried again for `patience` seconds."""
+        deadline = time.monotonic() + patience
+        while statements:
             try:
-                return super().define(statements)
+                self.wait_until_unused(table)
+                return self.define(statements)
             except BusyError:
-                if not tries_left:
+                if time.monotonic() >= deadline:
                     raise
-                time.sleep(1)
         return None
 
     @contextmanager

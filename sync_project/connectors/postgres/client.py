@@ -14,6 +14,7 @@ from sync_project.connectors.common.masking import masked
 from sync_project.connectors.common.watchdog import SILENT, Sign, Watch
 from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.psycopg_internals import watch_waits
+from sync_project.connectors.postgres.remedies import remedy
 from sync_project.model.errors import (
     BusyError,
     DiskFullError,
@@ -21,6 +22,7 @@ from sync_project.model.errors import (
     SyncError,
     TableError,
     TargetUnavailableError,
+    TooManyLocksError,
 )
 from sync_project.model.schema import TableName
 
@@ -119,7 +121,9 @@ class Session:
             yield
         except RefusedError as error:
             kind = DriftError if isinstance(error.__cause__, _DRIFT) else TableError
-            raise kind(f"{self.product} refused a statement on {table}: {error.detail}") from error
+            raise kind(
+                f"{self.product} refused a statement on {table}: {error.detail}", remedy(error.__cause__)
+            ) from error
 
     def watched(self, blocking: Callable[[], _R]) -> _R:
         """Watches a call that waits in libpq or on the socket, where psycopg does not see it."""
@@ -211,7 +215,7 @@ class Session:
         if self._pid is None:
             return Sign.NOT_WORKING
         try:
-            with closing(_Probe(self.address)) as probe:
+            with closing(Probe(self.address)) as probe:
                 working = probe.value(_IS_WORKING, [self._pid])
         except SyncError as error:
             away = isinstance(error, TargetUnavailableError) and not _TOO_MANY_CONNECTIONS.search(error.cause)
@@ -232,6 +236,8 @@ class Session:
         detail, catalog = self._detail(error), self.address.catalog
         if isinstance(error, _BUSY):
             return BusyError(f"Another session of catalog {catalog} holds a lock: {detail}")
+        if isinstance(error, errors.OutOfMemory) and "max_locks_per" in (error.diag.message_hint or ""):
+            return TooManyLocksError(f"Catalog {catalog} has reached its max_locks_per_transaction.")
         if isinstance(error, errors.DiskFull):
             return DiskFullError(f"Catalog {catalog} is unavailable: {detail}")
         outage = (psycopg.OperationalError, psycopg.InterfaceError, errors.ReadOnlySqlTransaction)
@@ -241,8 +247,10 @@ class Session:
         return RefusedError(catalog, detail)
 
 
-class _Probe(Session):
-    settings = "SET statement_timeout = 0"
+class Probe(Session):
+    """Asks about another session."""
+
+    settings = "SET statement_timeout = 0; SET lock_timeout = 50"
 
     def _sign(self) -> Sign:
         return Sign.NOT_WORKING

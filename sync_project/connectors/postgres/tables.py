@@ -22,6 +22,8 @@ from sync_project.model.errors import DriftError, not_adoptable
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.types import DataType, Kind
 
+_BTREE_BYTES, _START_BYTES = 2600, 128
+_TEXT_KINDS = (Kind.VARCHAR, Kind.TEXT)
 # From a row of aclexplode, the statement that grants the same on the table $1.
 GRANT_SQL = """format('GRANT %s ON %s TO %s %s', privilege_type, $1::text,
     CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
@@ -88,20 +90,69 @@ def folded_sql(name: str) -> str:
 
 
 def lookups_sql(layout: TableSchema) -> list[str]:
-    """Returns the expressions to index, so that foreign key actions do not scan the table."""
+    """Returns what follows CREATE INDEX ON a table, so that foreign key actions do not scan it.
+
+    A B-tree refuses a long entry, so it gets only the start of bytes. Long text gets SP-GiST, which has one column.
+    """
     indexes = []
     for names in layout.lookups:
-        texts = [name for name in names if layout.column(name).type.kind in (Kind.VARCHAR, Kind.TEXT)]
-        served = names == layout.key[: len(names)]
-        indexes += [*([] if served else [columns_sql(names)]), *map(folded_sql, texts[:1])]
+        texts = [name for name in names if layout.column(name).type.kind in _TEXT_KINDS]
+        long = long_column(layout, names)
+        if names != layout.key[: len(names)]:
+            parts = (_start_sql(column_sql(n)) if _is_bytes(layout, n) else column_sql(n) for n in names)
+            indexes.append(f"USING spgist ({column_sql(long)})" if long else f"({', '.join(parts)})")
+        indexes += [f"{'USING spgist ' * bool(long)}({folded_sql(name)})" for name in texts[:1]]
     return indexes
+
+
+def long_column(layout: TableSchema, names: Collection[str]) -> str | None:
+    """The widest text among these columns, if together they may not fit in a B-tree."""
+    types = {name: layout.column(name).type for name in names}
+    sizes = {
+        name: 4 * (each.length or _BTREE_BYTES) for name, each in types.items() if each.kind in _TEXT_KINDS
+    }
+    most = sum(sizes.values()) + (_START_BYTES + 8) * len(names)
+    return max(sizes, key=sizes.__getitem__) if sizes and most > _BTREE_BYTES else None
+
+
+def same_start_sql(layout: TableSchema, matched: Mapping[str, str]) -> str:
+    """More conditions for rows of `t` that equal these values, which let the lookup index serve."""
+    return "".join(
+        f" AND {_start_sql(f't.{column_sql(name)}')} = {_start_sql(value)}"
+        for name, value in matched.items()
+        if _is_bytes(layout, name) and any(name in names for names in layout.lookups)
+    )
+
+
+def _is_bytes(layout: TableSchema, name: str) -> bool:
+    return layout.column(name).type.kind is Kind.BINARY
+
+
+def _start_sql(value: str) -> str:
+    return f"substr({value}, 1, {_START_BYTES})"
 
 
 def index_lookups(session: Session, table: str, layout: TableSchema, known_as: str) -> None:
     """An index's name includes the table's OID, since an earlier table that someone renamed keeps its indexes."""
     for index in lookups_sql(layout):
-        name = suffixed(f"{known_as}_lookup", f"{session.value('SELECT $1::regclass::oid', [table])} {index}")
-        session.execute(f"CREATE INDEX IF NOT EXISTS {quoted(name)} ON {table} ({index})")
+        seed = f"{session.value('SELECT $1::regclass::oid', [table])} {index[1:-1]}"
+        session.execute(
+            f"CREATE INDEX IF NOT EXISTS {quoted(suffixed(f'{known_as}_lookup', seed))} ON {table} {index}"
+        )
+
+
+def lookup_btrees(session: Session, table: TableName, columns: Collection[str]) -> list[str]:
+    """The B-trees that `index_lookups` has made on any of these columns."""
+    rows = session.rows(
+        """SELECT DISTINCT indexrelid::regclass::text FROM pg_index
+           JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
+           JOIN pg_depend ON classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid
+           JOIN pg_attribute ON attrelid = indrelid AND attnum = refobjsubid
+           WHERE indrelid = $1::regclass AND amname = 'btree' AND attname = ANY($2::name[])
+             AND left(relname, -8) = $3 AND relname ~ '_[0-9a-f]{8}$'""",
+        [table_sql(table), [*map(fitted_column, columns)], suffixed(f"{table.name}_lookup", "")[:-8]],
+    )
+    return [name for (name,) in rows]
 
 
 def ensure_schema(session: Session, namespace: str) -> None:

@@ -27,7 +27,7 @@ class NotAlterableError(TableError):
     """Only a new table can have the new layout."""
 
 
-def alter(session: HologresSession, change: LayoutChange) -> None:
+def alter(session: HologresSession, change: LayoutChange, patience: float = 0) -> None:
     """One transaction of DDL. Added columns are left null."""
     table = table_sql(change.table)
     existing = tables.require(session, table, change.table)
@@ -59,7 +59,7 @@ def alter(session: HologresSession, change: LayoutChange) -> None:
         statements += follow_columns_sql(session, change.table, staying)
     if dropped and session.version:
         session.execute("SET hg_experimental_enable_drop_column = on")
-    session.define(statements)
+    session.define_on(change.table, statements, patience)
 
 
 def _retyping(table: str, source: Column, column: Column, actual: str, respelt: bool) -> list[str]:

@@ -111,6 +111,7 @@ class Publication:
     def _rebuild(self, existing: tables.ExistingTable) -> None:
         """The new table has all that the old one had and that the stage does not replace."""
         session, into, name = self._session, self._into, table_sql(self._into.table)
+        session.wait_until_unused(into.table)  # Otherwise each try would fill a table in vain.
         dropped = {stored_name(n) for n in (self._old.names if self._old else ()) if not self._layout.find(n)}
         staying = {n: spelt for n, spelt in existing.types.items() if n not in dropped}
         native = {n: spelt for n, spelt in staying.items() if self._stays_as_it_is(n, spelt)}
@@ -136,7 +137,7 @@ class Publication:
             {**values, **others}, joined, "true", () if into.mutation is Mutation.IGNORE else table.types
         )
         try:
-            session.define([*self._grants(), f"DROP TABLE {name}", self._renaming()])
+            session.define_on(into.table, [*self._grants(), f"DROP TABLE {name}", self._renaming()])
         except RefusedError as error:
             session.define([f"DROP TABLE {table.sql}"])
             raise TableError(

@@ -1,5 +1,6 @@
 """A Hologres database as a target."""
 
+import math
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -65,6 +66,7 @@ class HologresSink(PostgresSink):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         self._claims = []
+        self._notice_forks()
         try:
             with self.lease.guarding(self._session):
                 yield
@@ -109,11 +111,16 @@ class HologresSink(PostgresSink):
             natively(stored_rows(Rows(rows), layout).table), tuple(rows.column_names), layout
         )
 
+    def wait_until_unused(self, table: TableName) -> None:
+        with self._session.about(table):
+            self._session.wait_until_unused(table)
+
     def alter(self, change: LayoutChange) -> None:
+        """Giving up costs a new copy, so a fork outwaits a reader that has come since `wait_until_unused`."""
         session, defaults = hologres(self._session), change.defaults or pa.table({})
         self._writer.reset()
         with session.about(change.table), session.unbounded():
-            alter(session, change)
+            alter(session, change, math.inf if session.is_fork else 0)
         # Hologres adds no column with a default.
         if given := [name for name in defaults.column_names if not defaults.column(name).null_count]:
             everything = Destination("", change.table, change.new, change.new, "")

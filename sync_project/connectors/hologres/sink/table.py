@@ -28,6 +28,7 @@ from sync_project.model.errors import DriftError
 from sync_project.model.schema import TableName
 
 _MOST_ROWS, _MOST_BYTES = 10_000, 8 << 20
+_INSERT_PATIENCE_SECONDS = 15
 _BOUND = re.compile(r"'((?:[^']|'')*)'|(-?\d+)")
 
 
@@ -60,6 +61,8 @@ class Table:
         self._session, self._label = session, into.table
         self.name = name or (TableName(STATE_SCHEMA, into.snapshot_id) if into.staged else into.table)
         self.sql = table_sql(self.name)
+        # An INSERT whose write breaks off needs a new copy.
+        self._patience = _INSERT_PATIENCE_SECONDS if into.kind is TableKind.SHARED else 0
         existing = tables.require(session, self.sql, self.name)
         self.types, self.primary_key, self._key = existing.types, existing.key, into.layout.key
         self._by = "" if into.staged else next(iter(into.layout.partitioned_by), "")
@@ -182,9 +185,10 @@ class Table:
             name = TableName(
                 self.name.namespace, suffixed(f"{self._label.name}_{value}", secrets.token_hex())
             )
-            self._session.define(
-                [f"CREATE TABLE {table_sql(name)} PARTITION OF {self.sql} FOR VALUES IN ({literal(value)})"]
+            creation = (
+                f"CREATE TABLE {table_sql(name)} PARTITION OF {self.sql} FOR VALUES IN ({literal(value)})"
             )
+            self._session.define_on(self.name, [creation], self._patience)
             self._partitions[value] = name
         return self._partitions[value]
 

@@ -1,7 +1,9 @@
 """A connection that writes to one database. It opens when first used, and never a second time."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from sync_project.connectors.mysql.client import DISK_FULL, Address, RefusedError, Session, quoted
@@ -18,11 +20,30 @@ from sync_project.model.schema import TableName
 _SETTINGS = """SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
     innodb_lock_wait_timeout = 5, lock_wait_timeout = 5, sql_safe_updates = 0, unique_checks = 1"""
 _LOCKED_OUT = (1205, 1213)
+# Both servers count these waits in whole seconds, and only MariaDB takes 0.
+_PATIENT_WAIT, _BRIEF_WAIT, _HURRIED_WAIT = "5", "1", "1 /*M! - 1 */"
+_HURRY_LASTS_SECONDS = 5
+_OLDEST_LOCKER = """SELECT id, user FROM information_schema.innodb_trx
+    JOIN information_schema.processlist ON id = trx_mysql_thread_id
+    WHERE trx_rows_locked + trx_rows_modified > 0 AND trx_state = 'RUNNING' AND id <> CONNECTION_ID()
+    ORDER BY trx_started, id LIMIT 1"""
+_is_writing_table = ContextVar("is_writing_table", default=False)
 _NO_DATABASE, _NO_ACCESS, _TOO_LARGE = 1049, 1044, 1153
 DUPLICATE = 1062
 
 
 class _WritingSession(Session):
+    _wait = _PATIENT_WAIT
+    _timed_out_at = float("-inf")
+
+    def limit_wait(self) -> None:
+        """All tables wait while one does. Tables are often locked together, and their waits must not add up."""
+        hurried = time.monotonic() - self._timed_out_at < _HURRY_LASTS_SECONDS
+        wait = (_HURRIED_WAIT if hurried else _BRIEF_WAIT) if _is_writing_table.get() else _PATIENT_WAIT
+        if wait != self._wait:
+            self.rows(f"SET innodb_lock_wait_timeout = {wait}, lock_wait_timeout = {wait}")
+            self._wait = wait
+
     @contextmanager
     def errors(self) -> Iterator[None]:
         try:
@@ -32,8 +53,19 @@ class _WritingSession(Session):
             if DISK_FULL.search(error.cause.partition(" is unavailable: ")[2]):
                 raise DiskFullError(error.cause) from None
             arguments = error.__context__.args if error.__context__ else ()
-            locked_out = arguments and arguments[0] in _LOCKED_OUT
-            raise (BusyError if locked_out else TargetUnavailableError)(error.cause) from None
+            if arguments and arguments[0] in _LOCKED_OUT:
+                self._timed_out_at = time.monotonic()
+                cause = f"Another session of catalog {self.address.catalog} holds a lock.{self._locker()}"
+                raise BusyError(cause) from None
+            raise TargetUnavailableError(error.cause) from None
+
+    def _locker(self) -> str:
+        """The server tells this only to a user with PROCESS, and does not tell whose lock a past wait was for."""
+        with suppress(SyncError), super().errors(), self.connection.cursor() as cursor:
+            cursor.execute(_OLDEST_LOCKER)
+            for id, user in cursor.fetchall():
+                return f" The oldest transaction with row locks is that of connection {id} (user {user})."
+        return ""
 
     def _configure(self) -> None:
         super()._configure()
@@ -54,19 +86,19 @@ class SinkSession:
         return self._has_database
 
     def rows(self, statement: str, parameters: Sequence[object] | None = None) -> Sequence[Any]:
-        return self.open().rows(self._checked(statement), parameters)
+        return self._ready().rows(self._checked(statement), parameters)
 
     def value(self, statement: str, parameters: Sequence[object] | None = None) -> Any:
-        return self.open().value(self._checked(statement), parameters)
+        return self._ready().value(self._checked(statement), parameters)
 
     def execute(self, statement: str, parameters: Sequence[object] | None = None) -> int:
         """Returns the number of rows that it changed."""
-        session = self.open()
+        session = self._ready()
         with session.errors(), session.connection.cursor() as cursor:
             return int(cursor.execute(self._checked(statement), parameters))
 
     def execute_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
-        session = self.open()
+        session = self._ready()
         with session.errors(), session.connection.cursor() as cursor:
             cursor.executemany(statement, rows)
 
@@ -89,6 +121,11 @@ class SinkSession:
     def close(self) -> None:
         if self._opened:
             self._opened.close()
+
+    def _ready(self) -> _WritingSession:
+        session = self.open()
+        session.limit_wait()
+        return session
 
     def _checked(self, statement: str) -> str:
         """The server closes the connection on an oversized statement, which would look like an endless outage."""
@@ -125,11 +162,13 @@ def grant_remedy(database: str) -> str:
 
 @contextmanager
 def writing_to(table: TableName) -> Iterator[None]:
-    """Turns a refused statement into an error of this table."""
+    """Turns a refused statement into an error of this table. Locks are waited for only briefly."""
+    before = _is_writing_table.get()
+    _is_writing_table.set(True)
     try:
         yield
     except RefusedError as error:
-        remedy = ""
+        remedy = "Mend the row at the source, or change the target table so that it takes the row."
         if error.code == DUPLICATE:
             remedy = (
                 "Two rows clash in a unique index. If they differ only in letter case, accents or trailing "
@@ -138,3 +177,5 @@ def writing_to(table: TableName) -> Iterator[None]:
         elif error.code in (1142, 1143):
             remedy = grant_remedy(table.namespace)
         raise TableError(f"Cannot write to {table} (error {error.code}): {error.detail}", remedy) from error
+    finally:
+        _is_writing_table.set(before)

@@ -6,7 +6,9 @@ from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.client import RefusedError, Session
 from sync_project.connectors.postgres.encoding import texts
 from sync_project.connectors.postgres.names import column_sql, fitted_column, literal, quoted, table_sql
-from sync_project.connectors.postgres.sink.views import views_set_aside
+from sync_project.connectors.postgres.sink.dependents import dependents_set_aside
+from sync_project.connectors.postgres.sink.rebuilding import make_room
+from sync_project.connectors.postgres.sink.session import of_sink
 from sync_project.connectors.postgres.types import accepts, converted, type_sql
 from sync_project.model.destination import LayoutChange
 from sync_project.model.errors import TableError
@@ -40,28 +42,49 @@ def alter(session: Session, change: LayoutChange) -> None:
         and _needs_retype(actual := existing.types[fitted_column(old.name)], old.type, column.type)
     ]
     old_key = tuple(change.renames.get(name, name) for name in change.old.key)
-    if existing.key_constraint and set(old_key) != set(change.new.key):
+    renames = {old.name: name for name, old in surviving.items() if old.name != name}
+    theirs = set(existing.types) - {fitted_column(name) for name in change.old.names}
+    added = [name for name in change.new.names if name not in surviving and fitted_column(name) not in theirs]
+    rekeyed = existing.key_constraint and set(old_key) != set(change.new.key)
+    if dropped or renames or retyped or added or rekeyed:
+        of_sink(session).wait_until_unused(change.table)
+    if existing.key_constraint and rekeyed:
         session.execute(f"ALTER TABLE {table} DROP CONSTRAINT {quoted(existing.key_constraint)}")
         for name in existing.key:
             session.execute(f"ALTER TABLE {table} ALTER {quoted(name)} DROP NOT NULL")
 
-    renames = {old.name: name for name, old in surviving.items() if old.name != name}
-    with views_set_aside(session, change.table, dropped):
+    with dependents_set_aside(session, change.table, dropped):
         for name in dropped:
             session.execute(f"ALTER TABLE {table} DROP {column_sql(name)}")
         session.execute_all(renames_sql(table, renames))
-        with views_set_aside(session, change.table, [column.name for column, *_ in retyped]):
+        if added or retyped:
+            make_room(session, change.table, len(added))
+        outgrown = _drop_outgrown_indexes(session, change)
+        with dependents_set_aside(session, change.table, [column.name for column, *_ in retyped]):
             for column, old_type, actual in retyped:
                 _retype(session, change, column, old_type, actual)
-            theirs = set(existing.types) - {fitted_column(name) for name in change.old.names}
             for column in change.new.columns:
                 if column.name not in surviving:
                     _add(session, change, column, existing if fitted_column(column.name) in theirs else None)
             before = replace(change.old, columns=tuple(replace(c, name=n) for n, c in surviving.items()))
             session.execute_all(tables.comments_sql(table, change.new, before))
             renamed = {tuple(renames.get(name, name) for name in names) for names in change.old.lookups}
-            lookups = tuple(names for names in change.new.lookups if names not in renamed)
+            lookups = tuple(
+                names for names in change.new.lookups if names not in renamed or names in outgrown
+            )
             tables.index_lookups(session, table, replace(change.new, lookups=lookups), change.table.name)
+
+
+def _drop_outgrown_indexes(session: Session, change: LayoutChange) -> list[tuple[str, ...]]:
+    """Drops our B-trees on columns that may now be too long for them. Returns the lookups to index anew."""
+    layout = change.new
+    long = {name for names in layout.lookups if (name := tables.long_column(layout, names))}
+    indexes = tables.lookup_btrees(session, change.table, long) if long else []
+    if not indexes:
+        return []
+    of_sink(session).wait_until_unused(change.table)
+    session.execute(f"DROP INDEX {', '.join(indexes)}")
+    return [names for names in layout.lookups if long.intersection(names)]
 
 
 def name_clash(table: TableName, column: Column, actual: str) -> TableError:

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from sync_project.connectors.common.heartbeat import TAKEN_OVER, HeartbeatLease
 from sync_project.connectors.postgres.client import APPLICATION, RefusedError, Session
 from sync_project.connectors.postgres.sink import state_schema
+from sync_project.connectors.postgres.sink.session import SinkSession
 from sync_project.model.errors import LeaseLostError, SyncError, TargetUnavailableError
 from sync_project.model.schema import TableName
 from sync_project.model.status import Holder
@@ -27,15 +28,16 @@ def name_arrays(tables: Collection[TableName]) -> list[object]:
 
 
 class PostgresLease(HeartbeatLease[Session]):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: SinkSession) -> None:
         super().__init__()
+        self.closed_forks = 0
         self._session = session
         self._beaten_at = datetime.fromtimestamp(0, UTC)
         session.application = f"{APPLICATION} {self._token}"
 
-    def session(self) -> Session:
+    def session(self) -> SinkSession:
         """Another connection, which ends with the others when this worker is fenced."""
-        return type(self._session)(self._session.address, self._session.application)
+        return self._session.fork()
 
     def claim(self, tables: Collection[TableName]) -> dict[TableName, str]:
         session = self._session

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.catalog import PostgresCatalog
-from sync_project.connectors.postgres.client import Address, RefusedError, Session
+from sync_project.connectors.postgres.client import Address, RefusedError
 from sync_project.connectors.postgres.names import (
     STATE_SCHEMA,
     destination_sql,
@@ -23,6 +23,7 @@ from sync_project.connectors.postgres.options import POSTGRES_CAPABILITIES, Post
 from sync_project.connectors.postgres.sink import merge_insert, publishing, scanning
 from sync_project.connectors.postgres.sink.altering import alter
 from sync_project.connectors.postgres.sink.lease import PostgresLease
+from sync_project.connectors.postgres.sink.session import SinkSession
 from sync_project.connectors.postgres.sink.state_schema import PostgresRecords
 from sync_project.connectors.postgres.sink.writing import BY_INDEX, RowWriter
 from sync_project.interfaces.catalog import TableDescription
@@ -38,7 +39,7 @@ class PostgresSink(MirrorSink):
     """A dialect overrides the class attributes."""
 
     capabilities = POSTGRES_CAPABILITIES
-    session_type = Session
+    session_type = SinkSession
     catalog_type = PostgresCatalog
     writer_type = RowWriter
     lease_type = PostgresLease
@@ -55,11 +56,12 @@ class PostgresSink(MirrorSink):
         secrets: Collection[str],
         lease: PostgresLease | None = None,
     ) -> None:
-        self._address, self._is_fork = Address(catalog, options, fitted(database), secrets), lease is not None
+        self._address = Address(catalog, options, fitted(database), secrets)
         self._session = lease.session() if lease else self.session_type(self._address)
         self._writer = self.writer_type(self._session)
         self.lease = lease or self.lease_type(self._session)
         self.records = PostgresRecords(self._session)
+        self._closed_forks = self.lease.closed_forks
 
     def fork(self) -> Self:
         address = self._address
@@ -69,7 +71,9 @@ class PostgresSink(MirrorSink):
         self._session.interrupt()
 
     def close(self) -> None:
-        if not self._is_fork:
+        if self._session.is_fork:
+            self.lease.closed_forks += 1
+        else:
             self.lease.release()
         self._session.close()
 
@@ -140,6 +144,7 @@ class PostgresSink(MirrorSink):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        self._notice_forks()
         try:
             with self.lease.guarding(self._session):
                 self._session.execute(BY_INDEX)
@@ -174,7 +179,7 @@ class PostgresSink(MirrorSink):
         # The stage of an INSERT is indexed at its first change, since many get none.
         if stage.kind is TableKind.STAGE:
             with self._session.about(stage.table):
-                self._session.execute("SET LOCAL lock_timeout = 0")  # only autovacuum can be in the way
+                self._session.wait_without_limit()  # Only autovacuum can be in the way.
                 tables.index_stage(self._session, stage)
 
     def count(self, into: Destination, limit: int | None = None) -> int:
@@ -254,7 +259,14 @@ class PostgresSink(MirrorSink):
         with self._session.about(table):
             self._writer.settle(table)
             self._writer.scratch.forget(table_sql(table))
+            self._session.wait_until_unused(table)
             self._session.execute(f"DROP TABLE IF EXISTS {table_sql(table)}")
+
+    def _notice_forks(self) -> None:
+        """A fork may have altered or replaced tables that the writer remembers."""
+        if self._closed_forks != (closed := self.lease.closed_forks):
+            self._closed_forks = closed
+            self._writer.reset()
 
     def _catalog(self) -> PostgresCatalog:
         return self.catalog_type(self._address.catalog, self._address.options, self._address.secrets)

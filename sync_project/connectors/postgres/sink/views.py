@@ -1,27 +1,25 @@
-"""PostgreSQL will not drop or retype a column that a view uses, so such views are made anew around the change."""
+"""Finds the views that use some columns, and the statements that make them anew."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 
-from sync_project.connectors.postgres.client import RefusedError, Session
-from sync_project.connectors.postgres.names import fitted_column, table_sql
+from sync_project.connectors.postgres.client import Session
+from sync_project.connectors.postgres.names import table_sql
 from sync_project.model.errors import TableError
 from sync_project.model.schema import TableName
 
 _DEPENDENTS = """
 WITH RECURSIVE dependent (view, depth) AS (
     SELECT ev_class, 1 FROM pg_depend
-    JOIN pg_rewrite ON classid = 'pg_rewrite'::regclass AND pg_rewrite.oid = objid
-    JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
-    WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::regclass AND attname = ANY($2::name[])
+    JOIN pg_rewrite ON classid = 'pg_rewrite'::regclass AND pg_rewrite.oid = objid AND rulename = '_RETURN'
+    WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::regclass AND refobjsubid = ANY($2::integer[])
   UNION
     SELECT ev_class, depth + 1 FROM dependent
     JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = view
-    JOIN pg_rewrite ON classid = 'pg_rewrite'::regclass AND pg_rewrite.oid = objid
+    JOIN pg_rewrite ON classid = 'pg_rewrite'::regclass AND pg_rewrite.oid = objid AND rulename = '_RETURN'
     WHERE ev_class <> view AND depth < 100)
 SELECT view, format('%I.%I', nspname, relname), CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END
 FROM dependent JOIN pg_class ON pg_class.oid = view JOIN pg_namespace ON pg_namespace.oid = relnamespace
-WHERE relkind IN ('v', 'm') GROUP BY 1, 2, 3 ORDER BY max(depth)
+GROUP BY 1, 2, 3 ORDER BY max(depth)
 """
 _ROLE = "CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END"
 _OPTION = "CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END"
@@ -50,19 +48,16 @@ UNION ALL SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = $1
 UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = $1
 UNION ALL SELECT pg_get_ruledef(oid) FROM pg_rewrite WHERE ev_class = $1 AND rulename <> '_RETURN'
 """
-# Default privileges would open the new view to roles that the old one was closed to.
+# Default privileges would open a new view or table to roles that the old one was closed to.
 _REVOCATIONS = f"""
 SELECT DISTINCT format('REVOKE ALL ON %s FROM %s', $1::text, {_ROLE})
 FROM pg_class, aclexplode(relacl) WHERE oid = $1::text::regclass AND grantee <> relowner
 """
 
 
-@contextmanager
-def views_set_aside(session: Session, table: TableName, columns: Collection[str]) -> Iterator[None]:
-    """Drop the views that need these columns, then restore them with owner, grants, comments and indexes."""
-    views = (
-        session.rows(_DEPENDENTS, [table_sql(table), list(map(fitted_column, columns))]) if columns else []
-    )
+def dependent_views(session: Session, table: TableName, numbers: Sequence[int]) -> list[tuple[int, str, str]]:
+    """The OID, name and kind of each view over the columns with these numbers. A view follows those that it reads."""
+    views = session.rows(_DEPENDENTS, [table_sql(table), list(numbers)])
     for oid, name, _ in views:
         if session.value("SELECT relkind = 'm' AND relispopulated FROM pg_class WHERE oid = $1", [oid]):
             raise TableError(
@@ -70,24 +65,13 @@ def views_set_aside(session: Session, table: TableName, columns: Collection[str]
                 "Making the view anew would replace the rows that it holds.",
                 f"Run REFRESH MATERIALIZED VIEW {name} WITH NO DATA, and refresh it once the table follows again.",
             )
-    saved = [(view[1], session.value(_CREATION, view), session.rows(_PROPERTIES, view)) for view in views]
-    for _, name, kind in reversed(views):
-        with _naming(name, table):
-            session.execute(f"DROP {kind} {name}")
-    yield
-    for name, creation, properties in saved:
-        with _naming(name, table):
-            session.execute(creation)
-            for (statement,) in session.rows(_REVOCATIONS, [name]) + properties:
-                session.execute(statement)
+    return views
 
 
-@contextmanager
-def _naming(view: str, table: TableName) -> Iterator[None]:
-    try:
-        yield
-    except RefusedError as error:
-        raise TableError(
-            f"View {view} stands in the way of a change to {table}: {error.detail}",
-            "Change or drop the view, or let the sync's user own it.",
-        ) from error
+def view_sql(session: Session, view: tuple[int, str, str]) -> list[str]:
+    """Its creation, then its owner, grants, comments, indexes, triggers and rules."""
+    return [session.value(_CREATION, view), *(each for (each,) in session.rows(_PROPERTIES, view))]
+
+
+def revoke_defaults(session: Session, relation: str) -> None:
+    session.execute_all(each for (each,) in session.rows(_REVOCATIONS, [relation]))

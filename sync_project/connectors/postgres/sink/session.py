@@ -1,0 +1,181 @@
+"""A sink's connection. It waits only briefly for a table that others have locked, and tells who they are."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from sync_project.connectors.postgres.client import APPLICATION, Address, Probe, Session
+from sync_project.connectors.postgres.names import table_sql
+from sync_project.model.errors import BusyError, SyncError
+from sync_project.model.schema import TableName
+
+# Autovacuum gives way only to a session that has waited for a second.
+_PATIENT_SECONDS = 2.0
+_BRIEF_SECONDS, _HURRIED_SECONDS = 0.5, 0.05
+_HURRY_LASTS_SECONDS = 5
+_LOOK_SECONDS = 0.05
+_LONGEST_TURN_SECONDS = 60
+_PAUSE_PER_TURN = 10
+_HOLDERS = """
+    SELECT pid, virtualtransaction, mode, application_name, usename, backend_xid::text
+    FROM pg_locks LEFT JOIN pg_stat_activity USING (pid)
+    WHERE granted AND pid IS DISTINCT FROM $2 AND mode <> 'SIReadLock'
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND (relation = to_regclass($1)
+           OR relation IN (SELECT inhrelid FROM pg_inherits WHERE inhparent = to_regclass($1)))
+    ORDER BY xact_start, pid
+"""
+_STOPS_WRITES = ("ShareLock", "ShareRowExclusiveLock", "ExclusiveLock", "AccessExclusiveLock")
+
+
+class _Holder(NamedTuple):
+    pid: int | None
+    transaction: str
+    mode: str
+    application: str | None
+    user: str | None
+    xid: str | None
+
+    def __str__(self) -> str:
+        if self.pid is None:
+            return "a prepared transaction"
+        about = (
+            f"application {self.application or 'unnamed'}, user {self.user}" if self.user else "autovacuum"
+        )
+        return f"pid {self.pid} ({about})"
+
+
+@dataclass
+class _Turn:
+    """When DDL may next join the queue for a table's lock, and for how long. `behind` held the lock last time."""
+
+    at: float
+    behind: set[str]
+    seconds: float = _PATIENT_SECONDS
+
+
+class SinkSession(Session):
+    """All tables wait while the first session does, so only its forks are patient."""
+
+    def __init__(self, address: Address, application: str = APPLICATION) -> None:
+        super().__init__(address, application)
+        self.is_fork = False
+        self._turns: dict[TableName, _Turn] = {}
+        self._timed_out_at = float("-inf")
+        self._wanted_wait = _PATIENT_SECONDS
+        self._set_wait: float | None = _PATIENT_SECONDS
+
+    def fork(self) -> Self:
+        forked = type(self)(self.address, self.application)
+        forked.is_fork, forked._turns = True, self._turns
+        return forked
+
+    def execute(self, statement: str, parameters: Sequence[object] = ()) -> psycopg.Cursor[Any]:
+        self._apply_wait()
+        return super().execute(statement, parameters)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            with super().transaction():
+                yield
+        except BaseException:
+            self._set_wait = None  # A rollback undoes SET.
+            raise
+
+    @contextmanager
+    def about(self, table: TableName) -> Iterator[None]:
+        before = self._wanted_wait
+        self._wanted_wait = _PATIENT_SECONDS if self.is_fork else self._brief_wait()
+        try:
+            with super().about(table):
+                self._apply_wait()
+                yield
+        except BusyError as error:
+            self._timed_out_at = time.monotonic()
+            if isinstance(error.__cause__, psycopg.errors.LockNotAvailable):
+                raise BusyError(self._explained(table, error.__cause__) or error.cause) from None
+            raise
+        finally:
+            self._wanted_wait = before
+
+    def wait_without_limit(self) -> None:
+        """Until `about` ends."""
+        self._wanted_wait = 0
+
+    def wait_until_unused(self, table: TableName) -> None:
+        """Before DDL, inside `about`. Raises BusyError if another transaction goes on using the table.
+
+        New readers queue behind DDL that waits for its lock, so this only watches. It lets the DDL queue
+        behind short transactions, and now and then behind long ones that overlap and would never leave a gap.
+        """
+        deadline = time.monotonic() + self._brief_wait()
+        holders = self._holders(self, table)
+        while holders and time.monotonic() < deadline:
+            time.sleep(_LOOK_SECONDS)
+            still = {holder.transaction for holder in self._holders(self, table)}
+            holders = [holder for holder in holders if holder.transaction in still]
+        if not holders:
+            self._turns.pop(table, None)
+        elif not self._take_turn(table, holders):
+            raise BusyError(_in_use(holders[0]))
+
+    def _take_turn(self, table: TableName, holders: Sequence[_Holder]) -> bool:
+        now = time.monotonic()
+        users = {holder.transaction for holder in holders if holder.user or holder.pid is None}
+        turn = self._turns.setdefault(table, _Turn(now + _PAUSE_PER_TURN * bool(users), users))
+        if not self.is_fork or now < turn.at or turn.behind & users:
+            return False
+        self._wanted_wait = turn.seconds
+        longer = min(2 * turn.seconds, _LONGEST_TURN_SECONDS)
+        self._turns[table] = _Turn(now + _PAUSE_PER_TURN * turn.seconds, users, longer)
+        return True
+
+    def _brief_wait(self) -> float:
+        """Tables are often locked together, and their waits must not add up."""
+        hurried = time.monotonic() - self._timed_out_at < _HURRY_LASTS_SECONDS
+        return _HURRIED_SECONDS if hurried else _BRIEF_SECONDS
+
+    def _apply_wait(self) -> None:
+        failed = self.connection.info.transaction_status is TransactionStatus.INERROR
+        if self._set_wait != self._wanted_wait and not failed:
+            super().execute(f"SET lock_timeout = {round(self._wanted_wait * 1000)}")
+            self._set_wait = self._wanted_wait
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        self._set_wait = _PATIENT_SECONDS
+        return super()._connect()
+
+    def _holders(self, asked: Session, table: TableName) -> list[_Holder]:
+        asked.execute("SELECT pg_stat_clear_snapshot()")  # A transaction caches pg_stat_activity.
+        return [_Holder(*row) for row in asked.rows(_HOLDERS, [table_sql(table), self._pid])]
+
+    def _explained(self, table: TableName, error: psycopg.Error) -> str:
+        """The failed transaction can answer nothing, so another connection asks."""
+        with suppress(SyncError), closing(Probe(self.address)) as probe:
+            holders = self._holders(probe, table)
+            if strong := [holder for holder in holders if holder.mode in _STOPS_WRITES]:
+                return f"The table is locked by {strong[0]}."
+            if place := re.search(r"\(\d+,\d+\)", error.diag.context or ""):
+                query = f"SELECT xmax::text FROM {table_sql(table)} WHERE ctid = $1::tid"
+                lockers = {xid for (xid,) in probe.rows(query, [place[0]])}
+                writers = [holder for holder in holders if holder.xid and holder.mode.startswith("Row")]
+                found = [holder for holder in writers if holder.xid in lockers] or writers
+                return f"A row is locked by {found[0]}." if found else ""
+            return _in_use(holders[0]) if holders else ""
+        return ""
+
+
+def of_sink(session: Session) -> SinkSession:
+    assert isinstance(session, SinkSession)
+    return session
+
+
+def _in_use(holder: _Holder) -> str:
+    return f"The table is in use by a transaction of {holder}."
