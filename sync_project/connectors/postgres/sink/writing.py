@@ -153,7 +153,8 @@ class RowWriter:
 
     def _fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         scratch = self.scratch.load(into, without_nul(Rows(match.take(_in_order(match))), into.layout).table)
-        where = f"{matches_sql(scratch_columns(match.column_names))} AND {live_sql(into)}"
+        matched = scratch_columns(match.column_names)
+        where = f"{matches_sql(matched)}{tables.same_start_sql(into.layout, matched)} AND {live_sql(into)}"
         return scanning.select(self._session, into, columns, f"JOIN {scratch} s ON {where}")
 
     def update_where(
@@ -173,7 +174,7 @@ class RowWriter:
         both = pa.Table.from_arrays([column for part in parts for column in part.columns], names)
         scratch = f"{self.scratch.load(into, both)} s"
         matched = scratch_columns(match.column_names)
-        where = f"WHERE {matches_sql(matched)} AND {live_sql(into)}"
+        where = f"WHERE {matches_sql(matched)}{tables.same_start_sql(into.layout, matched)} AND {live_sql(into)}"
         originals = self._update_originals(into, match, assign, scratch)
         if assign is None:
             statement = f"{removal_sql(into, scratch)} {where}"
