@@ -174,7 +174,9 @@ class RowWriter:
         both = pa.Table.from_arrays([column for part in parts for column in part.columns], names)
         scratch = f"{self.scratch.load(into, both)} s"
         matched = scratch_columns(match.column_names)
-        where = f"WHERE {matches_sql(matched)}{tables.same_start_sql(into.layout, matched)} AND {live_sql(into)}"
+        where = (
+            f"WHERE {matches_sql(matched)}{tables.same_start_sql(into.layout, matched)} AND {live_sql(into)}"
+        )
         originals = self._update_originals(into, match, assign, scratch)
         if assign is None:
             statement = f"{removal_sql(into, scratch)} {where}"
