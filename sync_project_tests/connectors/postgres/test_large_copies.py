@@ -145,8 +145,8 @@ def test_keys_that_were_noted_for_a_copy_that_had_to_wait_are_noted_anew(sync, m
     monkeypatch.setattr(written_keys, "_note_apart", note_then_change)
     with sync.target.server.connect(sync.target.name) as other:
         other.execute("BEGIN; LOCK TABLE t IN SHARE MODE")
-        with sync.following() as seen:
-            wait_until(lambda: seen.notices)
+        with sync.following():
+            wait_until(lambda: "waits for a lock" in str(sync.state("SELECT state FROM _sync.units")))
             other.execute("COMMIT")
             wait_until(lambda: len(rows(sync)) == 4)
 

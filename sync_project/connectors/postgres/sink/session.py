@@ -153,7 +153,8 @@ class SinkSession(Session):
         return super()._connect()
 
     def _holders(self, asked: Session, table: TableName) -> list[_Holder]:
-        asked.execute("SELECT pg_stat_clear_snapshot()")  # A transaction caches pg_stat_activity.
+        if asked.connection.info.transaction_status is TransactionStatus.INTRANS:
+            asked.execute("SELECT pg_stat_clear_snapshot()")  # A transaction caches pg_stat_activity.
         return [_Holder(*row) for row in asked.rows(_HOLDERS, [table_sql(table), self._pid])]
 
     def _explained(self, table: TableName, error: psycopg.Error) -> str:
