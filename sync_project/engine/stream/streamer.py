@@ -36,6 +36,7 @@ class Streamer:
         self.slow_at = 0.0
         self.guards = self.has_delayed = self._has_bystanders = False
         self.hurry = False
+        self._hurry_until = 0.0
 
     def arrange(self, tasks: Iterable[TableTask], snapshotting_since: float | None) -> None:
         """Has the reader serve the tasks that are streaming or catching up.
@@ -137,6 +138,7 @@ class Streamer:
 
     def _delay(self, error: DelayedError) -> None:
         self.has_delayed = True
+        self._hurry_until = time.monotonic() + 1  # The batch is read again, and may delay one more table.
         for cache, tasks in by_cache(error.tasks).items():
             with cache.transaction():
                 for task in tasks:
@@ -154,7 +156,7 @@ class Streamer:
         size = max(task.mapping.settings.pace.batch_bytes for task in tasks)
         return LogReader(
             self._source.stream(cursors),
-            lambda: _HURRIED_SECONDS if self.hurry else seconds,
+            lambda: _HURRIED_SECONDS if self.hurry or time.monotonic() < self._hurry_until else seconds,
             size,
             self._wake,
         )
