@@ -17,7 +17,7 @@ from sync_project.model.schema import TableName
 
 # Autovacuum gives way only to a session that has waited for a second.
 _PATIENT_SECONDS = 2.0
-_BRIEF_SECONDS, _HURRIED_SECONDS = 0.5, 0.05
+_BRIEF_SECONDS, _HURRIED_SECONDS = 0.5, 0.02
 _HURRY_LASTS_SECONDS = 5
 _LOOK_SECONDS = 0.05
 _LONGEST_TURN_SECONDS = 60
