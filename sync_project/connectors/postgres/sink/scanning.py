@@ -12,7 +12,7 @@ from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.binary_format import read_binary
 from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.copying_out import copy_blocks, copy_texts
-from sync_project.connectors.postgres.encoding import texts, without_nul
+from sync_project.connectors.postgres.encoding import texts, with_zero_dates, without_nul
 from sync_project.connectors.postgres.names import column_sql, columns_sql, destination_sql, literal, live_sql
 from sync_project.connectors.postgres.source.values import typed
 from sync_project.connectors.postgres.types import type_sql
@@ -74,7 +74,8 @@ def _textual(
 ) -> Generator[pa.Table, None, None]:
     with closing(copy_texts(session, query, [c.name for c in columns])) as blocks:
         for block in blocks:
-            yield typed(block, columns, into.table, into.schema.key, _REMEDY)
+            spelt = pa.table({c.name: with_zero_dates(block.column(c.name), c.type) for c in columns})
+            yield typed(spelt, columns, into.table, into.schema.key, _REMEDY)
 
 
 def read_back(session: Session, into: Destination) -> Callable[[pa.Table], pa.Table]:
