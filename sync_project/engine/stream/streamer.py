@@ -130,10 +130,11 @@ class Streamer:
             self.close()
             self._delay(error)
         except BusyError as error:
-            if error.task not in self._tasks:
+            waiting = [task for task in self._tasks.values() if error.task in (task.handle, task.id)]
+            if not waiting:
                 raise
             self.close()
-            self._delay(blocked(self._tasks[error.task], error))
+            self._delay(blocked(waiting[0], error))
 
     def _delay(self, error: DelayedError) -> None:
         self.has_delayed = True
