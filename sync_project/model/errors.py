@@ -48,7 +48,8 @@ class LeaseLostError(TargetUnavailableError):
 class BusyError(TargetUnavailableError):
     """A lock was not granted in time, at the target or at the source. The same work can be tried again.
 
-    The cause says what holds the lock, if the server tells. A source's log names the `task` that it was for.
+    The cause says what holds the lock, if the server tells. A source's log names the `task` that it was for,
+    and so does a write that was put off.
     """
 
     task = ""
@@ -118,6 +119,10 @@ class RejectedWriteError(SyncError):
     def __init__(self, tasks: Collection[str], error: TableError) -> None:
         super().__init__(error.cause, error.remedy)
         self.tasks = tasks
+
+
+def violated_constraint(cause: str) -> TableError:
+    return TableError(cause, "Drop that constraint or index at the target, or mend those rows at the source.")
 
 
 def not_unique(table: object, key: str) -> TableError:

@@ -115,10 +115,18 @@ class PostgresCatalog:
         schema = self._having(database, table, columns).readable
         yield from row_access.scan(self.session(database), table, [*map(schema.column, columns)])
 
-    def lookup(self, database: str, table: TableName, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
+    def lookup(
+        self,
+        database: str,
+        table: TableName,
+        keys: pa.Table,
+        columns: Sequence[str],
+        view: TableName | None = None,
+    ) -> pa.Table:
+        """With a `view` of the table, the rows are read from that."""
         found = self._having(database, table, [*keys.column_names, *columns])
         wanted = [*map(found.joinable.column, columns)]
-        return row_access.lookup(self.session(database), table, found, wanted, keys)
+        return row_access.lookup(self.session(database), view or table, found, wanted, keys)
 
     def upsert(self, database: str, table: TableName, rows: pa.Table, mutation: Mutation) -> None:
         schema = self._having(database, table, rows.column_names).schema

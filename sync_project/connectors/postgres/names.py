@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import lru_cache
 
 from psycopg import sql
@@ -50,7 +51,19 @@ def stage_sql(stage: str) -> str:
     return table_sql(TableName(STATE_SCHEMA, stage))
 
 
+@dataclass(frozen=True)
+class _Redirected(Destination):
+    relation: str = ""
+
+
+def redirected(into: Destination, relation: str) -> Destination:
+    """The same destination, whose statements go to another relation."""
+    return _Redirected(**{**vars(into), "relation": relation})
+
+
 def destination_sql(into: Destination) -> str:
+    if isinstance(into, _Redirected):
+        return into.relation
     return stage_sql(into.snapshot_id) if into.staged else table_sql(into.table)
 
 

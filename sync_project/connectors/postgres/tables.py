@@ -159,13 +159,6 @@ def foreign_columns(
     return {name for name in names if stored(name) in theirs}
 
 
-def has_second_unique_index(session: Session, table: str) -> bool:
-    query = """SELECT true FROM pg_index WHERE (indisunique OR indisexclusion)
-               AND indrelid IN (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1::regclass))
-               GROUP BY indrelid HAVING count(*) > 1"""
-    return bool(session.value(query, [table]))
-
-
 def occupancy(session: Session, tables: Collection[TableName]) -> dict[TableName, bool]:
     """A table that we may not read, or that is locked, counts as having rows."""
     names = {(fitted(table.namespace), fitted(table.name)): table for table in tables}

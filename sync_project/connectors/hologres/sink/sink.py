@@ -40,6 +40,7 @@ class HologresSink(PostgresSink):
     writer_type = HologresRowWriter
     lease_type = HologresLease
     database_clauses = ""
+    has_foreign_keys = False
     needs_temp = False
     copies_in_binary = False
     _claims: Sequence[str] = ()

@@ -22,6 +22,7 @@ from sync_project.connectors.postgres.names import (
 from sync_project.connectors.postgres.options import POSTGRES_CAPABILITIES, PostgresOptions
 from sync_project.connectors.postgres.sink import merge_insert, publishing, scanning
 from sync_project.connectors.postgres.sink.altering import alter
+from sync_project.connectors.postgres.sink.foreign_keys import Constraints
 from sync_project.connectors.postgres.sink.lease import PostgresLease
 from sync_project.connectors.postgres.sink.state_schema import PostgresRecords
 from sync_project.connectors.postgres.sink.writing import BY_INDEX, RowWriter
@@ -44,6 +45,7 @@ class PostgresSink(MirrorSink):
     lease_type = PostgresLease
     database_clauses = "ENCODING 'UTF8' TEMPLATE template0"
     needs_temp = True
+    has_foreign_keys = True
     copies_in_binary = True
     lease: PostgresLease
 
@@ -179,6 +181,7 @@ class PostgresSink(MirrorSink):
 
     def count(self, into: Destination, limit: int | None = None) -> int:
         scope, parameters = scope_sql(into)
+        into = self._writer.copies.readable(into)
         rows = f"SELECT 1 FROM {destination_sql(into)} t WHERE {scope} LIMIT {limit or 'ALL'}"
         with self._session.about(into.table):
             return int(self._session.value(f"SELECT count(*) FROM ({rows}) AS some_rows", parameters))
@@ -190,7 +193,10 @@ class PostgresSink(MirrorSink):
     def publish(self, stage: Destination, into: Destination, old: TableSchema | None) -> None:
         with self._session.about(into.table):
             self._writer.forget(stage, into)
-            publishing.publish(self._session, stage, into, old)
+            publishing.publish(self._session, self._writer.copies, stage, into, old)
+
+    def linked_tables(self, tables: Collection[TableName]) -> Collection[tuple[TableName, TableName]]:
+        return Constraints(self._session).links(tables) if self.has_foreign_keys else ()
 
     def describe(self, table: TableName) -> TableDescription | None:
         with closing(self._catalog()) as catalog:
@@ -204,14 +210,16 @@ class PostgresSink(MirrorSink):
         catalog, database = self._catalog(), self._address.database
         catalog.borrow(database, self._session)
         with self._session.about(table):
-            return catalog.lookup(database, table, keys, columns)
+            return catalog.lookup(database, table, keys, columns, self._writer.copies.view(table))
 
     def merge_insert(
         self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
     ) -> None:
         with self._session.about(into.table):
             self._writer.forget(*filter(None, [stage, into, old_keys]))
-            merge_insert.merge_insert(self._session, self.lease, stage, into, keys, old_keys)
+            merge_insert.merge_insert(
+                self._session, self.lease, self._writer.copies, stage, into, keys, old_keys
+            )
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
         with self._session.about(into.table):
@@ -231,6 +239,7 @@ class PostgresSink(MirrorSink):
         self, into: Destination, columns: Sequence[str], match: pa.Table | None
     ) -> Generator[pa.Table, None, None]:
         with self._session.about(into.table):
+            into = self._writer.copies.readable(into)
             yield from scanning.scan(self._session, into, columns, match, binary=self.copies_in_binary)
 
     def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
