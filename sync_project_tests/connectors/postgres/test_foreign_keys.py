@@ -1,5 +1,9 @@
-"""Foreign keys with actions that a user has put on the target."""
+"""Foreign keys and unique indexes that a user has put on the target."""
 
+import random
+from contextlib import suppress
+
+import pymysql
 import pytest
 
 ACTIONS = "ON DELETE CASCADE ON UPDATE CASCADE"
@@ -66,3 +70,74 @@ def test_a_cascade_into_a_table_of_the_users_runs(mariadb_sync):
     sync.source.execute("DELETE FROM g WHERE id = 100")
 
     assert (sync.settle(), sync.target.execute("SELECT * FROM own")) == ([], [(101,)])
+
+
+def random_change(draw):
+    table, a, b = draw.choice("pc"), draw.randrange(8), draw.randrange(8)
+    return draw.choice(
+        [
+            f"INSERT INTO p VALUES ({a}, {b}, NULL)",
+            f"INSERT INTO c VALUES ({a}, {b}, {draw.randrange(8)})",
+            f"UPDATE {table} SET other = {b} WHERE id = {a}",
+            f"UPDATE {table} SET id = {b} WHERE id = {a}",
+            f"UPDATE {table} SET pos = {b} WHERE id = {a}",
+            f"UPDATE {table} SET pos = pos + 8; UPDATE {table} SET pos = (pos + {a}) % 8",
+            f"DELETE FROM {table} WHERE id = {a}",
+        ]
+    )
+
+
+@pytest.mark.parametrize("actions", ["", ACTIONS, "ON DELETE SET NULL ON UPDATE RESTRICT"])
+def test_constraints_that_mirror_the_sources_never_cost_a_copy(mariadb_sync, actions):
+    sync, draw = mariadb_sync, random.Random(actions)
+    constraints = f"""ALTER TABLE p ADD UNIQUE (pos), ADD FOREIGN KEY (other) REFERENCES c (id);
+                      ALTER TABLE c ADD UNIQUE (pos), ADD FOREIGN KEY (other) REFERENCES p (id) {actions}"""
+    sync.source.execute(
+        f"""CREATE TABLE p (id INT PRIMARY KEY, pos INT NOT NULL, other INT); CREATE TABLE c LIKE p; {constraints};
+            INSERT INTO p SELECT seq, seq, NULL FROM seq_0_to_5; INSERT INTO c SELECT id, id, id FROM p"""
+    )
+    sync.once()
+    sync.target.execute(constraints)
+    for copy_again in (False, False, False, True):
+        for _ in range(40):
+            with suppress(pymysql.IntegrityError):
+                sync.source.execute(random_change(draw))
+        assert bool(sync.once(copy_again=copy_again)) == copy_again, sync.seen.events
+        assert not sync.differences()
+    sync.source.execute(
+        "SET foreign_key_checks = 0; TRUNCATE p; TRUNCATE c; INSERT INTO p VALUES (1, 1, NULL)"
+    )
+
+    sync.settle()
+    assert sync.target.execute("SELECT count(*) FROM pg_constraint WHERE contype = 'f'") == [(2,)]
+
+
+def test_tables_that_break_a_key_go_on_once_the_source_is_mended(mariadb_sync):
+    sync = family(mariadb_sync, target_keys="")
+    sync.source.execute("DELETE FROM p WHERE id = 1; UPDATE c SET p = 9 WHERE id = 11")
+    assert "Drop that constraint" in sync.attempt()["p"]
+    sync.source.execute("INSERT INTO p VALUES (9, 9); UPDATE c SET p = 9")
+
+    sync.settle()
+
+
+@pytest.mark.parametrize("check", ["true", "pos < 3"], ids=["spare values", "none to spare"])
+def test_a_swap_leaves_the_rows_that_cascade_from_it(mariadb_sync, check):
+    sync, keys = mariadb_sync, "SELECT oid FROM pg_constraint WHERE contype = 'f'"
+    sync.source.execute(
+        """CREATE TABLE t (id INT PRIMARY KEY, pos INT, name VARCHAR(9));
+           INSERT INTO t VALUES (1, 1, 'a'), (2, 2, 'b'), (3, 0, 'c')"""
+    )
+    sync.once()
+    sync.target.execute(
+        f"""ALTER TABLE t ALTER pos SET NOT NULL, ALTER name SET NOT NULL, ADD UNIQUE (pos), ADD CHECK ({check});
+            CREATE UNIQUE INDEX ON t (lower(name));
+            CREATE TABLE own (t INT REFERENCES t ON DELETE CASCADE); INSERT INTO own VALUES (1), (3)"""
+    )
+    before = sync.target.execute(keys)
+    sync.source.execute(
+        "BEGIN; DELETE FROM t WHERE id = 3; UPDATE t SET pos = 3 - pos, name = ELT(id, 'B', 'A'); COMMIT"
+    )
+
+    assert (sync.settle(), sync.target.execute("SELECT * FROM own")) == ([], [(1,)])
+    assert (sync.target.execute(keys) == before) == (check == "true")

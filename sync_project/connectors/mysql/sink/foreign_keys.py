@@ -1,131 +1,182 @@
-"""Keeps a user's foreign key at the target from deleting or changing the rows of a synced table."""
+"""Checks a user's foreign keys at the end of a transaction, since InnoDB would check them row by row.
+
+A batch has one change for each key, table by table, so the states in between are not the source's. A table with foreign
+keys is written with the server's checks off, which also turns off the keys' actions.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
 
 from sync_project.connectors.mysql.client import quoted
-from sync_project.connectors.mysql.sink.result_table import ResultTable
+from sync_project.connectors.mysql.sink.result_table import ResultTable, without_foreign_keys
 from sync_project.connectors.mysql.sink.session import SinkSession, writing_to
-from sync_project.connectors.mysql.sink.values import tuples
+from sync_project.connectors.mysql.sink.values import batches, literals
 from sync_project.model.destination import Destination
-from sync_project.model.errors import RejectedWriteError, TableError
+from sync_project.model.errors import RejectedWriteError, TableError, violated_constraint
 from sync_project.model.schema import TableName
 from sync_project.model.stages import written_table
 
-_WITH_ACTIONS = """
-    SELECT constraint_name, referenced_table_name, table_name FROM information_schema.referential_constraints
+_KEYS = """
+    SELECT constraint_name, referenced_table_name, table_name, column_name, referenced_column_name
+    FROM information_schema.key_column_usage
+    WHERE table_schema = DATABASE() AND referenced_table_schema = DATABASE() ORDER BY ordinal_position
+"""
+_LINKS = """
+    SELECT constraint_name, referenced_table_name, table_name, delete_rule, update_rule
+    FROM information_schema.referential_constraints
     WHERE constraint_schema = DATABASE() AND unique_constraint_schema = DATABASE()
-      AND delete_rule NOT IN ('RESTRICT', 'NO ACTION')
 """
-_COLUMNS = """
-    SELECT column_name, referenced_column_name FROM information_schema.key_column_usage
-    WHERE table_schema = DATABASE() AND table_name = %s AND constraint_name = %s
-      AND referenced_column_name IS NOT NULL
-"""
+_ACTIONS = ("CASCADE", "SET NULL")
+_MOST_MATCHED = 500
+_MOST_NOTED = 100_000
+
+_Literals = tuple[str, ...]
 
 
-@dataclass
+@dataclass(frozen=True)
 class _ForeignKey:
     name: str
+    parent: str
     child: str
-    columns: list[tuple[str, str]] = field(default_factory=list)
-
-    def error(self, into: Destination) -> TableError:
-        return TableError(
-            f"The source has deleted a row of {into.table} that rows of {self.child} still refer to, "
-            f"and the target's foreign key {self.name} would change synced rows.",
-            "Drop that foreign key, or mend those rows at the source.",
-        )
+    on_delete: str
+    on_update: str
 
 
-class GuardedDeletes:
-    """Serves one transaction. Actions that reach only the user's own tables are left to run.
-
-    Rows that others still refer to are deleted last, since the batch may yet move those others.
-    """
+class ForeignKeys:
+    """Serves one transaction."""
 
     def __init__(self, session: SinkSession) -> None:
         self._session = session
-        self._put_off: dict[str, tuple[Destination, ResultTable, pa.Table, _ForeignKey]] = {}
+        self._writers: dict[str, dict[str, Destination]] = defaultdict(dict)
+        # Values that may have lost their parent. None stands for too many to note.
+        self._suspects: dict[_ForeignKey, set[_Literals] | None] = {}
+        self._new_values: dict[_ForeignKey, dict[_Literals, _Literals]] = defaultdict(dict)
 
-    def delete(self, into: Destination, table: ResultTable, keys: pa.Table) -> None:
-        for foreign_key in self._to(into) if keys.num_rows else ():
-            referenced = table.fetch(keys, keys.column_names, self._refers_sql(table, foreign_key))
-            if referenced.num_rows:
-                earlier = self._put_off[into.task][2] if into.task in self._put_off else referenced[:0]
-                self._put_off[into.task] = into, table, pa.concat_tables([earlier, referenced]), foreign_key
-                keys = _without(keys, referenced)
-        table.delete(keys)
+    def links(self, tables: Collection[TableName]) -> list[tuple[TableName, TableName]]:
+        names = {table.name: table for table in tables}
+        pairs = ((key.parent, key.child) for key in self._keys if key.parent != key.child)
+        return [(names[parent], names[child]) for parent, child in pairs if {parent, child} <= names.keys()]
 
-    def delete_equal_rows(self, into: Destination, table: ResultTable, rows: pa.Table) -> int:
-        """Deletes from a table with no key."""
-        for foreign_key in self._to(into) if rows.num_rows else ():
-            names = [ours for _, ours in foreign_key.columns if ours in rows.column_names]
-            if names and table.fetch(rows.select(names), names, self._refers_sql(table, foreign_key)):
-                raise foreign_key.error(into)
-        return table.delete_equal_rows(rows)
-
-    def call_off(self, into: Destination, rows: pa.Table) -> None:
-        """Cancels the put-off deletes of rows that any task writes again."""
-        for task, (other, table, keys, foreign_key) in self._put_off.items():
-            if other.table == into.table:
-                self._put_off[task] = (
-                    other,
-                    table,
-                    _without(keys, rows.select(keys.column_names)),
-                    foreign_key,
-                )
+    @contextmanager
+    def deferred(self, into: Destination, table: ResultTable, rows: pa.Table | None) -> Iterator[None]:
+        """Around writing or deleting these rows. None stands for any number of new ones."""
+        name = into.table.name
+        keys = [key for key in self._keys if name in (key.parent, key.child)]
+        if not keys:
+            yield
+            return
+        self._writers[name][into.task] = into
+        for key in keys:
+            if key.child == name:
+                self._suspect(key, self._values(rows, self._columns[key][0]))
+            if key.parent == name and rows is not None:
+                self._note_parents(key, table, rows)
+        with without_foreign_keys(self._session):
+            yield
 
     def finish(self) -> None:
-        """Before the commit. Children go before their parents, in as many rounds as that takes."""
-        while count := self.waiting:
-            put_off, self._put_off = self._put_off, {}
-            for into, table, keys, _ in put_off.values():
-                try:
-                    with writing_to(into.table):
-                        self.delete(into, table, keys)
-                except TableError as error:
-                    raise RejectedWriteError([into.task], error) from error
-            if self.waiting == count:
-                task, (into, _, _, foreign_key) = self._put_off.popitem()
-                raise RejectedWriteError([task], foreign_key.error(into))
+        """Runs the actions that reach only the user's own tables, and raises if a row is left with no parent."""
+        for key, values in self._suspects.items():
+            writers = {**self._writers[key.child], **self._writers[key.parent]}
+            table = next(iter(writers.values())).table
+            try:
+                with writing_to(table):
+                    self._check(key, values)
+            except TableError as error:
+                raise RejectedWriteError(list(writers), error) from error
 
-    @property
-    def waiting(self) -> int:
-        return sum(keys.num_rows for _, _, keys, _ in self._put_off.values())
+    def _check(self, key: _ForeignKey, values: set[_Literals] | None) -> None:
+        session, child, (theirs, ours) = self._session, quoted(key.child), self._columns[key]
+        columns = [f"{child}.{quoted(name)}" for name in theirs]
+        is_own = not self._reaches_synced_rows(key.child)
+        if is_own and key.on_update in _ACTIONS:
+            self._follow_updates(key, columns)
+        same = " AND ".join(f"_sync_parent.{quoted(n)} = {c}" for n, c in zip(ours, columns, strict=True))
+        orphan = " AND ".join(f"{column} IS NOT NULL" for column in columns)
+        orphan += f" AND NOT EXISTS (SELECT 1 FROM {quoted(key.parent)} _sync_parent WHERE {same})"
+        tests = ["TRUE"] if values is None else [_equal_sql(columns, value) for value in values]
+        for matching in batches(tests, " OR ", _MOST_MATCHED):
+            where = f"WHERE ({matching}) AND {orphan}"
+            if is_own and key.on_delete == "CASCADE":
+                session.execute(f"DELETE FROM {child} {where}")
+            elif is_own and key.on_delete == "SET NULL":
+                session.execute(f"UPDATE {child} SET {', '.join(f'{c} = NULL' for c in columns)} {where}")
+            elif found := session.rows(f"SELECT {', '.join(columns)} FROM {child} {where} LIMIT 1"):
+                raise violated_constraint(
+                    f"Rows of {key.child} would still refer to ({', '.join(map(str, found[0]))}), which "
+                    f"{key.parent} lacks, and the target's foreign key {key.name} does not allow that."
+                )
 
-    def _refers_sql(self, table: ResultTable, foreign_key: _ForeignKey) -> str:
-        """A row that refers to itself is no obstacle."""
-        child = quoted(foreign_key.child)
-        tests = [f"_sync_child.{quoted(a)} = {table.sql}.{quoted(b)}" for a, b in foreign_key.columns]
-        if child == table.sql and table.schema.key:
-            same = (f"_sync_child.{name} = {table.sql}.{name}" for name in map(quoted, table.schema.key))
-            tests.append(f"NOT ({' AND '.join(same)})")
-        return f"EXISTS (SELECT 1 FROM {child} _sync_child WHERE {' AND '.join(tests)})"
+    def _follow_updates(self, key: _ForeignKey, columns: Sequence[str]) -> None:
+        """In one statement, since parents may have swapped their values."""
+        moves = {old: new for old, new in self._new_values[key].items() if old != new}
+        if not moves:
+            return
+        child, width = quoted(key.child), range(len(columns))
+        pairs = " UNION ALL ".join(
+            "SELECT " + ", ".join(f"{value} AS v{n}" for n, value in enumerate(old + new))
+            for old, new in moves.items()
+        )
+        same = _equal_sql(columns, [f"_sync_moves.v{n}" for n in width])
+        news = [f"_sync_moves.v{len(columns) + n}" if key.on_update == "CASCADE" else "NULL" for n in width]
+        changes = ", ".join(f"{column} = {new}" for column, new in zip(columns, news, strict=True))
+        with without_foreign_keys(self._session):
+            self._session.execute(f"UPDATE {child} JOIN ({pairs}) _sync_moves ON {same} SET {changes}")
 
-    def _to(self, into: Destination) -> list[_ForeignKey]:
-        keys = [
-            k for k in self._by_parent.get(into.table.name, ()) if self._reaches_synced_rows(k.child, set())
-        ]
-        for key in keys:
-            key.columns = key.columns or list(self._session.rows(_COLUMNS, [key.child, key.name]))
-        return keys
+    def _note_parents(self, key: _ForeignKey, table: ResultTable, rows: pa.Table) -> None:
+        names, own_key = self._columns[key][1], table.schema.key
+        if not own_key or set(names) <= set(own_key) or not all(map(table.schema.find, names)):
+            self._suspect(key, self._values(rows, names))
+            return
+        old = table.fetch(rows.select(own_key), list(dict.fromkeys([*own_key, *names])))
+        self._suspect(key, self._values(old, names))
+        if set(names) <= set(rows.column_names) and not self._reaches_synced_rows(key.child):
+            news = dict(zip(literals(rows.select(own_key)), literals(rows.select(names)), strict=True))
+            moves = self._new_values[key]
+            firsts = {now: first for first, now in moves.items()}
+            for row, value in zip(literals(old.select(own_key)), literals(old.select(names)), strict=True):
+                if row in news and news[row] != value:
+                    moves[firsts.get(value, value)] = news[row]
 
-    def _reaches_synced_rows(self, table: str, seen: set[str]) -> bool:
-        seen.add(table)
-        children = {key.child for key in self._by_parent.get(table, ())} - seen
-        return table in self._synced or any(self._reaches_synced_rows(child, seen) for child in children)
+    @staticmethod
+    def _values(rows: pa.Table | None, names: Sequence[str]) -> list[_Literals] | None:
+        if rows is None or not set(names) <= set(rows.column_names):
+            return None
+        return literals(rows.select(names).drop_null())
+
+    def _suspect(self, key: _ForeignKey, values: list[_Literals] | None) -> None:
+        noted = self._suspects.setdefault(key, set())
+        if noted is None or values is None or len(noted) > _MOST_NOTED:
+            self._suspects[key] = None
+        else:
+            noted.update(values)
+
+    def _reaches_synced_rows(self, table: str, seen: frozenset[str] = frozenset()) -> bool:
+        return table in self._synced or any(
+            self._reaches_synced_rows(key.child, seen | {table})
+            for key in self._keys
+            if key.parent == table and key.child not in seen and key.on_delete in _ACTIONS
+        )
 
     @cached_property
-    def _by_parent(self) -> Mapping[str, list[_ForeignKey]]:
-        keys = defaultdict(list)
-        for name, parent, child in self._session.rows(_WITH_ACTIONS):
-            keys[parent].append(_ForeignKey(name, child))
-        return keys
+    def _keys(self) -> list[_ForeignKey]:
+        return [_ForeignKey(*row) for row in self._session.rows(_LINKS)]
+
+    @cached_property
+    def _columns(self) -> dict[_ForeignKey, tuple[list[str], list[str]]]:
+        """The child's columns, and the parent's."""
+        keys = {(key.name, key.parent, key.child): key for key in self._keys}
+        columns: dict[_ForeignKey, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for name, parent, child, theirs, ours in self._session.rows(_KEYS):
+            if key := keys.get((name, parent, child)):
+                columns[key][0].append(theirs)
+                columns[key][1].append(ours)
+        return columns
 
     @cached_property
     def _synced(self) -> set[str]:
@@ -133,6 +184,5 @@ class GuardedDeletes:
         return {written_table(TableName("", name)).name for (name,) in homes}
 
 
-def _without(keys: pa.Table, others: pa.Table) -> pa.Table:
-    unwanted = set(tuples(others))
-    return keys.filter(pa.array([key not in unwanted for key in tuples(keys)], pa.bool_()))
+def _equal_sql(columns: Sequence[str], values: Sequence[str]) -> str:
+    return f"({' AND '.join(f'{column} = {value}' for column, value in zip(columns, values, strict=True))})"

@@ -5,6 +5,8 @@ collation takes for another is an error, and never overwrites that row.
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -17,7 +19,7 @@ from sync_project.connectors.mysql.sink.stage import Stage
 from sync_project.connectors.mysql.sink.table import Table
 from sync_project.connectors.mysql.sink.values import TEXTS, literals, tuples
 from sync_project.model.destination import Destination
-from sync_project.model.errors import DriftError, TableError
+from sync_project.model.errors import DriftError, SyncError, TableError
 from sync_project.model.rows import key_text
 from sync_project.model.schema import TableName
 from sync_project.model.settings import Mutation
@@ -57,6 +59,18 @@ def native_columns(session: SinkSession, table: TableName) -> dict[str, NativeCo
     }
 
 
+@contextmanager
+def without_foreign_keys(session: SinkSession) -> Iterator[None]:
+    session.execute("SET foreign_key_checks = 0")
+    try:
+        yield
+    except BaseException:
+        with suppress(SyncError):
+            session.execute("SET foreign_key_checks = 1")
+        raise
+    session.execute("SET foreign_key_checks = 1")
+
+
 class ResultTable(Table):
     def __init__(self, session: SinkSession, into: Destination) -> None:
         super().__init__(session, quoted(into.table.name), into.schema)
@@ -77,6 +91,7 @@ class ResultTable(Table):
                WHERE table_schema = DATABASE() AND table_name = %s AND non_unique = 0""",
             [into.table.name],
         )
+        self._may_clash = unique_indexes > bool(into.schema.key)
         # ON DUPLICATE KEY would change whichever row clashes first, and needs a row that could be inserted.
         self._updates_by_insert = unique_indexes == 1 and all(
             c.nullable or c.has_default for c in others.values()
@@ -113,13 +128,63 @@ class ResultTable(Table):
         found = set(tuples(self.fetch(keys, self.schema.key, ending="FOR UPDATE")))
         return pa.array([key in found for key in tuples(keys)], pa.bool_())
 
-    def upsert(self, rows: pa.Table) -> None:
+    def upsert(self, rows: pa.Table) -> pa.Table:
+        """Returns the rows that it left out, because another row has their value of a unique index."""
         self._check_not_null(rows)
+        refused = rows.slice(0, 0)
         if self.schema.key:
             present = self.has(rows)
             if self._mutation is not Mutation.IGNORE:
-                self._update(rows.filter(present))
+                refused = self._update(rows.filter(present))
             rows = rows.filter(pc.invert(present))
+        if self._may_clash and rows.num_rows:
+            self.session.execute("SAVEPOINT inserting")
+            try:
+                self._insert_exactly(rows)
+            except RefusedError as error:
+                if error.code != DUPLICATE:
+                    raise
+                self.session.execute("ROLLBACK TO inserting")
+                return pa.concat_tables([refused, rows])
+        else:
+            self._insert_exactly(rows)
+        return refused
+
+    def lift(self, rows: pa.Table, prefix: str) -> list[dict[str, str]]:
+        """Deletes the rows with these keys. For each, it returns variables that hold its other columns."""
+        key, lifted = self.schema.key, []
+        others = [
+            n
+            for n, c in self._native.items()
+            if not (c.generated or n in (*rows.column_names, *self._cleared))
+        ]
+        if not key:
+            return [{}] * rows.num_rows
+        present = self.has(rows)
+        for number, (row, is_there) in enumerate(
+            zip(literals(rows.select(key)), present.to_pylist(), strict=True)
+        ):
+            variables = {name: f"@{prefix}_{number}_{n}" for n, name in enumerate(others) if is_there}
+            if variables:
+                self.session.execute(
+                    f"""SELECT {self.columns_sql(others)} INTO {", ".join(variables.values())}
+                        FROM {self.sql} WHERE {self.equal_sql(key, row)}"""
+                )
+            lifted.append(variables)
+        with without_foreign_keys(self.session):
+            self.delete(rows.select(key).filter(present))
+        return lifted
+
+    def put_back(self, rows: pa.Table, lifted: list[dict[str, str]]) -> None:
+        """Inserts the rows, with what `lift` has kept of them."""
+        self._insert_exactly(rows.filter(pa.array([not kept for kept in lifted], pa.bool_())))
+        for row, kept in zip(literals(rows), lifted, strict=True):
+            if kept:
+                names, values = [*rows.column_names, *kept], ", ".join([*row, *kept.values()])
+                self.session.execute(f"INSERT INTO {self.sql} ({self.columns_sql(names)}) VALUES ({values})")
+                self.session.execute(f"SET {', '.join(f'{variable} = NULL' for variable in kept.values())}")
+
+    def _insert_exactly(self, rows: pa.Table) -> None:
         self.insert(rows)
         if self.may_alter_keys and (lost := rows.filter(pc.invert(self.has(rows)))).num_rows:
             raise TableError(
@@ -127,18 +192,17 @@ class ResultTable(Table):
                 "Give the key's columns types that keep every value, such as VARCHAR for CHAR.",
             )
 
-    def upsert_stage(self, staged: Stage) -> None:
-        """The server copies the rows by itself, unless they have to be checked here."""
-        names, session = self.schema.names, self.session
+    def can_take(self, staged: Stage) -> bool:
+        """Whether the server can copy the rows by itself. Otherwise they have to be checked here."""
         nulls = " OR ".join(f"{staged.column_sql(name)} IS NULL" for name in self.required) or "FALSE"
-        if (
+        return not (
             self.may_alter_keys
             or (self.schema.key and not self.is_empty())
-            or session.rows(f"SELECT 1 FROM {staged.sql} WHERE {nulls} LIMIT 1")
-        ):
-            for page in staged.pages(names):
-                self.upsert(page)
-            return
+            or self.session.rows(f"SELECT 1 FROM {staged.sql} WHERE {nulls} LIMIT 1")
+        )
+
+    def take(self, staged: Stage) -> None:
+        names, session = self.schema.names, self.session
         values = ", ".join(
             f"CONVERT({staged.column_sql(c.name)} USING utf8mb4)"
             if c.type.kind in TEXTS
@@ -159,34 +223,27 @@ class ResultTable(Table):
                     "Allow NULL there, or use COALESCE.",
                 )
 
-    def _update(self, rows: pa.Table) -> None:
+    def _update(self, rows: pa.Table) -> pa.Table:
+        """Returns the rows that a unique index has refused."""
         key = self.schema.key
         names = [name for name in rows.column_names if name not in key]
         if not names and not self._cleared:
-            return
+            return rows.slice(0, 0)
         if self._updates_by_insert:
             assignments = (f"{name} = VALUES({name})" for name in map(quoted, [*names, *self._cleared]))
             self.insert(rows, f"ON DUPLICATE KEY UPDATE {', '.join(assignments)}")
-            return
-        statements = []
-        for row in literals(rows.select([*key, *names])):
+            return rows.slice(0, 0)
+        refused = []
+        for number, row in enumerate(literals(rows.select([*key, *names]))):
             values = [*row[len(key) :], *["DEFAULT"] * len(self._cleared)]
             pairs = zip([*names, *self._cleared], values, strict=True)
             changes = ", ".join(f"{quoted(name)} = {value}" for name, value in pairs)
-            statements.append(f"UPDATE {self.sql} SET {changes} WHERE {self.equal_sql(key, row[: len(key)])}")
-        self._run_in_some_order(statements)
-
-    def _run_in_some_order(self, statements: list[str]) -> None:
-        """One row may take a unique value that another has yet to give up."""
-        while statements:
-            refused: dict[str, RefusedError] = {}
-            for statement in statements:
-                try:
-                    self.session.execute(statement)
-                except RefusedError as error:
-                    if error.code != DUPLICATE:
-                        raise
-                    refused[statement] = error
-            if len(refused) == len(statements):
-                raise refused[statements[0]]
-            statements = list(reversed(refused))
+            try:
+                self.session.execute(
+                    f"UPDATE {self.sql} SET {changes} WHERE {self.equal_sql(key, row[: len(key)])}"
+                )
+            except RefusedError as error:
+                if error.code != DUPLICATE:
+                    raise
+                refused.append(number)
+        return rows.take(pa.array(refused, pa.int64()))

@@ -14,9 +14,10 @@ from sync_project.connectors.mysql.client import Address, RefusedError, about, q
 from sync_project.connectors.mysql.options import MYSQL_CAPABILITIES, OWN_PREFIX, MySqlOptions
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.sink import altered_values, state_tables
-from sync_project.connectors.mysql.sink.foreign_keys import GuardedDeletes
+from sync_project.connectors.mysql.sink.foreign_keys import ForeignKeys
 from sync_project.connectors.mysql.sink.lease import MySqlLease
 from sync_project.connectors.mysql.sink.result_table import ResultTable, native_columns
+from sync_project.connectors.mysql.sink.result_writer import ResultWriter
 from sync_project.connectors.mysql.sink.session import SinkSession, grant_remedy, writing_to
 from sync_project.connectors.mysql.sink.stage import Stage, stage_sql
 from sync_project.connectors.mysql.sink.state_tables import MySqlRecords
@@ -24,7 +25,7 @@ from sync_project.connectors.mysql.sink.values import as_table
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.interfaces.sink import Sink
 from sync_project.model.destination import Destination, NetChanges, TableKind, Written
-from sync_project.model.errors import DriftError, SyncError, TableError, not_unique
+from sync_project.model.errors import SyncError, TableError, not_unique
 from sync_project.model.rows import Rows, key_text
 from sync_project.model.schema import TableName
 from sync_project.model.stages import task_of_stage
@@ -54,7 +55,7 @@ class MySqlSink(Sink):
         self._address, self._is_fork = Address(catalog, options, secrets), lease is not None
         self._session = lease.session() if lease else SinkSession(self._address, database)
         self._tables: dict[tuple[str, str], ResultTable] = {}
-        self._deletes = GuardedDeletes(self._session)
+        self._results = ResultWriter(self._session)
         self.lease = lease or MySqlLease(self._session)
         self.records = MySqlRecords(self._session)
 
@@ -101,11 +102,11 @@ class MySqlSink(Sink):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self._deletes = GuardedDeletes(self._session)
+        self._results = ResultWriter(self._session)
         try:
             with self.lease.guarding(self._session):
                 yield
-                self._deletes.finish()
+                self._results.finish()
         except BaseException:
             self._tables.clear()
             raise
@@ -162,9 +163,10 @@ class MySqlSink(Sink):
                 f"INSERT INTO {stage_sql(into.snapshot_id)} ({columns}) SELECT {columns} FROM {staged.sql}"
             )
             return
-        self._table(into).upsert_stage(staged)
-        for page in staged.pages(into.schema.key) if into.schema.key and self._deletes.waiting else ():
-            self._deletes.call_off(into, page)
+        self._results.write_stage(into, self._table(into), staged)
+
+    def linked_tables(self, tables: Collection[TableName]) -> Collection[tuple[TableName, TableName]]:
+        return ForeignKeys(self._session).links(tables)
 
     def merge_insert(
         self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
@@ -205,7 +207,10 @@ class MySqlSink(Sink):
             if into.staged:
                 grown = Stage(session, into).write(changes)
             else:
-                self._write_results(into, changes)
+                rows = changes.rows.table
+                self._results.write(
+                    into, self._table(into), rows.filter(changes.gone), rows.filter(pc.invert(changes.gone))
+                )
                 grown = 0  # an INSERT's rows are counted by its keys
             forgotten = altered_values.forget_rows(session, into, changes.rows.table)
             staying = changes.only(pc.invert(changes.gone)).rows
@@ -233,14 +238,3 @@ class MySqlSink(Sink):
         if name not in self._tables or self._tables[name].schema != into.schema:
             self._tables[name] = ResultTable(self._session, into)
         return self._tables[name]
-
-    def _write_results(self, into: Destination, changes: NetChanges) -> None:
-        """Deletes come first, since the table's collation may find a new key equal to a deleted one."""
-        table, rows, key = self._table(into), changes.rows.table, into.schema.key
-        gone, staying = rows.filter(changes.gone), rows.filter(pc.invert(changes.gone))
-        if key:
-            self._deletes.call_off(into, rows)
-            self._deletes.delete(into, table, gone.select(key))
-        table.upsert(staying)
-        if not key and self._deletes.delete_equal_rows(into, table, gone) != gone.num_rows:
-            raise DriftError(f"{into.table} lacks a row that the source has deleted or changed.")

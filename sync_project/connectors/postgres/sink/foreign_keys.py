@@ -1,133 +1,122 @@
-"""Keeps a user's foreign key at the target from deleting or changing the rows of a synced table."""
+"""The foreign keys and unique indexes that users have put on the target's tables."""
 
 import json
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from sync_project.connectors.postgres.client import Session
-from sync_project.connectors.postgres.names import destination_sql, fitted_column, quoted, table_sql
-from sync_project.model.destination import Deletes, Destination
-from sync_project.model.errors import TableError
-from sync_project.model.schema import TableName, TableSchema
+from sync_project.connectors.postgres.names import literal, quoted, table_sql
+from sync_project.model.destination import Destination
+from sync_project.model.schema import TableName
 from sync_project.model.stages import written_table
-from sync_project.model.stored_schemas import read_name, read_schema
+from sync_project.model.stored_schemas import read_name
+
+NO_ACTION, CASCADE, SET_NULL, SET_DEFAULT = "a", "c", "n", "d"
 
 _NAMES = """ARRAY(SELECT attname::text FROM unnest({numbers}) WITH ORDINALITY AS key (number, place)
                   JOIN pg_attribute ON attrelid = {table} AND attnum = number ORDER BY place)"""
-_WITH_ACTIONS = f"""
-    SELECT conname, parent_schema.nspname, parent.relname, child_schema.nspname, child.relname,
+_FOREIGN_KEYS = f"""
+    SELECT parent_schema.nspname, parent.relname, child_schema.nspname, child.relname, conname,
            {_NAMES.format(numbers="confkey", table="confrelid")}, {_NAMES.format(numbers="conkey", table="conrelid")},
-           confdeltype NOT IN ('a', 'r'), confupdtype NOT IN ('a', 'r')
+           confdeltype::text, confupdtype::text
     FROM pg_constraint
     JOIN pg_class parent ON parent.oid = confrelid
     JOIN pg_namespace parent_schema ON parent_schema.oid = parent.relnamespace
     JOIN pg_class child ON child.oid = conrelid
     JOIN pg_namespace child_schema ON child_schema.oid = child.relnamespace
-    WHERE contype = 'f' AND conparentid = 0 AND (confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r'))
+    WHERE contype = 'f' AND conparentid = 0
+"""
+_UNIQUE_INDEXES = """
+    SELECT nspname, relname, max(count) FROM (
+        SELECT indrelid, count(*) FROM pg_index WHERE (indisunique OR indisexclusion) AND indrelid >= 16384
+        GROUP BY indrelid HAVING NOT bool_and(indisprimary)) AS indexed
+    JOIN pg_class ON pg_class.oid = coalesce(pg_partition_root(indrelid), indrelid)
+    JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE relkind <> 't' GROUP BY 1, 2
+"""
+_UNIQUE_COLUMNS = """
+    SELECT DISTINCT attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid
+    WHERE (indisunique OR indisexclusion)
+      AND indrelid IN (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1::regclass))
+      AND (attnum = ANY(indkey::smallint[]) OR EXISTS (
+          SELECT FROM pg_depend WHERE objid = indexrelid AND refobjid = indrelid AND refobjsubid = attnum))
 """
 
 
-class StillReferencedError(TableError):
-    """The statement that raised it may have run, so it has to be rolled back."""
-
-
 @dataclass(frozen=True)
-class _ForeignKey:
+class ForeignKey:
+    """`parent` and `child` are quoted names."""
+
+    parent: str
+    child: str
     name: str
-    child: TableName
     parent_columns: Sequence[str]
     child_columns: Sequence[str]
-    acts_on_delete: bool
-    acts_on_update: bool
+    on_delete: str
+    on_update: str
 
     def refers_sql(self, parent: str) -> str:
         """Whether the row `child` refers to the row with this alias."""
         pairs = zip(self.child_columns, self.parent_columns, strict=True)
         return " AND ".join(f"child.{quoted(theirs)} = {parent}.{quoted(ours)}" for theirs, ours in pairs)
 
-    def error(self, into: Destination, verb: str) -> StillReferencedError:
-        return StillReferencedError(
-            f"The source has {verb} a row of {into.table} that rows of {self.child} still refer to, "
-            f"and the target's foreign key {self.name} would change synced rows.",
-            "Drop that foreign key, or mend those rows at the source.",
-        )
+    def drop(self, session: Session) -> list[str]:
+        """Returns the statements that make it again."""
+        query = """SELECT pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint') FROM pg_constraint
+                   WHERE conrelid = $1::regclass AND conname = $2"""
+        (definition, comment), name = session.rows(query, [self.child, self.name])[0], quoted(self.name)
+        session.execute(f"ALTER TABLE {self.child} DROP CONSTRAINT {name}")
+        comments = [f"COMMENT ON CONSTRAINT {name} ON {self.child} IS {literal(comment)}"] if comment else []
+        return [f"ALTER TABLE {self.child} ADD CONSTRAINT {name} {definition}", *comments]
 
 
-class ForeignKeys:
-    """Serves one transaction. Actions that reach only the user's own tables are left to run."""
+class Constraints:
+    """Serves one transaction."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def on_delete(self, into: Destination) -> list[_ForeignKey]:
-        return [] if into.deletes is Deletes.MARK else [key for key in self._to(into) if key.acts_on_delete]
+    @cached_property
+    def foreign_keys(self) -> list[ForeignKey]:
+        return [
+            ForeignKey(table_sql(TableName(*row[:2])), table_sql(TableName(*row[2:4])), *row[4:])
+            for row in self._session.rows(_FOREIGN_KEYS)
+        ]
 
-    def delete(self, into: Destination, statement: str, parameters: Sequence[object] = ()) -> int:
-        """Runs a statement that removes rows of `t`, and returns their number. Raises StillReferencedError."""
-        if not (keys := self.on_delete(into)):
-            return self._session.execute(statement, parameters).rowcount
-        columns = {f"t.{quoted(name)}" for key in keys for name in key.parent_columns}
-        # The tests see the tables as they were before the statement. A row that goes too is no obstacle.
-        tests = (
-            f"""EXISTS (SELECT FROM removed JOIN {table_sql(key.child)} child ON {key.refers_sql("removed")}
-                        WHERE (child.tableoid, child.ctid) NOT IN (SELECT _sync_part, _sync_place FROM removed))"""
-            for key in keys
+    def depend_on_order(self, into: Destination) -> bool:
+        """Whether changes that end well may be refused halfway, or may set off an action."""
+        table = table_sql(into.table)
+        return self.is_linked(table) or self._unique_indexes.get(table, 0) > bool(into.schema.key)
+
+    def is_linked(self, table: str) -> bool:
+        return table in self._linked
+
+    def links(self, tables: Collection[TableName]) -> list[tuple[TableName, TableName]]:
+        names = {table_sql(table): table for table in tables} if self.foreign_keys else {}
+        pairs = ((key.parent, key.child) for key in self.foreign_keys if key.parent != key.child)
+        return [(names[parent], names[child]) for parent, child in pairs if {parent, child} <= names.keys()]
+
+    def unique_columns(self, table: str) -> set[str]:
+        return {name for (name,) in self._session.rows(_UNIQUE_COLUMNS, [table])}
+
+    def reaches_synced_rows(self, table: str, seen: frozenset[str] = frozenset()) -> bool:
+        """Whether the table is synced, or a change to it may cascade to one that is."""
+        return table in self._synced or any(
+            self.reaches_synced_rows(key.child, seen | {table})
+            for key in self.foreign_keys
+            if key.parent == table and key.child not in seen
+            if {key.on_delete, key.on_update} & {CASCADE, SET_NULL, SET_DEFAULT}
         )
-        count, *referenced = self._session.rows(
-            f"""WITH removed AS (
-                    {statement} RETURNING t.tableoid AS _sync_part, t.ctid AS _sync_place, {", ".join(columns)})
-                SELECT (SELECT count(*) FROM removed), {", ".join(tests)}""",
-            parameters,
-        )[0]
-        if any(referenced):
-            raise keys[referenced.index(True)].error(into, "deleted")
-        return int(count)
-
-    def check_update(self, into: Destination, values: Mapping[str, str], joined: str, condition: str) -> None:
-        """Before the rows of `t` that meet the condition take these values. Raises StillReferencedError."""
-        new = {fitted_column(name): value for name, value in values.items()}
-        for key in self._to(into):
-            changes = [f"t.{quoted(n)} IS DISTINCT FROM {new[n]}" for n in key.parent_columns if n in new]
-            if not (key.acts_on_update and changes) or self._source_has(key):
-                continue
-            if self._session.value(
-                f"""SELECT EXISTS (SELECT FROM {destination_sql(into)} t, {joined}, {table_sql(key.child)} child
-                                   WHERE {condition} AND ({" OR ".join(changes)}) AND {key.refers_sql("t")})"""
-            ):
-                raise key.error(into, "changed")
-
-    def _source_has(self, key: _ForeignKey) -> bool:
-        """Whether the source has this foreign key too, so that its action changes the same rows."""
-        layout = self._synced.get(table_sql(key.child))
-        lookups = layout.lookups if layout else ()
-        return any(set(map(fitted_column, names)) == set(key.child_columns) for names in lookups)
-
-    def _to(self, into: Destination) -> list[_ForeignKey]:
-        keys = [] if into.staged else self._by_parent.get(destination_sql(into), [])
-        return [key for key in keys if self._reaches_synced_rows(table_sql(key.child), set())]
-
-    def _reaches_synced_rows(self, table: str, seen: set[str]) -> bool:
-        seen.add(table)
-        children = {table_sql(key.child) for key in self._by_parent.get(table, [])} - seen
-        return table in self._synced or any(self._reaches_synced_rows(child, seen) for child in children)
 
     @cached_property
-    def _by_parent(self) -> Mapping[str, list[_ForeignKey]]:
-        keys = defaultdict(list)
-        for name, parent_schema, parent, child_schema, child, *rest in self._session.rows(_WITH_ACTIONS):
-            keys[table_sql(TableName(parent_schema, parent))].append(
-                _ForeignKey(name, TableName(child_schema, child), *rest)
-            )
-        return keys
+    def _linked(self) -> set[str]:
+        return {table for key in self.foreign_keys for table in (key.parent, key.child)}
 
     @cached_property
-    def _synced(self) -> Mapping[str, TableSchema]:
+    def _unique_indexes(self) -> Mapping[str, int]:
+        return {table_sql(TableName(*name)): count for *name, count in self._session.rows(_UNIQUE_INDEXES)}
+
+    @cached_property
+    def _synced(self) -> set[str]:
         rows = self._session.rows("SELECT state FROM _sync.tables WHERE state IS NOT NULL")
-        tables = (json.loads(text) for (text,) in rows)
-        return {
-            table_sql(written_table(read_name(t["name"]))): read_schema(t["layout"])
-            for t in tables
-            if t["layout"]
-        }
+        return {table_sql(written_table(read_name(json.loads(text)["name"]))) for (text,) in rows}

@@ -10,11 +10,12 @@ from sync_project.connectors.postgres.names import (
     destination_sql,
     equal_sql,
     fitted_column,
+    redirected,
 )
 from sync_project.connectors.postgres.sink.filling import fill
-from sync_project.connectors.postgres.sink.foreign_keys import ForeignKeys
 from sync_project.connectors.postgres.sink.lease import PostgresLease
 from sync_project.connectors.postgres.sink.publishing import check_unique, make_partitions
+from sync_project.connectors.postgres.sink.working_copies import WorkingCopies
 from sync_project.connectors.postgres.sink.writing import by_scanning, conflict_sql, equal_rows_removal_sql
 from sync_project.connectors.postgres.sink.written_keys import recording_keys
 from sync_project.connectors.postgres.types import type_sql
@@ -32,30 +33,28 @@ _COLLATIONS = """
 def merge_insert(
     session: Session,
     lease: PostgresLease,
+    copies: WorkingCopies,
     stage: Destination,
     into: Destination,
     keys: Destination,
     old_keys: Destination | None,
 ) -> None:
-    table, staged, key = destination_sql(into), destination_sql(stage), into.schema.key
+    staged, key = destination_sql(stage), into.schema.key
     _take_native_types(session, stage, into)
     make_partitions(session, stage, into)
     with by_scanning(session):
         if key in keys.schema.lookups:
             check_unique(session, stage, into)
+        if copy := copies.of_whole(into, "true", ()):
+            copy.index_key()
+            into = redirected(into, copy.rows)
         if key and into.mutation is Mutation.IGNORE:  # rows that others wrote stay theirs
             ours = _wrote(old_keys, "t") if old_keys else "false"
-            session.execute(
-                f"DELETE FROM {staged} s USING {table} t WHERE {equal_sql(key, 's', 't')} AND NOT {ours}"
-            )
+            theirs = f"{equal_sql(key, 's', 't')} AND NOT {ours}"
+            session.execute(f"DELETE FROM {staged} s USING {destination_sql(into)} t WHERE {theirs}")
         with recording_keys(session, lease, stage, keys):
-            leaving = None if into.deletes is Deletes.IGNORE else old_keys
-            if leaving and key and ForeignKeys(session).on_delete(into):
-                # The upsert may point the table's own rows away from those that go.
-                with suppress(RefusedError), session.transaction():
-                    _upsert(session, stage, into)
-            if leaving:
-                _withdraw(session, stage, into, leaving)
+            if old_keys and into.deletes is not Deletes.IGNORE:
+                _withdraw(session, stage, into, old_keys)
             _upsert(session, stage, into)
 
 
@@ -88,7 +87,7 @@ def _withdraw(session: Session, stage: Destination, into: Destination, old_keys:
     else:
         written = f"(SELECT {columns_sql(known_by)} FROM {destination_sql(old_keys)})"
         removal = equal_rows_removal_sql(into, known_by, written, columns_sql(known_by))
-    ForeignKeys(session).delete(into, removal)
+    session.execute(removal)
 
 
 def _upsert(session: Session, stage: Destination, into: Destination) -> None:
@@ -105,8 +104,6 @@ def _upsert(session: Session, stage: Destination, into: Destination) -> None:
             return
     same = equal_sql(key, "t", "s")
     if into.mutation is not Mutation.IGNORE:
-        assigned = {name: f"s.{column_sql(name)}" for name in names}
-        ForeignKeys(session).check_update(into, assigned, f"{staged} s", same)
         others = tables.other_columns(session, into) if into.mutation is Mutation.REPLACE else []
         differs = "true" if others else f"ROW({columns_sql(names, 't')})::text <> ROW({values})::text"
         session.execute(

@@ -15,15 +15,16 @@ from sync_project.connectors.postgres.names import (
     fitted_column,
     live_sql,
     quoted,
+    redirected,
     scope_sql,
     stage_sql,
     suffixed,
     table_sql,
 )
-from sync_project.connectors.postgres.sink import partitions
+from sync_project.connectors.postgres.sink import partitions, row_hashes
 from sync_project.connectors.postgres.sink.altering import alter
 from sync_project.connectors.postgres.sink.filling import fill
-from sync_project.connectors.postgres.sink.foreign_keys import ForeignKeys
+from sync_project.connectors.postgres.sink.working_copies import WorkingCopies
 from sync_project.connectors.postgres.sink.writing import by_scanning, removal_sql
 from sync_project.connectors.postgres.types import converted
 from sync_project.model.destination import Deletes, Destination, LayoutChange
@@ -33,7 +34,9 @@ from sync_project.model.settings import Mutation
 from sync_project.model.types import Kind
 
 
-def publish(session: Session, stage: Destination, into: Destination, old: TableSchema | None) -> None:
+def publish(
+    session: Session, copies: WorkingCopies, stage: Destination, into: Destination, old: TableSchema | None
+) -> None:
     table = table_sql(into.table)
     existing = tables.inspect(session, table)
     if existing is None:
@@ -53,9 +56,15 @@ def publish(session: Session, stage: Destination, into: Destination, old: TableS
         elif old.key and not existing.key and set(map(fitted_column, old.key)) <= set(existing.types):
             _remove_duplicates(session, table, old.key)
         old = old if existing and old else replace(into.layout, lookups=())
+        if (old.columns, old.key) != (into.layout.columns, into.layout.key):
+            copies.write(into.table)
+            row_hashes.drop_indexes(session, table)
         alter(session, LayoutChange(into.table, old, into.layout))
+        make_partitions(session, stage, into)
         with by_scanning(session):
-            _merge(session, stage, into, old)
+            copy = copies.of_whole(into, *scope_sql(into))
+            _merge(session, stage, redirected(into, copy.rows) if copy else into, old)
+        _add_missing_key(session, copies, into)
         session.execute(f"DROP TABLE {stage_sql(stage.snapshot_id)}")
 
 
@@ -121,7 +130,7 @@ def _present(layout: TableSchema, existing: tables.ExistingTable) -> TableSchema
 
 
 def _merge(session: Session, stage: Destination, into: Destination, old: TableSchema) -> None:
-    table, staged = table_sql(into.table), stage_sql(stage.snapshot_id)
+    table, staged = destination_sql(into), stage_sql(stage.snapshot_id)
     values = {
         column.name: converted(
             f"s.{column_sql(column.name)}", column.type, into.layout.column(column.name).type
@@ -130,21 +139,18 @@ def _merge(session: Session, stage: Destination, into: Destination, old: TableSc
     }
     stamps = into.schema.stamps_from(old)
     insertion = f"INSERT INTO {table} ({columns_sql(values)}) SELECT {', '.join(values.values())}"
-    make_partitions(session, stage, into)
     scope, parameters = scope_sql(into)
     if not session.value(f"SELECT EXISTS (SELECT FROM {table} t WHERE {scope})", parameters):
         fill(session, table, staged, f"{insertion} FROM {staged} s")
     elif _identifies(session, stage, old.key):
         session.execute(f"ANALYZE {staged}")
-        foreign_keys = ForeignKeys(session)
         same = " AND ".join(f"t.{column_sql(name)} = {values[name]}" for name in old.key)
         absent = f"NOT EXISTS (SELECT FROM {staged} s WHERE {same})"
         if into.deletes is not Deletes.IGNORE:
             removal = f"{removal_sql(into)} WHERE {scope} AND {live_sql(into)} AND {absent}"
-            foreign_keys.delete(into, removal, parameters)
+            session.execute(removal, parameters)
         compared = [name for name in values if name not in stamps]
         if into.mutation is not Mutation.IGNORE:
-            foreign_keys.check_update(into, values, f"{staged} s", same)
             session.execute(
                 f"""UPDATE {table} t SET ({columns_sql(values)}) = ROW({", ".join(values.values())}) FROM {staged} s
                     WHERE {same} AND ROW({columns_sql(compared, "t")})::text
@@ -154,9 +160,14 @@ def _merge(session: Session, stage: Destination, into: Destination, old: TableSc
     else:
         content = {name: value for name, value in values.items() if name not in (*stamps, DELETED_AT)}
         _merge_by_content(session, stage, into, content, insertion)
+
+
+def _add_missing_key(session: Session, copies: WorkingCopies, into: Destination) -> None:
+    table = table_sql(into.table)
     existing = tables.inspect(session, table)
     if not into.layout.key or not existing or existing.key:
         return
+    copies.write(into.table)
     key = columns_sql(into.layout.key)
     if into.deletes is Deletes.MARK and session.value(
         f"SELECT EXISTS (SELECT FROM {table} WHERE num_nulls({key}) > 0)"
@@ -189,7 +200,7 @@ def _merge_by_content(
             SELECT old.part, old.place AS old_place, new.place AS new_place
             FROM ({numbered} (
                 SELECT t.tableoid AS part, t.ctid AS place, ROW({columns_sql(values, "t")})::text AS content
-                FROM {table_sql(into.table)} t WHERE {scope} AND {live_sql(into)}) AS contents) AS old
+                FROM {destination_sql(into)} t WHERE {scope} AND {live_sql(into)}) AS contents) AS old
             FULL JOIN ({numbered} (
                 SELECT s.ctid AS place, ROW({", ".join(values.values())})::text AS content
                 FROM {staged} s) AS contents) AS new USING (content, nth)
@@ -200,6 +211,6 @@ def _merge_by_content(
         removal = (
             f"{removal_sql(into, 'pg_temp.unmatched u')} WHERE t.tableoid = u.part AND t.ctid = u.old_place"
         )
-        ForeignKeys(session).delete(into, removal)
+        session.execute(removal)
     session.execute(f"{insertion} FROM {staged} s JOIN pg_temp.unmatched u ON s.ctid = u.new_place")
     session.execute("DROP TABLE pg_temp.unmatched")

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, nullcontext
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,21 +15,24 @@ from sync_project.connectors.postgres.names import (
     columns_sql,
     destination_sql,
     live_sql,
+    redirected,
     scope_sql,
 )
 from sync_project.connectors.postgres.sink import altered_values, partitions, scanning, written_keys
-from sync_project.connectors.postgres.sink.foreign_keys import ForeignKeys, StillReferencedError
 from sync_project.connectors.postgres.sink.loading import Scratch, copy_rows, scratch_columns
-from sync_project.connectors.postgres.tables import folded_sql, has_second_unique_index, other_columns
+from sync_project.connectors.postgres.sink.row_hashes import RowHashes, hash_sql
+from sync_project.connectors.postgres.sink.working_copies import WorkingCopies
+from sync_project.connectors.postgres.tables import folded_sql, other_columns
 from sync_project.connectors.postgres.types import converted, type_sql
 from sync_project.model.destination import Deletes, Destination, NetChanges, TableKind, Written
-from sync_project.model.errors import DriftError, RejectedWriteError, TableError
+from sync_project.model.errors import DriftError
 from sync_project.model.rows import Rows, arrow_type, as_type
 from sync_project.model.schema import DELETED_AT, TableName
 from sync_project.model.settings import Metadata, Mutation
 from sync_project.model.types import Kind
 
 SORTED_FROM_ROWS = 1000
+_FEW_ROWS = 100
 BY_INDEX = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
 
 
@@ -64,23 +66,19 @@ class RowWriter:
         self.scratch = Scratch(session)
         self._contested: set[TableName] = set()
         self._partitions: dict[TableName, set[partitions.Values]] = defaultdict(set)
-        self._foreign_keys = ForeignKeys(session)
-        # Rows that others still refer to are deleted last, since the batch may yet move those others.
-        self._put_off: dict[str, tuple[Destination, pa.Table]] = {}
+        self._row_hashes = RowHashes(session)
+        self.copies = WorkingCopies(session, self.scratch)
 
     def begin(self) -> None:
-        self._foreign_keys, self._put_off = ForeignKeys(self._session), {}
+        self.copies = WorkingCopies(self._session, self.scratch)
 
     def finish(self) -> None:
-        """Before the commit. Children go before their parents, in as many rounds as that takes."""
-        while waiting := list(self._put_off):
-            errors = {task: error for task in waiting if (error := self._try_put_off(task))}
-            if len(errors) == len(waiting):
-                task, error = errors.popitem()
-                raise RejectedWriteError([task], error)
+        """Before the commit."""
+        self.copies.write_all()
 
     def reset(self) -> None:
         """Clears the caches after a rollback."""
+        self.begin()
         self._partitions.clear()
         self.scratch.reset()
 
@@ -97,12 +95,14 @@ class RowWriter:
         self._index_stage(into)
         rows = without_nul(changes.rows, into.layout)
         keyed = bool(into.schema.key)
-        returned = self._call_off_deletes(into, rows.table)
-        direct = not returned and (not keyed or into.lacks_fresh_keys or assume_new_keys)
+        direct = not keyed or into.lacks_fresh_keys or assume_new_keys
         uncontested = into.kind is TableKind.SHARED and into.table not in self._contested
-        if uncontested and changes.fresh.true_count and not (direct or returned):
+        copy = self.copies.of(into)
+        if uncontested and changes.fresh.true_count and not (direct or copy):
             return self._try_copy_then_upsert(into, changes)
         self._make_partitions(into, rows.table)
+        if keyed and copy:
+            into = self._writable(into, rows.table.select(into.schema.key))
         fresh = rows.table.filter(changes.fresh) if direct else rows.table.slice(0, 0)
         rest, gone = rows.table, changes.gone
         if fresh.num_rows:
@@ -112,13 +112,13 @@ class RowWriter:
         if keyed and rest.num_rows:
             grown, forgotten = self._write_keys(into, rest, gone)
         if fresh.num_rows:
-            copy_rows(self._session, into, fresh)
+            copy_rows(self._session, redirected(into, copy.rows) if copy else into, fresh)
         if not keyed and rest.num_rows:
             grown = self._remove_equal_rows(into, rest)
         if rows.originals:
             rows = rows.take(pc.indices_nonzero(pc.invert(changes.gone)))
         kept = altered_values.keep(self._session, into, rows) if rows.originals else 0
-        return Written(grown + fresh.num_rows + returned, kept - forgotten)
+        return Written(grown + fresh.num_rows, kept - forgotten)
 
     def load(self, stage: Destination, rows: Rows) -> None:
         rows = without_nul(rows, stage.layout)
@@ -129,45 +129,35 @@ class RowWriter:
     def _try_copy_then_upsert(self, into: Destination, changes: NetChanges) -> Written:
         """Most shared tables have no other writer, and COPY is much faster than an upsert."""
         self.scratch.prepare(into, changes.rows.table.column_names)  # A rollback must not drop it.
-        put_off = dict(self._put_off)
         try:
             with self._session.transaction():
                 return self._write(into, changes, assume_new_keys=True)
         except DriftError:
-            self._put_off = put_off
             self._contested.add(into.table)
         return self.write(into, changes)
 
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         if into.staged:
             written_keys.index_results(self._session, into, match.column_names)
-        else:
-            self.settle(into.table)
-        return self._fetch(into, match, columns)
-
-    def settle(self, table: TableName) -> None:
-        """Runs the table's put-off deletes, before a statement that must not see those rows."""
-        for task, (into, _) in list(self._put_off.items()):
-            if into.table == table and (error := self._try_put_off(task)):
-                raise error
-
-    def _fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         scratch = self.scratch.load(into, without_nul(Rows(match.take(_in_order(match))), into.layout).table)
         where = f"{matches_sql(scratch_columns(match.column_names))} AND {live_sql(into)}"
-        return scanning.select(self._session, into, columns, f"JOIN {scratch} s ON {where}")
+        return scanning.select(
+            self._session, self.copies.readable(into), columns, f"JOIN {scratch} s ON {where}"
+        )
+
+    def settle(self, table: TableName) -> None:
+        """Before a statement that has to run on the table itself."""
+        self.copies.write(table)
 
     def update_where(
         self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...]
     ) -> Written:
         self._index_stage(into)
-        if assign is None and into.schema.key and self._foreign_keys.on_delete(into):
-            return self._delete_by_key(into, match, returning)
-        if assign is not None and not set(into.schema.key).isdisjoint(assign.table.column_names):
-            self.settle(into.table)
         match = without_nul(Rows(match), into.layout).table
         assign = without_nul(assign, into.layout) if assign is not None else None
         if assign is not None and set(into.layout.partitioned_by) <= set(assign.table.column_names):
             self._make_partitions(into, assign.table)
+        into = self._writable(into, match)
         parts = [match] if assign is None else [match, assign.table]
         names = [name for part in parts for name in part.column_names]
         both = pa.Table.from_arrays([column for part in parts for column in part.columns], names)
@@ -179,7 +169,6 @@ class RowWriter:
             statement = f"{removal_sql(into, scratch)} {where}"
         else:
             assigned = scratch_columns(assign.table.column_names, match.num_columns)
-            self._foreign_keys.check_update(into, assigned, scratch, matches_sql(matched))
             statement = f"UPDATE {destination_sql(into)} t SET {assignments_sql(into, assigned)} FROM {scratch} {where}"
         if returning:
             before = ", ".join(matched.get(name, f"t.{column_sql(name)}") for name in returning)
@@ -203,18 +192,22 @@ class RowWriter:
             parameters.append(["", *(value.rstrip(" ").lower() for value in values)])
             scope += f" AND {folded_sql(text)} = ANY(${len(parameters)})"
         found = self._session.rows(
-            f"SELECT DISTINCT {columns_sql(names)} FROM {destination_sql(into)} t WHERE {scope} LIMIT {limit + 1}",
+            f"SELECT DISTINCT {columns_sql(names)} FROM {destination_sql(self.copies.readable(into))} t "
+            f"WHERE {scope} LIMIT {limit + 1}",
             parameters,
         )
         return as_table(into, names, found).drop_null() if len(found) <= limit else None
 
     def clear(self, into: Destination) -> int:
         scope, parameters = scope_sql(into)
-        self.settle(into.table)
-        return self._foreign_keys.delete(into, f"{removal_sql(into)} WHERE {scope}", parameters)
+        if copy := self.copies.of(into):
+            copy.take(scope, parameters)
+            into = redirected(into, copy.rows)
+        return self._session.execute(f"{removal_sql(into)} WHERE {scope}", parameters).rowcount
 
     def rewrite_columns(self, into: Destination, moves: Mapping[str, str], values: pa.Table) -> None:
         scope, parameters = scope_sql(into)
+        self.settle(into.table)
         layout = into.layout
         settings = {
             to: converted(column_sql(origin), layout.column(origin).type, layout.column(to).type)
@@ -244,6 +237,16 @@ class RowWriter:
             grown += altered_values.keep(self._session, into, assign.with_table(keyed))
         return grown
 
+    def _writable(self, into: Destination, match: pa.Table) -> Destination:
+        """Where to change the rows that equal a row of `match`."""
+        if not (copy := self.copies.of(into)):
+            return into
+        copy.index_key()
+        copy.take(
+            matches_sql(scratch_columns(match.column_names)), joined=f"{self.scratch.load(into, match)} s"
+        )
+        return redirected(into, copy.rows)
+
     def _index_stage(self, into: Destination) -> None:
         if into.kind is TableKind.RESULT_STAGE:
             tables.index_stage(self._session, into)
@@ -258,8 +261,7 @@ class RowWriter:
     def _write_keys(self, into: Destination, rows: pa.Table, gone: pa.Array) -> tuple[int, int]:
         """Returns the growth in rows, and how many originals were forgotten."""
         execute, table = self._session.execute, destination_sql(into)
-        # Under a second unique index, a row may take a value only after another has given it up.
-        if rows.num_rows >= SORTED_FROM_ROWS and not has_second_unique_index(self._session, table):
+        if rows.num_rows >= SORTED_FROM_ROWS:
             order = _in_order(rows.select(into.schema.key))
             rows, gone = rows.take(order), gone.take(order)
         scratch = f"{self.scratch.load(into, rows, gone)} s"
@@ -268,12 +270,11 @@ class RowWriter:
         forgotten = altered_values.forget_rows(self._session, into, scratch, columns)
         grown, staying, wanted = 0, gone.false_count, "NOT s.flag"
         if gone.true_count:
-            grown -= self._delete_or_put_off(into, scratch, f"s.flag AND {same_key}")
+            grown -= execute(f"{removal_sql(into, scratch)} WHERE s.flag AND {same_key}").rowcount
         values = {name: value for name, value in columns.items() if name not in into.schema.key} or columns
         if into.mutation is Mutation.REPLACE:
             values = {**dict.fromkeys(other_columns(self._session, into), "DEFAULT"), **values}
         if staying and into.overwrites:
-            self._foreign_keys.check_update(into, values, scratch, f"{wanted} AND {same_key}")
             assignments = assignments_sql(into, values)
             update = f"UPDATE {table} t SET {assignments} FROM {scratch} WHERE {wanted} AND {same_key}"
             staying -= execute(update).rowcount
@@ -286,55 +287,24 @@ class RowWriter:
             ).rowcount
         return grown, forgotten
 
-    def _delete_or_put_off(self, into: Destination, joined: str, condition: str) -> int:
-        """Returns the number of rows that go, now or at the end of the transaction."""
-        deletion = f"{removal_sql(into, joined)} WHERE {condition}"
-        if not self._foreign_keys.on_delete(into):
-            return self._session.execute(deletion).rowcount
-        try:
-            with self._session.transaction():
-                return self._foreign_keys.delete(into, deletion)
-        except StillReferencedError:
-            keys = scanning.select(self._session, into, into.schema.key, f"JOIN {joined} ON {condition}")
-        _, earlier = self._put_off.get(into.task, (into, keys.slice(0, 0)))
-        self._put_off[into.task] = into, pa.concat_tables([earlier, keys])
-        return int(keys.num_rows)
-
-    def _try_put_off(self, task: str) -> TableError | None:
-        into, keys = self._put_off[task]
-        scratch = self.scratch.load(into, keys)
-        same_key = matches_sql(scratch_columns(keys.column_names))
-        try:
-            with self._session.about(into.table), self._session.transaction():
-                self._foreign_keys.delete(into, f"{removal_sql(into, f'{scratch} s')} WHERE {same_key}")
-        except TableError as error:
-            return error
-        del self._put_off[task]
-        return None
-
-    def _call_off_deletes(self, into: Destination, rows: pa.Table) -> int:
-        """Returns how many of these rows were still waiting to be deleted."""
-        count = 0
-        for task, (other, keys) in self._put_off.items():
-            if not into.staged and (
-                task == into.task or (into.kind is TableKind.SHARED and other.table == into.table)
-            ):
-                rest = keys.join(rows.select(keys.column_names), keys.column_names, join_type="left anti")
-                self._put_off[task] = into if task == into.task else other, rest
-                count += keys.num_rows - rest.num_rows
-        return count
-
-    def _delete_by_key(self, into: Destination, match: pa.Table, returning: tuple[str, ...]) -> Written:
-        old = self._fetch(into, match, list(dict.fromkeys([*into.schema.key, *returning])))
-        written = self.write(into, NetChanges.of(Rows(old.select(into.schema.key)), gone=True))
-        return replace(written, old=old.select(returning))
-
     def _remove_equal_rows(self, into: Destination, rows: pa.Table) -> int:
         names = [name for name in rows.column_names if name not in into.schema.volatile]
         scratch = self.scratch.load(into, rows.select(names))
-        statement = equal_rows_removal_sql(into, names, scratch, ", ".join(scratch_columns(names).values()))
-        with by_scanning(self._session):
-            removed = self._foreign_keys.delete(into, statement, scope_sql(into)[1])
+        columns, (scope, parameters) = scratch_columns(names), scope_sql(into)
+        values, candidates = ", ".join(columns.values()), "true"
+        if hashed := self._row_hashes.indexed_columns(into, names):
+            hashes = f"ARRAY(SELECT {hash_sql(columns[name] for name in hashed)} FROM {scratch} s)"
+            candidates = f"{hash_sql(f't.{column_sql(name)}' for name in hashed)} = ANY({hashes})"
+        copy = self.copies.of(into)
+        with nullcontext() if hashed and not copy and len(rows) <= _FEW_ROWS else by_scanning(self._session):
+            if copy:
+                equal = (
+                    f"ROW({columns_sql(names, 't')})::text IN (SELECT ROW({values})::text FROM {scratch} s)"
+                )
+                copy.take(f"{scope} AND {candidates} AND {equal}", parameters)
+                into, candidates = redirected(into, copy.rows), "true"
+            statement = equal_rows_removal_sql(into, names, scratch, values, candidates)
+            removed = self._session.execute(statement, parameters).rowcount
         if removed != rows.num_rows:
             raise DriftError(f"{into.table} lacks a row that the source has deleted or changed.")
         return 0 if into.deletes is Deletes.MARK else -removed
@@ -345,17 +315,19 @@ def _in_order(rows: pa.Table) -> pa.Array:
     return pc.sort_indices(rows, [(number, "ascending") for number in range(rows.num_columns)])
 
 
-def equal_rows_removal_sql(into: Destination, names: Sequence[str], relation: str, values: str) -> str:
+def equal_rows_removal_sql(
+    into: Destination, names: Sequence[str], relation: str, values: str, candidates: str = "true"
+) -> str:
     """For each row of `relation`, whose alias is `s`, takes away one that has its `values` in these columns.
 
-    A row's text compares NULLs, JSON and floats exactly, and can be hashed.
+    A row's text compares NULLs, JSON and floats exactly, and can be hashed. `candidates` narrows the search.
     """
     return f"""
         WITH gone AS (SELECT ROW({values})::text AS content, count(*) FROM {relation} s GROUP BY 1),
         equal_rows AS (
             SELECT t.tableoid AS part, t.ctid AS place, gone.count, row_number() OVER (PARTITION BY gone.content) AS nth
             FROM {destination_sql(into)} t JOIN gone ON gone.content = ROW({columns_sql(names, "t")})::text
-            WHERE {scope_sql(into)[0]} AND {live_sql(into)})
+            WHERE {scope_sql(into)[0]} AND {live_sql(into)} AND {candidates})
         {removal_sql(into, "equal_rows")}
         WHERE equal_rows.nth <= equal_rows.count AND t.tableoid = equal_rows.part AND t.ctid = equal_rows.place"""
 
