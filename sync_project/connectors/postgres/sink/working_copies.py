@@ -91,6 +91,7 @@ class WorkingCopies:
         with self._blaming(copies):
             self._session.execute("SET LOCAL enable_hashjoin = on; SET CONSTRAINTS ALL IMMEDIATE")
             for copy in copies.values():
+                copy.analyze()
                 copy.pair_by_key()
             self._write_resolving_clashes(copies)
             self._session.execute("SET LOCAL enable_hashjoin = off")

@@ -104,6 +104,10 @@ class WorkingCopy:
             parameters,
         )
 
+    def analyze(self) -> None:
+        """So that a few changes go by index, and many by scanning."""
+        self._session.execute(f"ANALYZE {self.rows} (_sync_part, _sync_place), {self._taken}")
+
     def pair_by_key(self) -> None:
         """A row that was deleted and has come back is the same row to those that refer to it."""
         if key := self.into.schema.key:
