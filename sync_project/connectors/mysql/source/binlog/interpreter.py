@@ -204,6 +204,8 @@ class Interpreter:
             statement = ddl.Rewrite(tuple(statements.named_tables(statement)), reason)
         self._graph()
         named = {table for table in self._definitions if statements.concerns(statement, table)}
+        if named:  # A foreign key at the target is checked before DDL, so no table may be behind.
+            self._decode(list(self._waiting.values()))
         for tracker in list(self._trackers.values()):
             if named.isdisjoint(tracker.definitions) and not statements.concerns_merge(statement, tracker):
                 continue
