@@ -141,3 +141,10 @@ def test_a_swap_leaves_the_rows_that_cascade_from_it(mariadb_sync, check):
 
     assert (sync.settle(), sync.target.execute("SELECT * FROM own")) == ([], [(1,)])
     assert (sync.target.execute(keys) == before) == (check == "true")
+
+
+def test_a_child_is_altered_in_the_batch_that_brings_its_parent(mariadb_sync):
+    sync = family(mariadb_sync)
+    sync.source.execute("INSERT INTO p VALUES (2, 7); UPDATE c SET p = 2; ALTER TABLE c ADD more INT")
+
+    assert sync.settle() == []
