@@ -33,11 +33,11 @@ _COLLATIONS = """
 def merge_insert(
     session: Session,
     lease: PostgresLease,
-    copies: WorkingCopies,
     stage: Destination,
     into: Destination,
     keys: Destination,
     old_keys: Destination | None,
+    copies: WorkingCopies,
 ) -> None:
     staged, key = destination_sql(stage), into.schema.key
     _take_native_types(session, stage, into)

@@ -218,7 +218,7 @@ class PostgresSink(MirrorSink):
         with self._session.about(into.table):
             self._writer.forget(*filter(None, [stage, into, old_keys]))
             merge_insert.merge_insert(
-                self._session, self.lease, self._writer.copies, stage, into, keys, old_keys
+                self._session, self.lease, stage, into, keys, old_keys, self._writer.copies
             )
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
