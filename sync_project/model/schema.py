@@ -1,9 +1,10 @@
 """Names and shapes of tables."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from sync_project.model.errors import Place
 from sync_project.model.types import DataType
 
 DELETED_AT = "_deleted_at"
@@ -102,3 +103,15 @@ class Listing:
     tables: frozenset[TableName]
     databases: frozenset[str] = frozenset()
     views: frozenset[TableName] = frozenset()
+
+
+@dataclass(frozen=True)
+class ComputedColumn:
+    """A column that a CTAS adds. `expression` starts at `place`."""
+
+    name: str
+    expression: str = field(repr=False)
+    place: Place
+    comment: str = ""
+    first: bool = False
+    after: str | None = None
