@@ -1,24 +1,12 @@
 """`check`: what a run would do, found out without writing anything."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from sync_project.cli.once import readable_plans
 from sync_project.cli.output import complain, counted, say, source_name, target_name
 from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import SyncError
 from sync_project.operations.check import check
-from sync_project.planning import Project
 
 
-def check_scripts(project: Project, scripts: Sequence[Path]) -> int:
-    """Return the exit code."""
-    plans = readable_plans(project, scripts)
-    sound = [plan for plan in plans if _check_plan(plan)]
-    return int(len(sound) < len(scripts))
-
-
-def _check_plan(plan: SyncPlan) -> bool:
+def check_plan(plan: SyncPlan) -> bool:
     say(f"-- Sync {plan.name}")
     try:
         report = check(plan)

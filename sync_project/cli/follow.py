@@ -39,15 +39,18 @@ class _Follower:
 
     def poll(self) -> None:
         """Read the script again. An editor may be half way through saving, so act on two equal readings."""
-        outcome = self._read()
-        reading = outcome.fingerprint if isinstance(outcome, SyncPlan) else str(outcome)
+        try:
+            plan = self._project.plan(self._script)
+            reading = plan.fingerprint
+        except SyncError as error:
+            plan, reading = None, str(error)
         steady = self._last_reading in (None, reading)
         self._last_reading = reading
         if not steady:
             return
-        if isinstance(outcome, SyncPlan):
+        if plan:
             self._last_error = ""
-            self._keep_running(outcome)
+            self._keep_running(plan)
         elif not self._script.exists() and self._worker:
             self.stop(f"{self._script.stem}: The script is gone, so its sync stops.")
         elif reading != self._last_error:
@@ -59,12 +62,6 @@ class _Follower:
             self._worker.stop.set()
             if message:
                 say(message)
-
-    def _read(self) -> SyncPlan | SyncError:
-        try:
-            return self._project.plan(self._script)
-        except SyncError as error:
-            return error
 
     def _keep_running(self, plan: SyncPlan) -> None:
         if self._worker and self._worker.plan.fingerprint != plan.fingerprint:

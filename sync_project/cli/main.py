@@ -64,9 +64,10 @@ def run(
 @app.command()
 def check(scripts: Scripts = None) -> None:
     """Test log-ins, grants and binlog settings, and print the plan. Writes nothing."""
-    from sync_project.cli.check import check_scripts
+    from sync_project.cli.check import check_plan
+    from sync_project.cli.once import try_each
 
-    raise typer.Exit(check_scripts(*_project_and_scripts(scripts)))
+    raise typer.Exit(try_each(*_project_and_scripts(scripts), check_plan))
 
 
 @app.command()
@@ -112,9 +113,10 @@ def verify(
     repair: Annotated[bool, typer.Option("--repair", help="Mend the rows that differ.")] = False,
 ) -> None:
     """Compare source and target by value, and name the keys that differ."""
-    from sync_project.cli.verify import verify_scripts
+    from sync_project.cli.once import try_each
+    from sync_project.cli.verify import verify_plan
 
-    raise typer.Exit(verify_scripts(*_project_and_scripts(scripts), repair=repair))
+    raise typer.Exit(try_each(*_project_and_scripts(scripts), lambda plan: verify_plan(plan, repair=repair)))
 
 
 @app.command()

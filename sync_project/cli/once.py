@@ -1,6 +1,6 @@
 """Runs that end when their goal is met."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sync_project.cli.output import complain
@@ -17,6 +17,12 @@ def run_once(project: Project, scripts: Sequence[Path]) -> int:
     """Bring every sync up to date, and return the exit code."""
     plans = readable_plans(project, scripts)
     return run_goals([(plan, Goal()) for plan in plans]) or int(len(plans) < len(scripts))
+
+
+def try_each(project: Project, scripts: Sequence[Path], passes: Callable[[SyncPlan], bool]) -> int:
+    """Return the exit code, which is 0 if every script is valid and passes."""
+    passed = [plan for plan in readable_plans(project, scripts) if passes(plan)]
+    return int(len(passed) < len(scripts))
 
 
 def readable_plans(project: Project, scripts: Sequence[Path]) -> list[SyncPlan]:

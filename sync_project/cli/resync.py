@@ -1,6 +1,5 @@
 """`resync`: find the table that a name stands for, and copy it again."""
 
-import difflib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from sync_project.model.errors import SyncError
 from sync_project.model.status import Phase
 from sync_project.operations.status import read_status
 from sync_project.planning import Project
+from sync_project.planning.suggestions import did_you_mean
 
 NAMES_SHOWN = 8
 
@@ -47,11 +47,8 @@ def select(table: str, mappings: Sequence[TableMapping]) -> Selection:
             f"The name {table} fits more than one table.",
             f"Give one of: {', '.join(names[:NAMES_SHOWN])}{more}.",
         )
-    spellings = {
-        name.lower(): name for mapping in mappings for name in _target_names(mapping) + _source_names(mapping)
-    }
-    near = [spellings[name] for name in difflib.get_close_matches(table.lower(), spellings, 1)]
-    remedy = f"Did you mean {near[0]}?" if near else "`sync-project check` lists the tables."
+    known = [name for mapping in mappings for name in _target_names(mapping) + _source_names(mapping)]
+    remedy = did_you_mean(table, known, most=1, quote="") or "`sync-project check` lists the tables."
     raise SyncError(f"No sync of this project has a table named {table}.", remedy)
 
 

@@ -15,28 +15,26 @@ from sync_project.planning.files import as_text, read_statements
 
 def run_sql(project: Project, texts: Sequence[str], file: Path | None, output: Format) -> None:
     console = Console(project)
+
+    def run(statements: Sequence[Statement]) -> None:
+        for statement in statements:
+            check_console_statement(statement)
+        for statement in statements:
+            print_result(console.execute(statement), output)
+
     if texts:
         names = [f"-e #{number}" for number in range(1, len(texts) + 1)] if texts[1:] else ["-e"]
         parsed = (parse_bytes(os.fsencode(text), name) for text, name in zip(texts, names, strict=True))
-        run_statements(console, [statement for each in parsed for statement in each], output)
+        run([statement for each in parsed for statement in each])
     elif file and str(file) != "-":
-        run_statements(console, read_statements(file, project.root), output)
+        run(read_statements(file, project.root))
     elif file or not sys.stdin.isatty():
-        run_statements(console, parse_bytes(sys.stdin.buffer.read(MAX_SCRIPT_SIZE + 1), "stdin"), output)
+        run(parse_bytes(sys.stdin.buffer.read(MAX_SCRIPT_SIZE + 1), "stdin"))
     else:
         from sync_project.cli.prompt import run_prompt
 
-        run_prompt(
-            console, lambda text: run_statements(console, parse_bytes(os.fsencode(text), "input"), output)
-        )
+        run_prompt(console, lambda text: run(parse_bytes(os.fsencode(text), "input")))
 
 
 def parse_bytes(content: bytes, name: str) -> list[Statement]:
     return parse_script(as_text(content, name), name)
-
-
-def run_statements(console: Console, statements: Sequence[Statement], output: Format) -> None:
-    for statement in statements:
-        check_console_statement(statement)
-    for statement in statements:
-        print_result(console.execute(statement), output)

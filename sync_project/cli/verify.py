@@ -1,9 +1,5 @@
 """`verify`: compare source and target, and say where they differ."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from sync_project.cli.once import readable_plans
 from sync_project.cli.output import complain, counted, say, source_name, target_name
 from sync_project.cli.progress import reporters
 from sync_project.interfaces.plan import SyncPlan
@@ -11,19 +7,11 @@ from sync_project.model.errors import SyncError
 from sync_project.operations.verify.repair import repair_sync
 from sync_project.operations.verify.verdicts import Verdict
 from sync_project.operations.verify.verifier import verify_sync
-from sync_project.planning import Project
 
 KEYS_SHOWN = 100
 
 
-def verify_scripts(project: Project, scripts: Sequence[Path], *, repair: bool) -> int:
-    """Return the exit code."""
-    plans = readable_plans(project, scripts)
-    passed = [_verify(plan, repair=repair) for plan in plans]
-    return int(len(plans) < len(scripts) or not all(passed))
-
-
-def _verify(plan: SyncPlan, *, repair: bool) -> bool:
+def verify_plan(plan: SyncPlan, *, repair: bool) -> bool:
     failed, mendable = 0, False
     try:
         with reporters() as reporter:

@@ -1,5 +1,6 @@
 """CREATE CATALOG and DROP CATALOG."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,10 +64,8 @@ def stored_catalogs_by_script(project: Project) -> dict[Path, set[str]]:
     """The names are in lower case. Scripts with a mistake are left out."""
     used = {}
     for script in project.scripts():
-        try:
+        with suppress(SyncError):
             used[script] = {catalog.name.lower() for catalog in project.catalogs(script) if catalog.stored}
-        except SyncError:
-            continue
     return used
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from sync_project.connectors.common.options import METADATA_COLUMNS
 from sync_project.frontends.description import Option
-from sync_project.interfaces.catalog import Catalog, TableDescription
+from sync_project.interfaces.catalog import TableDescription
 from sync_project.model.errors import SyncError
 from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.model.settings import MappingSettings
@@ -30,17 +30,9 @@ class Connection:
         self._configurer = configurer
         self.configuration = configurer.configure(catalog, hints)
         self.options = self.configuration.options
-        self.client: Catalog = catalog.connector.browse(
-            catalog.name, self.options, self.configuration.secrets
-        )
-
-    @property
-    def default_database(self) -> str:
-        return str(self.options.value_of(self.options.database_keys[0]))
-
-    @property
-    def time_zone(self) -> str:
-        return self.options.apply_as_source(MappingSettings()).time_zone
+        self.client = self.configuration.browse()
+        self.default_database = str(self.options.value_of(self.options.database_keys[0]))
+        self.source_settings = self.options.apply_as_source(MappingSettings())
 
     @property
     def metadata_columns(self) -> list[Column]:

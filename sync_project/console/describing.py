@@ -36,12 +36,12 @@ def describe(scope: Scope, statement: Describe) -> Table:
     found = find_tables(scope, statement.name, statement.hints)
     description = merged(found)
     connection = found.tables[0][0]
-    schema, settings = description.schema, connection.options.apply_as_source(MappingSettings())
+    schema, settings = description.schema, connection.source_settings
     key = f"PRI({', '.join(schema.key)})"
     rows: list[tuple[Cell, ...]] = [
         (
             column.name,
-            flink_name(_seen_type(column, settings)),
+            flink_name(seen_type(column, settings)),
             column.name not in description.not_null,
             key if column.name in schema.key else None,
             "PARTITION" if column.name in schema.partitioned_by else None,
@@ -110,5 +110,5 @@ def merged(found: Found) -> TableDescription:
     )
 
 
-def _seen_type(column: Column, settings: MappingSettings) -> DataType:
+def seen_type(column: Column, settings: MappingSettings) -> DataType:
     return DataType(Kind.BOOLEAN) if column.flag_like and settings.flags is not Flags.INTEGER else column.type

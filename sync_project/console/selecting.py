@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.connectors.common.options import METADATA_COLUMNS
-from sync_project.console.describing import Found, find_tables, merged
+from sync_project.connectors.common.spelling import clock_text
+from sync_project.console.describing import Found, find_tables, merged, seen_type
 from sync_project.console.results import Cell, Table
 from sync_project.console.scope import Scope
 from sync_project.engine.materialize.transform import NotFlagsError
@@ -22,7 +23,7 @@ from sync_project.interfaces.query import BoundQuery
 from sync_project.model.errors import SyncError
 from sync_project.model.rows import arrow_type, as_type, repeated
 from sync_project.model.schema import Column
-from sync_project.model.settings import Flags, MappingSettings
+from sync_project.model.settings import Flags
 from sync_project.model.types import DataType, Kind
 from sync_project.model.zones import zone_named
 from sync_project.planning.dimensions import DimensionTable, catalog_hints
@@ -37,16 +38,16 @@ _BOOLEAN = DataType(Kind.BOOLEAN)
 
 
 def select(scope: Scope, statement: SelectText) -> Table:
-    from sync_project.query import parse_select
+    from sync_project.query import SelectQuery, parse_select
 
     parsed = parse_select(statement.text, statement.place, batch=True)
     if parsed.source is None:
-        row = parsed.query([], "UTC").bind([]).evaluate(pa.table({"n": [0]}))[0].slice(0, parsed.limit)
+        row = SelectQuery(parsed, [], "UTC").bind([]).evaluate(pa.table({"n": [0]}))[0].slice(0, parsed.limit)
         return Table(tuple(row.column_names), _rows(row, "UTC"))
     name, hints = name_and_hints(parsed.source)
     found = find_tables(scope, name, hints)
-    zone = found.tables[0][0].time_zone
-    query = parsed.query([_dimension(scope, each) for each in parsed.dimensions], zone)
+    zone = found.tables[0][0].source_settings.time_zone
+    query = SelectQuery(parsed, [_dimension(scope, each) for each in parsed.dimensions], zone)
     source = _Source(found)
     while True:
         bound = query.bind(source.columns)
@@ -73,7 +74,7 @@ class _Source:
     def __init__(self, found: Found) -> None:
         self._found, self._schema = found, merged(found).readable
         connection = found.tables[0][0]
-        self._flags = connection.options.apply_as_source(MappingSettings()).flags
+        self._settings = connection.source_settings
         self._metadata = connection.metadata_columns
         if clash := next((each.name for each in self._metadata if self._schema.find(each.name)), None):
             cause = f"The table has a column {clash}, and so has '{METADATA_COLUMNS}'."
@@ -82,11 +83,8 @@ class _Source:
 
     @property
     def columns(self) -> list[Column]:
-        folds = self._flags is not Flags.INTEGER
         own = [
-            replace(column, type=_BOOLEAN)
-            if folds and column.flag_like and column.name not in self.widened
-            else column
+            column if column.name in self.widened else replace(column, type=seen_type(column, self._settings))
             for column in self._schema.columns
         ]
         return own + self._metadata
@@ -114,7 +112,7 @@ class _Source:
             return repeated(otherwise, arrow_type(column.type), rows.num_rows)
         values = rows.column(column.name)
         folded = column.flag_like and column.type == _BOOLEAN
-        checked = folded and self._flags is Flags.BOOLEAN_WHILE_TRUE
+        checked = folded and self._settings.flags is Flags.BOOLEAN_WHILE_TRUE
         if checked and set(pc.unique(values).to_pylist()) - {0, 1, None}:
             raise NotFlagsError([column.name])
         return as_type(values, column.type)
@@ -157,7 +155,5 @@ def _cell(value: object, zone: str) -> Cell:
         case datetime() if value.tzinfo:
             return str(value.astimezone(zone_named(zone)))
         case timedelta():
-            minutes, rest = divmod(abs(value), timedelta(minutes=1))
-            fraction = f".{rest.microseconds:06}" if rest.microseconds else ""
-            return f"{'-' * (value < timedelta())}{minutes // 60:02}:{minutes % 60:02}:{rest.seconds:02}{fraction}"
+            return clock_text(value)
     return str(value)

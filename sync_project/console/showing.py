@@ -18,15 +18,15 @@ def show(scope: Scope, statement: Show) -> Table:
 
 def _names(scope: Scope, what: Shown, within: tuple[str, ...]) -> list[str]:
     match what:
-        case Shown.CATALOGS:
+        case "CATALOGS":
             return sorted(scope.catalogs.stored_names)
-        case Shown.CURRENT_CATALOG:
+        case "CURRENT CATALOG":
             return [scope.in_use.catalog] if scope.in_use.catalog else []
-        case Shown.CURRENT_DATABASE:
+        case "CURRENT DATABASE":
             return [scope.database(())[1]] if scope.in_use.catalog else []
-        case Shown.DATABASES:
+        case "DATABASES":
             return scope.connect(scope.catalog(within[0] if within else None)).databases
-        case Shown.TABLES:
+        case "TABLES":
             catalog, database = scope.database(within)
             connection = scope.connect(catalog)
             connection.require_database(database)

@@ -1,7 +1,6 @@
 """The options of CREATE TABLE ... WITH and of ALTER TABLE ... SET."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from sync_project.console.connection import Connection
 from sync_project.frontends.description import Option
@@ -14,16 +13,10 @@ _PROPERTY = "table_property."
 _MUST_NAME_CONNECTOR = {"hologres"}
 
 
-@dataclass(frozen=True)
-class CreationOptions:
-    """`ignored` are the keys of valid options that a table cannot keep."""
-
-    schema: str | None
-    properties: Mapping[str, str]
-    ignored: list[str]
-
-
-def creation_options(connection: Connection, database: str, statement: CreateTable) -> CreationOptions:
+def creation_options(
+    connection: Connection, database: str, statement: CreateTable
+) -> tuple[str | None, Mapping[str, str], list[str]]:
+    """Returns the schema, the properties, and the keys of valid options that a table cannot keep."""
     catalog, role = connection.catalog, connection.catalog.connector.target
     assert role is not None
     given = {option.key: option for option in statement.options}
@@ -44,7 +37,7 @@ def creation_options(connection: Connection, database: str, statement: CreateTab
     properties = options.table_properties()
     kept = {"connector", role.namespace_key, *here, *properties}
     schema = options.value_of(role.namespace_key) if role.namespace_key in given else None
-    return CreationOptions(schema, properties, [key for key in given if key not in kept])
+    return schema, properties, [key for key in given if key not in kept]
 
 
 def changed_properties(connection: Connection, given: Sequence[Option]) -> Mapping[str, str]:

@@ -46,9 +46,9 @@ class _TableEdit:
         return self._connection.label(self._database, table)
 
     def create(self, statement: sql.CreateTable) -> Done:
-        options = creation_options(self._connection, self._database, statement)
-        table = self._connection.table_name(self._database, self._written, options.schema)
-        if options.schema not in (None, table.namespace):
+        namespace, properties, unkept = creation_options(self._connection, self._database, statement)
+        table = self._connection.table_name(self._database, self._written, namespace)
+        if namespace not in (None, table.namespace):
             raise SyncError("The name and the WITH clause give different schemas.", "Keep one of the two.")
         if self.exists(table):
             if statement.if_not_exists:
@@ -63,10 +63,10 @@ class _TableEdit:
             partitioned_by=statement.partitioned_by.names if statement.partitioned_by else (),
         )
         not_null = frozenset(each.column.name for each in statement.columns if each.not_null)
-        wanted = TableDescription(schema, not_null.union(schema.key), properties=options.properties)
+        wanted = TableDescription(schema, not_null.union(schema.key), properties=properties)
         with taking_name(self._connection, self._database, table):
             self._editor.create(self._database, table, wanted)
-        ignored = ", ".join(map(repr, options.ignored))
+        ignored = ", ".join(map(repr, unkept))
         note = f" A table does not keep {ignored}: give that where it is written to." if ignored else ""
         return Done(f"Created the table {self.label(table)}.{note}")
 

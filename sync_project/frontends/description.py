@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sync_project.model.errors import Place
+from sync_project.model.schema import ComputedColumn
 
 if TYPE_CHECKING:
     from sync_project.query import Select
@@ -37,17 +38,6 @@ class Pattern:
 class ColumnList:
     names: tuple[str, ...]
     place: Place
-
-
-@dataclass(frozen=True)
-class ComputedColumn:
-    name: str
-    expression: str = field(repr=False)
-    comment: str
-    first: bool
-    after: str | None
-    place: Place
-    expression_place: Place
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,13 @@
 """What a plan's sources hold now."""
 
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cache, partial
 
 from sync_project.engine.materialize.registry import materializer_of
 from sync_project.engine.runtime.overview import Sources, listed_sources
 from sync_project.engine.tasks.ids import missing_source, route_mappings
-from sync_project.interfaces.plan import SyncPlan, TargetEndpoint
+from sync_project.interfaces.plan import SyncPlan
 from sync_project.interfaces.reports import Discovered
-from sync_project.interfaces.sink import Sink
 from sync_project.model.errors import SyncError, TableError
 
 
@@ -20,30 +18,20 @@ def discover(plan: SyncPlan) -> Discovered:
 
 def discover_mappings(plan: SyncPlan, sources: Sources) -> Discovered:
     """The columns of an INSERT are its target's, so that is asked too."""
-    with ExitStack() as stack:
-        return _discover(
-            plan, sources, cache(lambda endpoint: stack.enter_context(closing(endpoint.connect())))
-        )
-
-
-def _discover(plan: SyncPlan, sources: Sources, target_at: Callable[[TargetEndpoint], Sink]) -> Discovered:
     mappings, problems = [], list(sources.problems)
-    for route in plan.routes:
-        problems += filter(None, [missing_source(route, sources.listings, {})])
-        for endpoint in route.sources:
-            if (source := sources.connected.get(endpoint)) is None:
-                continue
-            for mapping in route_mappings(route, endpoint, sources.listings[endpoint], {}).values():
-                try:
-                    if schema := source.describe(mapping.table):
-                        mappings.append(
-                            materializer_of(mapping).describe(
-                                schema.table, partial(target_at, mapping.target)
-                            )
-                        )
-                except TableError as error:
-                    problems.append(error)
-                except SyncError as error:
-                    problems.append(error)
-                    break
+    with ExitStack() as stack:
+        target_at = cache(lambda endpoint: stack.enter_context(closing(endpoint.connect())))
+        for route in plan.routes:
+            problems += filter(None, [missing_source(route, sources.listings, {})])
+            for endpoint in (each for each in route.sources if each in sources.connected):
+                for mapping in route_mappings(route, endpoint, sources.listings[endpoint], {}).values():
+                    try:
+                        if schema := sources.connected[endpoint].describe(mapping.table):
+                            target = partial(target_at, mapping.target)
+                            mappings.append(materializer_of(mapping).describe(schema.table, target))
+                    except TableError as error:
+                        problems.append(error)
+                    except SyncError as error:
+                        problems.append(error)
+                        break
     return Discovered(tuple(mappings), tuple(problems))

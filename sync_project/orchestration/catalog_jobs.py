@@ -14,6 +14,7 @@ from sync_project.frontends.description import CreateCatalog, Name, Option, UseC
 from sync_project.frontends.sql import statements as sql
 from sync_project.frontends.sql.parser import parse_script
 from sync_project.model.errors import Place, SyncError
+from sync_project.orchestration.jobs import as_job
 from sync_project.planning import Project
 from sync_project.planning.secrets import reference_to
 
@@ -32,14 +33,6 @@ def failing_plainly() -> Iterator[None]:
     except SyncError as error:
         error.place = None if error.place == FORM else error.place
         raise dg.Failure(str(error), allow_retries=False) from None
-
-
-def as_job(op: dg.OpDefinition, name: str) -> dg.JobDefinition:
-    @dg.job(name=name, description=op.description)
-    def job() -> None:
-        op()
-
-    return job
 
 
 def _create_job(project: Project, kind: str) -> dg.JobDefinition:

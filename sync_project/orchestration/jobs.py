@@ -8,7 +8,7 @@ import dagster as dg
 from pydantic import Field
 
 from sync_project.engine.runtime.runner import run_sync
-from sync_project.interfaces.plan import Schedules, SyncPlan
+from sync_project.interfaces.plan import SyncPlan
 from sync_project.interfaces.reports import Goal
 from sync_project.orchestration.assets.graph import Graph
 from sync_project.orchestration.catching_up import RefreshConfig, caught_up, is_current
@@ -46,6 +46,14 @@ class _FollowingLog(MaterializationLog):
             self._read_at = time.monotonic()
 
 
+def as_job(op: dg.OpDefinition, name: str, description: str | None = None) -> dg.JobDefinition:
+    @dg.job(name=name, description=description or op.description)
+    def job() -> None:
+        op()
+
+    return job
+
+
 def follow_job(sync: LoadedSync) -> dg.JobDefinition:
     """This is a plain op, because it reports tables repeatedly, including those newer than the definitions."""
 
@@ -66,11 +74,7 @@ def follow_job(sync: LoadedSync) -> dg.JobDefinition:
                 return
         fail_for_parked(context, statuses)
 
-    @dg.job(name=sync.follow_job, description="Applies changes as they come, until the source is quiet.")
-    def follow() -> None:
-        stream()
-
-    return follow
+    return as_job(stream, sync.follow_job, "Applies changes as they come, until the source is quiet.")
 
 
 def materialize_job(sync: LoadedSync, assets: list[dg.AssetsDefinition], graph: Graph) -> Any:
@@ -91,16 +95,12 @@ def materialize_job(sync: LoadedSync, assets: list[dg.AssetsDefinition], graph: 
                 recorder.materialized(status)
         fail_for_parked(context, statuses)
 
-    @dg.job(name=sync.materialize_job, description=description)
-    def materialize() -> None:
-        update()
-
-    return materialize
+    return as_job(update, sync.materialize_job, description)
 
 
-def sync_schedules(sync: LoadedSync, schedules: Schedules) -> list[dg.ScheduleDefinition]:
-    crons = {sync.materialize_job: schedules.materialize, sync.verify_job: schedules.verify}
-    return [_schedule(job, cron, schedules.time_zone) for job, cron in crons.items() if cron]
+def sync_schedules(sync: LoadedSync) -> list[dg.ScheduleDefinition]:
+    crons = {sync.materialize_job: sync.schedules.materialize, sync.verify_job: sync.schedules.verify}
+    return [_schedule(job, cron, sync.schedules.time_zone) for job, cron in crons.items() if cron]
 
 
 def _schedule(job: str, cron: str, time_zone: str) -> dg.ScheduleDefinition:

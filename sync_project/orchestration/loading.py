@@ -5,13 +5,11 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import wait
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import dagster as dg
 
-from sync_project.interfaces.plan import Schedules, SyncPlan
 from sync_project.interfaces.reports import Discovered
 from sync_project.model.errors import SyncError, UnavailableError
 from sync_project.orchestration.assets.broken import broken_definitions
@@ -29,20 +27,12 @@ from sync_project.orchestration.resources import CatalogResources
 from sync_project.orchestration.sensors.prune import pruning_sensor
 from sync_project.orchestration.sensors.reload import file_stamps, reload_sensor
 from sync_project.orchestration.sensors.watch import Discoverer, watch_sensor
-from sync_project.orchestration.sync import LoadedSync
-from sync_project.planning import CatalogDeclaration, Project
+from sync_project.orchestration.sync import LoadedSync, Script
+from sync_project.planning import Project
 
 DISCOVERY_SECONDS = 20.0
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Script:
-    path: Path
-    plan: SyncPlan
-    catalogs: list[CatalogDeclaration]
-    cache: DiscoveryCache
 
 
 def load_sync_definitions(
@@ -109,9 +99,7 @@ def _definitions(
     syncs = []
     for identifier, script in sound.items():
         keys = {catalog.name: resources.key(catalog) for catalog in script.catalogs}
-        syncs.append(
-            LoadedSync(project, script.path, identifier, script.plan.fingerprint, keys, script.cache)
-        )
+        syncs.append(LoadedSync(project, script, identifier, keys))
 
     graph = Graph(syncs)
     upstreams = {each.key for table in graph.tables.values() for each in table.upstreams}
@@ -126,24 +114,24 @@ def _definitions(
     merged = dg.Definitions.merge(
         shared,
         *parts,
-        *(_sync_definitions(sync, sound[sync.identifier].plan.schedules, graph) for sync in syncs),
+        *(_sync_definitions(sync, graph) for sync in syncs),
         catalog_definitions(project, stored),
     )
     return translation.applied_to(merged)
 
 
-def _sync_definitions(sync: LoadedSync, schedules: Schedules, graph: Graph) -> dg.Definitions:
+def _sync_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
     assets, follow = synced_assets(sync, graph), follow_job(sync)
     work = dg.Definitions(
         assets=assets,
         jobs=[materialize_job(sync, assets, graph), follow],
         sensors=[watch_sensor(sync, follow)],
-        schedules=sync_schedules(sync, schedules),
+        schedules=sync_schedules(sync),
     )
     return dg.Definitions.merge(work, health_definitions(sync, graph), verify_definitions(sync, graph))
 
 
-def _read_scripts(project: Project) -> tuple[list[_Script], dict[str, SyncError]]:
+def _read_scripts(project: Project) -> tuple[list[Script], dict[str, SyncError]]:
     scripts = []
     mistakes = {}
     paths = project.scripts()
@@ -153,13 +141,13 @@ def _read_scripts(project: Project) -> tuple[list[_Script], dict[str, SyncError]
             if files_named[path.stem] > 1:
                 raise SyncError(f"More than one script is named {path.stem}.", "Rename or remove one.")
             cache = DiscoveryCache(project.root, path.stem)
-            scripts.append(_Script(path, project.plan(path), project.catalogs(path), cache))
+            scripts.append(Script(path, project.plan(path), project.catalogs(path), cache))
         except SyncError as error:
             mistakes[path.stem] = error
     return scripts, mistakes
 
 
-def _discover(scripts: Sequence[_Script]) -> None:
+def _discover(scripts: Sequence[Script]) -> None:
     """Ask the sources of the scripts that have no cache for their present text, all at once.
 
     On a worker with a disk of its own no sensor keeps the cache current, so there it is only a fallback.
@@ -181,7 +169,7 @@ def _discover(scripts: Sequence[_Script]) -> None:
         script.cache.load(script.plan, found)
 
 
-def _conflicts(scripts: Sequence[_Script]) -> dict[str, SyncError]:
+def _conflicts(scripts: Sequence[Script]) -> dict[str, SyncError]:
     """Returns an error for each sync that writes another sync's table. Only INSERTs may share a table."""
     writers: dict[Label, dict[str, Path]] = {}
     for script in scripts:

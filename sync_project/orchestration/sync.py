@@ -2,50 +2,38 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import SyncError
-from sync_project.orchestration.discovery import DiscoveryCache, KnownTable
-from sync_project.planning import Project
+from sync_project.orchestration.discovery import DiscoveryCache
+from sync_project.planning import CatalogDeclaration, Project
 
 
 @dataclass(frozen=True)
+class Script:
+    path: Path
+    plan: SyncPlan
+    catalogs: list[CatalogDeclaration]
+    cache: DiscoveryCache
+
+
 class LoadedSync:
     """`identifier` is the name in a form that Dagster takes. `resource_keys` has a key for each catalog."""
 
-    project: Project
-    script: Path
-    identifier: str
-    fingerprint: str
-    resource_keys: Mapping[str, str]
-    cache: DiscoveryCache
-    loaded_at: float = field(default_factory=time.time)
-
-    @property
-    def name(self) -> str:
-        return self.script.stem
-
-    @property
-    def materialize_job(self) -> str:
-        return f"materialize_{self.identifier}"
-
-    @property
-    def follow_job(self) -> str:
-        return f"follow_{self.identifier}"
-
-    @property
-    def verify_job(self) -> str:
-        return f"verify_{self.identifier}"
-
-    @property
-    def required_resources(self) -> set[str]:
-        return set(self.resource_keys.values())
-
-    @property
-    def tables(self) -> list[KnownTable]:
-        return self.cache.loaded.tables
+    def __init__(
+        self, project: Project, script: Script, identifier: str, resource_keys: Mapping[str, str]
+    ) -> None:
+        self.project, self.script, self.cache = project, script.path, script.cache
+        self.name, self.identifier = script.plan.name, identifier
+        self.fingerprint, self.schedules = script.plan.fingerprint, script.plan.schedules
+        self.resource_keys, self.required_resources = resource_keys, set(resource_keys.values())
+        self.tables = script.cache.loaded.tables
+        self.materialize_job = f"materialize_{identifier}"
+        self.follow_job = f"follow_{identifier}"
+        self.verify_job = f"verify_{identifier}"
+        self.loaded_at = time.time()
 
     def plan(self, resources: object) -> SyncPlan:
         """Plans the script with the options of the resources that a run or a tick was given."""

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from sync_project.connectors.common.options import SECRET_KEYS, CatalogOptions
 from sync_project.frontends.description import Option
+from sync_project.interfaces.catalog import Catalog
 from sync_project.model.errors import SyncError
 from sync_project.planning.catalogs import CatalogDeclaration
 from sync_project.planning.option_keys import check_references, unknown_option
@@ -22,6 +23,9 @@ class Configuration:
     options: CatalogOptions
     written: Mapping[str, Option] = field(repr=False)
     secrets: frozenset[str] = field(repr=False)
+
+    def browse(self) -> Catalog:
+        return self.catalog.connector.browse(self.catalog.name, self.options, self.secrets)
 
     def public_value(self, key: str) -> str:
         """Returns the option's value in a normal form that reveals no secret."""

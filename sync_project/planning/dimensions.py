@@ -113,8 +113,6 @@ class DimensionTable:
 
     def _opened(self) -> "RowStore":
         if self._store is None:
-            side = self._side
-            client = side.catalog.connector.browse(side.catalog.name, side.options, side.secrets)
-            self._store = cast("RowStore", client)
-            weakref.finalize(self, client.close)
+            self._store = cast("RowStore", self._side.browse())
+            weakref.finalize(self, self._store.close)
         return self._store

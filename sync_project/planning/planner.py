@@ -9,7 +9,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from sync_project.connectors.common.options import CatalogOptions
-from sync_project.frontends.description import DatabaseTransfer, Name, Option, QueryTransfer, TableTransfer
+from sync_project.frontends.description import (
+    DatabaseTransfer,
+    Name,
+    Option,
+    QueryTransfer,
+    TableTransfer,
+    Transfer,
+)
 from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.settings import MappingSettings, Materialization
@@ -126,7 +133,7 @@ class Planner:
                 "Set it to 'false' in a hint after the target, or use CREATE TABLE ... AS TABLE.",
                 target.written["sink.soft-delete"].place,
             )
-        query = self._query(resolved, dimensions, local_time_zone(resolved.settings) or settings.time_zone)
+        query = _query(transfer, dimensions, local_time_zone(resolved.settings) or settings.time_zone)
         self._meanings += [_meaning(source), location.by_pattern, database, table.namespace]
         self._meanings += [settings.comment, settings.key, settings.partitioned_by, settings.insert_columns]
         self._meanings.append(query and query.fingerprint)
@@ -136,23 +143,6 @@ class Planner:
         endpoint = self._endpoints.source(source, reader, database)
         origin = Origin(endpoint, namespace, settings, reader.system_databases, location.by_pattern, query)
         return origin, name
-
-    def _query(
-        self, resolved: ResolvedTransfer, dimensions: "Sequence[Dimension]", time_zone: str
-    ) -> "Query | None":
-        transfer = resolved.transfer
-        if isinstance(transfer, QueryTransfer):
-            return transfer.select.query(dimensions, time_zone)
-        if not isinstance(transfer, TableTransfer) or not transfer.computed:
-            return None
-
-        from sync_project.query import Computed, ComputedQuery
-
-        columns = [
-            Computed(each.name, each.expression, each.expression_place, each.comment, each.first, each.after)
-            for each in transfer.computed
-        ]
-        return ComputedQuery(columns, time_zone)
 
     def _dimension(self, name: Name, hints: Sequence[Option], location: Location) -> "Dimension":
         own = catalog_hints(hints, location.catalog.connector.options)
@@ -186,16 +176,27 @@ class Planner:
         return configuration
 
 
+def _query(transfer: Transfer, dimensions: "Sequence[Dimension]", time_zone: str) -> "Query | None":
+    if isinstance(transfer, QueryTransfer):
+        from sync_project.query import SelectQuery
+
+        return SelectQuery(transfer.select, dimensions, time_zone)
+    if isinstance(transfer, TableTransfer) and transfer.computed:
+        from sync_project.query import ComputedQuery
+
+        return ComputedQuery(transfer.computed, time_zone)
+    return None
+
+
 def _ambiguity(current: Configuration, qualifier: str, place: Place) -> SyncError | None:
     """Only its server can tell whether the catalog in use has a database with another catalog's name."""
-    catalog = current.catalog
     try:
-        with closing(catalog.connector.browse(catalog.name, current.options, current.secrets)) as client:
+        with closing(current.browse()) as client:
             if qualifier not in client.databases():
                 return None
     except SyncError as error:
         return error
-    cause = f"`{qualifier}` could be the catalog of that name or a database of `{catalog.name}`."
+    cause = f"`{qualifier}` could be the catalog of that name or a database of `{current.catalog.name}`."
     return SyncError(cause, "Write the name in full, as catalog.database.table.", place)
 
 

@@ -56,17 +56,13 @@ class Project:
         used = [side.catalog for each in transfers for side in each.locations]
         return list({catalog.name: catalog for catalog in used}.values())
 
-    def stored_catalogs(
-        self, on_error: Callable[[SyncError], None] | None = None
-    ) -> list[CatalogDeclaration]:
-        """Broken catalogs are passed to `on_error` if it is given, and raise otherwise."""
+    def stored_catalogs(self, on_error: Callable[[SyncError], None]) -> list[CatalogDeclaration]:
+        """The errors of broken catalogs are passed to `on_error`."""
         catalogs = []
         for path in sql_files(self.root / "catalogs"):
             try:
                 catalogs.append(read_stored(path, self.root))
             except SyncError as error:
-                if on_error is None:
-                    raise
                 on_error(error)
         return catalogs
 

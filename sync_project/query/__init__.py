@@ -1,15 +1,15 @@
 """SELECT, VALUES and computed columns, with Flink SQL's meaning. sqlglot and DuckDB load on first use."""
 
-from sync_project.query.computed import Computed, ComputedQuery
+from sync_project.query.computed import ComputedQuery
 from sync_project.query.lookups import Dimension
-from sync_project.query.select import Select, parse_select, values_rows
-from sync_project.query.syntax import TableReference
+from sync_project.query.select import SelectQuery, parse_select, values_rows
+from sync_project.query.syntax import Select, TableReference
 
 __all__ = [
-    "Computed",
     "ComputedQuery",
     "Dimension",
     "Select",
+    "SelectQuery",
     "TableReference",
     "parse_select",
     "values_rows",

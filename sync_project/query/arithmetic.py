@@ -3,7 +3,7 @@
 from sync_project.model.errors import TableError
 from sync_project.model.types import DataType, Kind
 from sync_project.query.casts import cast, number, unified
-from sync_project.query.values import DOUBLE, FLOATS, INTEGERS, MOST_DIGITS, Call, Value, failure, typed
+from sync_project.query.values import DOUBLE, FLOATS, INTEGERS, MOST_DIGITS, Call, Value, typed
 
 
 def arithmetic(call: Call) -> Value:
@@ -19,7 +19,7 @@ def arithmetic(call: Call) -> Value:
     # For exact numbers, DuckDB raises this error itself.
     if operator in "/%" and kinds & FLOATS and not float(call[1].literal or 0):
         zero = f"{right} = 0 AND {left} IS NOT NULL"
-        return Value(f"CASE WHEN {zero} THEN {failure('division by zero')} ELSE {result} END", result.type)
+        return Value(f"CASE WHEN {zero} THEN error('division by zero') ELSE {result} END", result.type)
     return result
 
 

@@ -49,7 +49,7 @@ class Bound:
 
     def evaluate(self, rows: pa.Table, readers: DimensionReaders | None = None) -> tuple[pa.Table, pa.Array]:
         if not rows.num_rows:
-            return no_rows(self.columns), pa.arange(0, 0)
+            return no_rows(output.column for output in self._outputs), pa.arange(0, 0)
         columns = {
             slot.name: as_type(rows.column(slot.column.name), slot.column.type) for slot in self._slots
         }
@@ -61,4 +61,4 @@ class Bound:
         results, kept = self._last.run(frame)
         frame = Frame(rows, frame.numbers.take(kept) if self._lookups else kept, {})
         fitted = [output.fitted(values, frame) for output, values in zip(self._outputs, results, strict=True)]
-        return pa.Table.from_arrays(fitted, [column.name for column in self.columns]), frame.numbers
+        return pa.Table.from_arrays(fitted, [output.column.name for output in self._outputs]), frame.numbers

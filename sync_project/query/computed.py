@@ -1,36 +1,23 @@
 """The computed columns of a CTAS."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import lru_cache
 
 import pyarrow as pa
 
 from sync_project.interfaces.query import BoundQuery, DimensionReaders, Lineage
-from sync_project.model.errors import Place, TableError
-from sync_project.model.schema import Column
+from sync_project.model.errors import TableError
+from sync_project.model.schema import Column, ComputedColumn
 from sync_project.query.bound import Bound
 from sync_project.query.fitting import Output
 from sync_project.query.scope import Scope, named
 from sync_project.query.syntax import fingerprint_of
 
 
-@dataclass(frozen=True)
-class Computed:
-    """`expression` starts at `place`."""
-
-    name: str
-    expression: str
-    place: Place
-    comment: str = ""
-    first: bool = False
-    after: str | None = None
-
-
 class ComputedQuery:
     dimensions: tuple[tuple[str, str, str], ...] = ()
 
-    def __init__(self, columns: Sequence[Computed], zone: str) -> None:
+    def __init__(self, columns: Sequence[ComputedColumn], zone: str) -> None:
         from sync_project.query.grammar import Grammar
 
         grammars = [Grammar(column.expression, column.place) for column in columns]
@@ -64,10 +51,10 @@ class ComputedQuery:
             expression = scope.expression(node)
             outputs.append(Output(expression, Column(computed.name, expression.type, computed.comment)))
             columns.insert(_position(computed, columns), outputs[-1].column)
-        return _BoundComputed(source, tuple(columns), Bound(outputs))
+        return _BoundComputed(source, tuple(columns), outputs)
 
 
-def _position(computed: Computed, columns: Sequence[Column]) -> int:
+def _position(computed: ComputedColumn, columns: Sequence[Column]) -> int:
     if computed.after is None:
         return 0 if computed.first else len(columns)
     found = named(computed.after, columns, lambda column: column.name)
@@ -80,24 +67,21 @@ def _position(computed: Computed, columns: Sequence[Column]) -> int:
     return columns.index(found[0]) + 1
 
 
-class _BoundComputed:
+class _BoundComputed(Bound):
     """The source's columns with the computed ones among them."""
 
-    def __init__(self, source: Sequence[Column], columns: tuple[Column, ...], added: Bound) -> None:
-        self._added = added
-        self.columns, self.inputs = columns, added.inputs
-        self.passed = {column.name: column.name for column in source} | added.passed
+    def __init__(
+        self, source: Sequence[Column], columns: tuple[Column, ...], added: Sequence[Output]
+    ) -> None:
+        super().__init__(added)
+        self.columns = columns
+        self.passed = {column.name: column.name for column in source} | self.passed
         self.lineage = {
             column.name: frozenset({Lineage((), column.name)}) for column in source
-        } | added.lineage
-        self.volatile, self.repeatable = added.volatile, added.repeatable
-        self.filtered_by = added.filtered_by
-
-    def digests(self, rows: pa.Table, columns: Collection[str]) -> pa.ChunkedArray:
-        return self._added.digests(rows, columns)
+        } | self.lineage
 
     def evaluate(self, rows: pa.Table, readers: DimensionReaders | None = None) -> tuple[pa.Table, pa.Array]:
-        added, numbers = self._added.evaluate(rows, readers)
+        added, numbers = super().evaluate(rows, readers)
         have = dict(
             zip([*rows.column_names, *added.column_names], [*rows.columns, *added.columns], strict=True)
         )

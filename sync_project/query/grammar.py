@@ -6,7 +6,7 @@ from sync_project.model.errors import Place, SyncError
 from sync_project.model.types import DataType, Kind
 from sync_project.query.functions import FUNCTIONS
 from sync_project.query.reading import HEX_STRING, NUMBER, SEE_DOCS, STRING, Reader
-from sync_project.query.syntax import Join, Node, Statement, TableReference
+from sync_project.query.syntax import Join, Node, Select, TableReference
 from sync_project.query.times import BARE_CLOCKS
 
 _TYPES = {
@@ -31,7 +31,7 @@ _LOOKUP = "Write [LEFT] JOIN table FOR SYSTEM_TIME AS OF PROCTIME() AS alias ON 
 
 
 class Grammar(Reader):
-    def select(self, batch: bool) -> Statement:
+    def select(self, batch: bool) -> Select:
         self.expect("SELECT")
         self.accept("ALL")
         outputs = self.listed(self._output)
@@ -60,7 +60,7 @@ class Grammar(Reader):
                 raise SyncError(
                     "This hint belongs to no table.", "Put it right after the table's name.", hint[1]
                 )
-        return Statement(outputs, source, alias, tuple(joins), condition, limit)
+        return Select(outputs, source, alias, tuple(joins), condition, limit)
 
     def rows(self) -> tuple[tuple[Node, ...], ...]:
         self.expect("VALUES")
@@ -68,10 +68,7 @@ class Grammar(Reader):
 
     def _row(self) -> tuple[Node, ...]:
         self.accept("ROW")
-        self.expect("(")
-        row = self.listed(self.value)
-        self.expect(")")
-        return row
+        return self.bracketed(lambda: self.listed(self.value))
 
     def _output(self) -> tuple[Node, str]:
         place = self.here
@@ -148,19 +145,16 @@ class Grammar(Reader):
             return Node("null", place)
         if self.one_of("TRUE", "FALSE"):
             return Node("boolean", place, words=(word,))
-        if self.accept("("):
-            inner = self.value()
-            self.expect(")")
-            return inner
+        if word == "(":
+            return self.bracketed(self.value)
         if self.accept("CASE"):
             return self._case(place)
         if word == "INTERVAL" and (self.at(STRING, 1) or self.at(NUMBER, 1) or self.word(1) == "-"):
             self.take()
             amount = ("-" if self.accept("-") else "") + self.take()
             unit = self._unit()
-            if self.accept("("):
-                self.count()
-                self.expect(")")
+            if self.word() == "(":
+                self.bracketed(self.count)
             if self.word() == "TO":
                 raise SyncError(
                     "INTERVAL ... TO is not supported.", "Add up intervals of one unit each.", place
@@ -244,20 +238,18 @@ class Grammar(Reader):
             raise SyncError(
                 f"The type {self.take()} is not supported.", f"Use one of {', '.join(_TYPES)}.", place
             )
-        kind, sizes = _TYPES[self.take().upper()], []
-        if self.accept("("):
-            sizes = list(self.listed(self.count))
-            self.expect(")")
+        kind = _TYPES[self.take().upper()]
+        sizes = self.bracketed(lambda: self.listed(self.count)) if self.word() == "(" else ()
         if kind is Kind.DATETIME and self.accept("WITH", "LOCAL", "TIME", "ZONE"):
             kind = Kind.INSTANT
         self.accept("WITHOUT", "TIME", "ZONE")
         if kind is Kind.DECIMAL:
-            digits, scale, *rest = [*(sizes or [10]), 0]
+            digits, scale, *rest = [*(sizes or (10,)), 0]
             if 1 <= digits <= 38 and scale <= digits and len(rest) < 2:
                 return DataType(kind, digits, scale)
         elif kind in (Kind.DATETIME, Kind.INSTANT, Kind.DURATION) and len(sizes) < 2:
             return DataType(kind, scale=min(6, sizes[0]) if sizes else 0 if kind is Kind.DURATION else 6)
-        elif kind is Kind.VARCHAR and len(sizes) < 2 and sizes != [0]:
+        elif kind is Kind.VARCHAR and len(sizes) < 2 and sizes != (0,):
             length = sizes[0] if sizes else int(word == "CHAR")
             return DataType(kind, length) if 0 < length <= 10_485_760 else DataType(Kind.TEXT)
         elif not sizes:

@@ -85,6 +85,7 @@ def _rows(table: pa.Table) -> list[Row]:
 class Lookup:
     def __init__(self, join: Join, dimension: Dimension, schema: TableSchema, scope: Scope) -> None:
         self._join, self._dimension = join, dimension
+        self.filters = not join.outer
         self._slots = scope.add(join.alias, schema.columns, dimension.label)
         self._keys: dict[Slot, Expression] = {}
         self._conditions: list[Expression] = []
@@ -111,10 +112,6 @@ class Lookup:
         self._filter.check()
         cached = dimension.cache_rows > 0 and dimension.cache_seconds > 0
         self._cache = _Cache(dimension.cache_rows, dimension.cache_seconds) if cached else None
-
-    @property
-    def filters(self) -> bool:
-        return not self._join.outer
 
     def wanted(self, read: Collection[Slot]) -> list[Slot]:
         return list(dict.fromkeys([*self._keys, *(slot for slot in self._slots if slot in read)]))

@@ -157,6 +157,12 @@ class Reader(Parser):
             items.append(read())
         return tuple(items)
 
+    def bracketed(self, read: Callable[[], T]) -> T:
+        self.expect("(")
+        inner = read()
+        self.expect(")")
+        return inner
+
     def unexpected(self, wanted: str) -> SyncError:
         if _REFUSED.fullmatch(word := " ".join(self.word().split())):
             what = "A window (OVER)" if word == "OVER" else word

@@ -1,12 +1,12 @@
 """SELECT and VALUES."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, lru_cache
 
 import pyarrow as pa
 
-from sync_project.interfaces.query import BoundQuery, Query
+from sync_project.interfaces.query import BoundQuery
 from sync_project.model.errors import Place, TableError
 from sync_project.model.rows import arrow_type
 from sync_project.model.schema import Column
@@ -16,44 +16,24 @@ from sync_project.query.casts import unified
 from sync_project.query.fitting import Output, output_into
 from sync_project.query.lookups import Dimension, Lookup
 from sync_project.query.scope import Expression, Scope, passing
-from sync_project.query.syntax import Statement, TableReference, conjuncts, fingerprint_of
+from sync_project.query.syntax import Select, conjuncts, fingerprint_of
 
 _VALUES_AT_ONCE = 500
-
-
-@dataclass(frozen=True)
-class Select:
-    statement: Statement
-
-    @property
-    def source(self) -> TableReference | None:
-        return self.statement.source
-
-    @property
-    def dimensions(self) -> tuple[TableReference, ...]:
-        return tuple(join.table for join in self.statement.joins)
-
-    @property
-    def limit(self) -> int | None:
-        """The caller must apply the limit."""
-        return self.statement.limit
-
-    def query(self, dimensions: Sequence[Dimension], time_zone: str) -> Query:
-        """With no source, bind it to no columns, and evaluate it on any table of one row."""
-        return _SelectQuery(self.statement, dimensions, time_zone)
 
 
 def parse_select(text: str, place: Place, *, batch: bool = False) -> Select:
     from sync_project.query.grammar import Grammar
 
     grammar = Grammar(text, place)
-    return Select(grammar.whole(lambda: grammar.select(batch)))
+    return grammar.whole(lambda: grammar.select(batch))
 
 
-class _SelectQuery:
+class SelectQuery:
+    """With no source, bind it to no columns, and evaluate it on any table of one row."""
+
     adds: tuple[str, ...] = ()
 
-    def __init__(self, statement: Statement, dimensions: Sequence[Dimension], zone: str) -> None:
+    def __init__(self, statement: Select, dimensions: Sequence[Dimension], zone: str) -> None:
         self._statement, self._zone = statement, zone
         self._joins = [
             (join, dimension, cache(dimension.describe))

@@ -44,13 +44,19 @@ class Join:
 
 
 @dataclass(frozen=True)
-class Statement:
+class Select:
+    """The caller must apply the `limit`."""
+
     outputs: tuple[tuple[Node, str], ...]
     source: TableReference | None = None
     alias: str = ""
     joins: tuple[Join, ...] = ()
     condition: Node | None = None
     limit: int | None = None
+
+    @property
+    def dimensions(self) -> tuple[TableReference, ...]:
+        return tuple(join.table for join in self.joins)
 
 
 def fingerprint_of(*meaning: object) -> str:
@@ -64,7 +70,7 @@ def _stored_text(value: object) -> str:
             return _record("Node", name=name, arguments=arguments, words=words, type=data_type)
         case Join(_, alias, outer, on):
             return _record("Join", alias=alias, outer=outer, condition=on)
-        case Statement(outputs, _, alias, joins, where, limit):
+        case Select(outputs, _, alias, joins, where, limit):
             return _record(
                 "Statement", outputs=outputs, alias=alias, joins=joins, condition=where, limit=limit
             )

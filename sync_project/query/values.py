@@ -102,10 +102,6 @@ def quoted(text: str) -> str:
     return f"({literal})" if "\0" in text else literal
 
 
-def failure(message: str) -> str:
-    return f"error({quoted(message)})"
-
-
 def is_wide(data_type: DataType) -> bool:
     return data_type.kind is Kind.DECIMAL and data_type.length > MOST_DIGITS
 
@@ -115,7 +111,7 @@ def slot_value(slot: str, data_type: DataType) -> Value:
     if not is_wide(data_type):
         return Value(slot, data_type)
     scale = min(data_type.scale, 18)
-    lossy = failure(f"a DECIMAL has more than {scale} digits after the point")
+    lossy = f"error('a DECIMAL has more than {scale} digits after the point')"
     sql = f"CASE WHEN regexp_matches({slot}, '\\.\\d{{{scale}}}0*[1-9]') THEN {lossy} ELSE {slot} END"
     narrow = typed(sql, DataType(Kind.DECIMAL, MOST_DIGITS, scale))
     return Value(narrow.sql, narrow.type, text=slot)

@@ -4,7 +4,7 @@ from sync_project.model.errors import Place
 from sync_project.model.rows import arrow_type
 from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
-from sync_project.query import parse_select
+from sync_project.query import SelectQuery, parse_select
 
 PLACE = Place("q.sql", 3, 5)
 
@@ -26,7 +26,7 @@ def table(of, rows):
 
 
 def bind(text, source, into=None, dimensions=(), zone="Asia/Shanghai"):
-    return parse_select(text, PLACE).query(dimensions, zone).bind(source, into)
+    return SelectQuery(parse_select(text, PLACE), dimensions, zone).bind(source, into)
 
 
 def results(bound, rows):

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 from sync_project.model.errors import Place, SyncError, TableError
-from sync_project.query import Computed, ComputedQuery, Dimension, parse_select, values_rows
+from sync_project.model.schema import ComputedColumn
+from sync_project.query import ComputedQuery, Dimension, SelectQuery, parse_select, values_rows
 from sync_project_tests.query.running import PLACE, bind, columns, results, table
 
 LOOKUP = "JOIN d FOR SYSTEM_TIME AS OF"
@@ -74,13 +75,13 @@ def test_tables_come_with_their_hints():
 
 def test_a_batch_may_have_a_limit_and_no_table():
     select = parse_select("SELECT 1, 2 AS x, 3 x LIMIT 5", PLACE, batch=True)
-    found, _ = select.query([], "UTC").bind([]).evaluate(pa.table({"any": [0]}))
+    found, _ = SelectQuery(select, [], "UTC").bind([]).evaluate(pa.table({"any": [0]}))
     assert (select.source, select.limit, found.to_pylist()) == (None, 5, [{"EXPR$0": 1, "x": 2, "x0": 3}])
 
 
 def test_the_fingerprint_follows_the_meaning_and_not_the_layout():
     def fingerprint(text, zone="UTC"):
-        return parse_select(text, PLACE).query([], zone).fingerprint
+        return SelectQuery(parse_select(text, PLACE), [], zone).fingerprint
 
     plain = fingerprint("SELECT UPPER(a) FROM t WHERE b = 'x'")
     assert plain == fingerprint(
@@ -118,7 +119,7 @@ def test_the_first_failing_row_among_many_is_named():
 
 def test_threads_share_a_bound_query():
     source = columns(id="int")
-    query = parse_select("SELECT id * 2 FROM t", PLACE).query([], "UTC")
+    query = SelectQuery(parse_select("SELECT id * 2 FROM t", PLACE), [], "UTC")
     assert query.bind(source) is query.bind(list(source))
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda n: results(query.bind(source), table(source, [(n,)])), range(80)))
@@ -217,15 +218,15 @@ def test_values_become_rows_of_the_targets_types():
 def test_computed_columns_take_their_places_among_the_sources():
     source = columns(id="int", price="decimal 8 2", note="text")
     added = [
-        Computed("code", "CAST(id AS STRING)", PLACE, first=True),
-        Computed("twice", "price * 2", PLACE, "doubled", after="ID"),
-        Computed("seen", "NOW()", PLACE),
+        ComputedColumn("code", "CAST(id AS STRING)", PLACE, first=True),
+        ComputedColumn("twice", "price * 2", PLACE, "doubled", after="ID"),
+        ComputedColumn("seen", "NOW()", PLACE),
     ]
     bound = ComputedQuery(added, "UTC").bind(source)
     assert [column.name for column in bound.columns] == ["code", "id", "twice", "price", "note", "seen"]
     assert results(bound, table(source, [(1, Decimal(2), "x")]))[0][:5] == ("1", 1, 4, 2, "x")
     assert (bound.inputs, bound.volatile, bound.columns[2].comment) == ({"id", "price"}, {"seen"}, "doubled")
-    for wrong in (Computed("note", "1", PLACE), Computed("x", "1", PLACE, after="y")):
+    for wrong in (ComputedColumn("note", "1", PLACE), ComputedColumn("x", "1", PLACE, after="y")):
         with pytest.raises(TableError, match="There is"):
             ComputedQuery([wrong], "UTC").bind(source)
 
@@ -241,5 +242,8 @@ def test_fingerprints_keep_the_values_that_targets_have_stored():
         "LEFT JOIN d FOR SYSTEM_TIME AS OF PROCTIME() ON d.k = t.k WHERE b"
     )
     dimension = Dimension(("c", "d", "t"), describe=lambda: None, lookup=None)
-    assert parse_select(text, PLACE).query([dimension], "UTC").fingerprint == "0aeeb5e5627e9d6b"
-    assert ComputedQuery([Computed("x", "a + 1", PLACE, after="a")], "UTC").fingerprint == "d861cbb53d4081c8"
+    assert SelectQuery(parse_select(text, PLACE), [dimension], "UTC").fingerprint == "0aeeb5e5627e9d6b"
+    assert (
+        ComputedQuery([ComputedColumn("x", "a + 1", PLACE, after="a")], "UTC").fingerprint
+        == "d861cbb53d4081c8"
+    )

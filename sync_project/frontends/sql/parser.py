@@ -1,8 +1,9 @@
 """A recursive-descent parser, with one method for each rule of the grammar."""
 
+from typing import get_args
+
 from sync_project.frontends.description import (
     ColumnList,
-    ComputedColumn,
     CreateCatalog,
     DatabaseTransfer,
     Option,
@@ -12,10 +13,10 @@ from sync_project.frontends.description import (
     UseDatabase,
 )
 from sync_project.frontends.sql import statements as sql
-from sync_project.frontends.sql.cursor import Cursor
 from sync_project.frontends.sql.table_ddl import TableDdlParser
 from sync_project.frontends.sql.tokens import TokenKind
 from sync_project.model.errors import Place, SyncError
+from sync_project.model.schema import ComputedColumn
 
 MAX_SCRIPT_SIZE = 1024 * 1024
 
@@ -59,13 +60,13 @@ def parse_script(text: str, file: str) -> list[sql.Statement]:
             Place(file, 1, 1),
         )
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return _Parser(Cursor(text, file)).parse_script()
+    return _Parser(text, file).parse_script()
 
 
 def parse_hint(comment: str, place: Place) -> tuple[Option, ...]:
     """Parses a hint that was found inside a SELECT."""
     padding = "\n" * (place.line - 1) + " " * (place.column - 1)
-    return _Parser(Cursor(padding + comment, place.file)).parse_lone_hint()
+    return _Parser(padding + comment, place.file).parse_lone_hint()
 
 
 class _Parser(TableDdlParser):
@@ -81,124 +82,115 @@ class _Parser(TableDdlParser):
         return options
 
     def _has_more(self) -> bool:
-        while self._cursor.accept(";"):
+        while self.accept(";"):
             pass
-        return not self._cursor.at_end
+        return not self.at_end
 
     def _parse_statement_set(self) -> sql.StatementSet | None:
-        cursor, place = self._cursor, self._cursor.place
-        if cursor.accept("BEGIN"):
-            cursor.expect("STATEMENT", "SET", remedy=_STATEMENT_SET)
-        elif cursor.accept("EXECUTE", "STATEMENT"):
-            cursor.expect("SET", "BEGIN", remedy=_STATEMENT_SET)
+        place = self.place
+        if self.accept("BEGIN"):
+            self.expect("STATEMENT", "SET", remedy=_STATEMENT_SET)
+        elif self.accept("EXECUTE", "STATEMENT"):
+            self.expect("SET", "BEGIN", remedy=_STATEMENT_SET)
         else:
             return None
         statements: list[sql.Statement] = []
         while self._has_more():
-            if cursor.accept("END"):
+            if self.accept("END"):
                 self._parse_end(_STATEMENT_SET)
                 return sql.StatementSet(tuple(statements), place)
-            if cursor.at("BEGIN") or cursor.at("EXECUTE", "STATEMENT"):
-                raise SyncError("Statement sets do not nest.", "Close the first one with END;", cursor.place)
+            if self.at("BEGIN") or self.at("EXECUTE", "STATEMENT"):
+                raise SyncError("Statement sets do not nest.", "Close the first one with END;", self.place)
             statements.append(self._parse_statement())
         raise SyncError("This statement set is never closed.", "Add END; after its last statement.", place)
 
     def _parse_statement(self) -> sql.Statement:
-        cursor, place = self._cursor, self._cursor.place
-        if cursor.accept("CREATE", "CATALOG"):
+        place = self.place
+        if self.accept("CREATE", "CATALOG"):
             return self._parse_create_catalog(place)
-        if cursor.accept("CREATE", "TABLE"):
+        if self.accept("CREATE", "TABLE"):
             return self._parse_create_table(place)
-        if cursor.accept("CREATE", "DATABASE"):
+        if self.accept("CREATE", "DATABASE"):
             return self._parse_create_database(place)
-        if cursor.accept("INSERT", "INTO") or cursor.accept("EXECUTE", "INSERT", "INTO"):
+        if self.accept("INSERT", "INTO") or self.accept("EXECUTE", "INSERT", "INTO"):
             return self._parse_insert(place)
-        if cursor.at("SELECT"):
+        if self.at("SELECT"):
             return sql.SelectText(self._parse_query(), place)
-        if cursor.accept("SET"):
+        if self.accept("SET"):
             option = self._parse_option(_SET)
             self._parse_end(_SET)
             return option
-        if statement := self._parse_console_statement(place):
-            return statement
+        if self.accept("SHOW"):
+            return self._parse_show(place)
+        if self.accept("ALTER", "TABLE"):
+            return self._parse_alter_table(place)
+        if self.accept("DROP", "TABLE"):
+            return self._parse_drop_table(place)
+        if self.accept("DROP", "CATALOG"):
+            remedy = "Write DROP CATALOG [IF EXISTS] name."
+            if_exists = self._parse_if("EXISTS", remedy=remedy)
+            catalog = self._parse_name(1, remedy)
+            self._parse_end(remedy)
+            return sql.DropCatalog(catalog, if_exists, place)
+        if self.accept("DESCRIBE") or self.accept("DESC"):
+            description = sql.Describe(self._parse_table_name(), self._parse_hint(), place)
+            self._parse_end("Write DESCRIBE table.")
+            return description
         for name in _OTHER_STATEMENTS:
-            if cursor.at(*name.split()):
+            if self.at(*name.split()):
                 return self._skip_statement(name, place)
-        if cursor.accept("USE"):
+        if self.accept("USE"):
             return self._parse_use(place)
-        if cursor.accept("CREATE"):
-            raise cursor.unexpected("CATALOG, TABLE or DATABASE", "Check the spelling.")
-        raise cursor.unexpected(
+        if self.accept("CREATE"):
+            raise self.unexpected("CATALOG, TABLE or DATABASE", "Check the spelling.")
+        raise self.unexpected(
             "a statement", "Start with a keyword such as CREATE, USE, SET or SHOW, or with -- for a comment."
         )
 
-    def _parse_console_statement(self, place: Place) -> sql.Statement | None:
-        cursor = self._cursor
-        if cursor.accept("SHOW"):
-            return self._parse_show(place)
-        if cursor.accept("ALTER", "TABLE"):
-            return self._parse_alter_table(place)
-        if cursor.accept("DROP", "TABLE"):
-            return self._parse_drop_table(place)
-        if cursor.accept("DROP", "CATALOG"):
-            remedy = "Write DROP CATALOG [IF EXISTS] name."
-            if_exists = self._parse_if_exists(remedy)
-            name = self._parse_name(1, remedy)
-            self._parse_end(remedy)
-            return sql.DropCatalog(name, if_exists, place)
-        if cursor.accept("DESCRIBE") or cursor.accept("DESC"):
-            name = self._parse_table_name()
-            hints = self._parse_hint()
-            self._parse_end("Write DESCRIBE table.")
-            return sql.Describe(name, hints, place)
-        return None
-
     def _parse_insert(self, place: Place) -> sql.InsertSelect | sql.InsertValues | sql.OtherStatement:
-        cursor = self._cursor
         target = self._parse_table_name()
         options = self._parse_hint()
-        if cursor.at("PARTITION"):
+        if self.at("PARTITION"):
             return self._skip_statement("INSERT INTO ... PARTITION", place)
         columns: tuple[str, ...] = ()
-        if not cursor.at("(", "SELECT") and cursor.accept("("):
-            start, columns = cursor.place, self._parse_list(self._parse_identifier)
-            cursor.expect(")", remedy=_INSERT)
+        if not self.at("(", "SELECT") and self.accept("("):
+            start, columns = self.place, self._parse_list(self._parse_identifier)
+            self.expect(")", remedy=_INSERT)
             if len(set(columns)) < len(columns):
                 raise SyncError("This list names a column twice.", "Name each column once.", start)
         options = options or self._parse_hint()
-        start = cursor.place
-        if cursor.at("VALUES"):
+        start = self.place
+        if self.at("VALUES"):
             return sql.InsertValues(target, options, columns, self._parse_query(), start, place)
-        if not (cursor.at("SELECT") or cursor.at("(", "SELECT") or cursor.at("WITH")):
-            raise cursor.unexpected("SELECT or VALUES", _INSERT)
+        if not (self.at("SELECT") or self.at("(", "SELECT") or self.at("WITH")):
+            raise self.unexpected("SELECT or VALUES", _INSERT)
         return sql.InsertSelect(target, options, columns, sql.SelectText(self._parse_query(), start), place)
 
     def _parse_query(self) -> str:
         """Returns the query's text without parsing it."""
-        cursor, first = self._cursor, self._cursor.token
-        while not (cursor.at_end or cursor.at(";") or cursor.at("INSERT", "INTO") or cursor.at("CREATE")):
-            cursor.advance()
-        text = cursor.text[first.start : cursor.previous.end]
+        first = self.token
+        while not (self.at_end or self.at(";") or self.at("INSERT", "INTO") or self.at("CREATE")):
+            self.advance()
+        text = self.text[first.start : self.previous.end]
         self._parse_end(_INSERT)
         return text
 
     def _parse_show(self, place: Place) -> sql.Show:
-        cursor = self._cursor
-        what = next((each for each in sql.Shown if cursor.accept(*each.split())), None)
+        what = next((each for each in get_args(sql.Shown) if self.accept(*each.split())), None)
         if what is None:
-            raise cursor.unexpected("CATALOGS, DATABASES, TABLES or CURRENT", _SHOW)
-        parts = {sql.Shown.DATABASES: 1, sql.Shown.TABLES: 2}.get(what)
-        inside = parts and (cursor.accept("FROM") or cursor.accept("IN"))
+            raise self.unexpected("CATALOGS, DATABASES, TABLES or CURRENT", _SHOW)
+        parts = {"DATABASES": 1, "TABLES": 2}.get(what)
+        inside = parts and (self.accept("FROM") or self.accept("IN"))
         within = self._parse_name(parts, _SHOW) if parts and inside else None
-        negated = cursor.accept("NOT", "LIKE")
-        like = self._parse_string("a pattern", _SHOW) if negated or cursor.accept("LIKE") else None
+        negated = self.accept("NOT", "LIKE")
+        like = self._parse_string("a pattern", _SHOW) if negated or self.accept("LIKE") else None
         self._parse_end(_SHOW)
         return sql.Show(what, within, like, negated, place)
 
     def _parse_use(self, place: Place) -> UseCatalog | UseDatabase:
         remedy = "Write USE CATALOG catalog, USE database or USE catalog.database."
         statement: UseCatalog | UseDatabase
-        if self._cursor.accept("CATALOG"):
+        if self.accept("CATALOG"):
             statement = UseCatalog(self._parse_name(1, remedy), place)
         else:
             statement = UseDatabase(self._parse_name(2, remedy), place)
@@ -206,29 +198,28 @@ class _Parser(TableDdlParser):
         return statement
 
     def _parse_create_catalog(self, place: Place) -> CreateCatalog:
-        if_not_exists = self._parse_if_not_exists(_CATALOG)
+        if_not_exists = self._parse_if("NOT", "EXISTS", remedy=_CATALOG)
         name = self._parse_name(1, _CATALOG)
         comment = self._parse_comment()
-        self._cursor.expect("WITH", remedy=_CATALOG)
+        self.expect("WITH", remedy=_CATALOG)
         options = self._parse_options()
         self._parse_end(_CATALOG)
         return CreateCatalog(name, options, if_not_exists, place, comment)
 
     def _parse_create_table(self, place: Place) -> TableTransfer | sql.CreateTable | sql.OtherStatement:
-        cursor = self._cursor
-        if_not_exists = self._parse_if_not_exists(_CTAS)
+        if_not_exists = self._parse_if("NOT", "EXISTS", remedy=_CTAS)
         target = self._parse_table_name()
-        if cursor.at("(") and not (cursor.at("(", "PRIMARY") or cursor.at("(", "CONSTRAINT")):
+        if self.at("(") and not (self.at("(", "PRIMARY") or self.at("(", "CONSTRAINT")):
             return self._parse_table_definition(target, if_not_exists, place)
-        key = self._parse_key() if cursor.at("(") else None
+        key = self._parse_key() if self.at("(") else None
         comment = self._parse_comment()
         partitioned_by = self._parse_partitioning()
-        options = self._parse_options() if cursor.accept("WITH") else ()
-        if cursor.at("LIKE"):
+        options = self._parse_options() if self.accept("WITH") else ()
+        if self.at("LIKE"):
             return self._skip_statement("CREATE TABLE ... LIKE", place)
-        if cursor.at("AS", "SELECT") or cursor.at("AS", "(", "SELECT"):
+        if self.at("AS", "SELECT") or self.at("AS", "(", "SELECT"):
             return self._skip_statement("CREATE TABLE ... AS SELECT", place)
-        cursor.expect("AS", "TABLE", remedy=_CTAS)
+        self.expect("AS", "TABLE", remedy=_CTAS)
         source = self._parse_table_name()
         hints = self._parse_hint()
         computed = self._parse_computed_columns()
@@ -236,65 +227,61 @@ class _Parser(TableDdlParser):
         return TableTransfer(target, source, options, hints, place, comment, key, partitioned_by, computed)
 
     def _parse_create_database(self, place: Place) -> DatabaseTransfer | sql.OtherStatement:
-        cursor = self._cursor
         naming = "Name a database as catalog.database, and a schema in WITH ('schemaname' = '...')."
-        self._parse_if_not_exists(_CDAS)
+        self._parse_if("NOT", "EXISTS", remedy=_CDAS)
         target = self._parse_name(2, naming)
         self._parse_comment()
-        options = self._parse_options() if cursor.accept("WITH") else ()
-        if cursor.at(";") or cursor.at_end:
+        options = self._parse_options() if self.accept("WITH") else ()
+        if self.at(";") or self.at_end:
             return sql.OtherStatement("CREATE DATABASE without AS DATABASE", place)
-        cursor.expect("AS", "DATABASE", remedy=_CDAS)
+        self.expect("AS", "DATABASE", remedy=_CDAS)
         source = self._parse_name(2, naming)
         including: tuple[Pattern, ...] = ()
-        if cursor.accept("INCLUDING", "ALL"):
-            cursor.expect("TABLES", remedy=_CDAS)
-        elif cursor.accept("INCLUDING"):
+        if self.accept("INCLUDING", "ALL"):
+            self.expect("TABLES", remedy=_CDAS)
+        elif self.accept("INCLUDING"):
             including = self._parse_patterns()
-        excluding = self._parse_patterns() if cursor.accept("EXCLUDING") else ()
+        excluding = self._parse_patterns() if self.accept("EXCLUDING") else ()
         hints = self._parse_hint()
         self._parse_end(_CDAS)
         return DatabaseTransfer(target, source, options, hints, place, including, excluding)
 
     def _parse_patterns(self) -> tuple[Pattern, ...]:
-        self._cursor.expect("TABLE", remedy=_CDAS)
+        self.expect("TABLE", remedy=_CDAS)
         return self._parse_list(self._parse_pattern)
 
     def _parse_pattern(self) -> Pattern:
-        place = self._cursor.place
+        place = self.place
         return Pattern(self._parse_string("a table name or pattern", _CDAS), place)
 
     def _parse_key(self) -> ColumnList:
-        cursor = self._cursor
-        cursor.expect("(", remedy=_KEY)
+        self.expect("(", remedy=_KEY)
         key = self._parse_primary_key(_KEY)
-        cursor.expect("NOT", "ENFORCED", ")", remedy=_KEY)
+        self.expect("NOT", "ENFORCED", ")", remedy=_KEY)
         return key
 
     def _parse_computed_columns(self) -> tuple[ComputedColumn, ...]:
-        cursor = self._cursor
-        if not cursor.accept("ADD"):
+        if not self.accept("ADD"):
             return ()
-        cursor.expect("COLUMN", remedy=_COLUMN)
+        self.expect("COLUMN", remedy=_COLUMN)
         return self._parse_one_or_many(self._parse_computed_column, _COLUMN)
 
     def _parse_computed_column(self) -> ComputedColumn:
-        cursor, place = self._cursor, self._cursor.place
         name = self._parse_identifier()
-        cursor.expect("AS", remedy=_COLUMN)
-        start, expression = cursor.place, self._parse_expression()
+        self.expect("AS", remedy=_COLUMN)
+        start, expression = self.place, self._parse_expression()
         comment = self._parse_comment()
-        first = cursor.accept("FIRST")
-        after = self._parse_identifier() if not first and cursor.accept("AFTER") else None
-        return ComputedColumn(name, expression, comment, first, after, place, start)
+        first = self.accept("FIRST")
+        after = self._parse_identifier() if not first and self.accept("AFTER") else None
+        return ComputedColumn(name, expression, start, comment, first, after)
 
     def _parse_expression(self) -> str:
         """Returns the expression's text without parsing it."""
-        cursor, first = self._cursor, self._cursor.token
+        first = self.token
         closers: list[str] = []
         after_operand = False  # Where an operand is expected, FIRST, AFTER and COMMENT are column names.
-        while not (cursor.at_end or cursor.spelling in (";", "/*+", "CREATE")):
-            spelling = cursor.spelling
+        while not (self.at_end or self.spelling in (";", "/*+", "CREATE")):
+            spelling = self.spelling
             if spelling in ("(", "["):
                 closers.append(")" if spelling == "(" else "]")
             elif spelling in (")", "]"):
@@ -305,17 +292,17 @@ class _Parser(TableDdlParser):
                 spelling == "," or (after_operand and spelling in ("COMMENT", "FIRST", "AFTER"))
             ):
                 break
-            after_operand = cursor.advance().kind is not TokenKind.SYMBOL or spelling in (")", "]")
+            after_operand = self.advance().kind is not TokenKind.SYMBOL or spelling in (")", "]")
         if closers:
-            raise cursor.unexpected(f'"{closers[-1]}"', "Close every bracket of the expression.")
-        if cursor.token is first:
-            raise cursor.unexpected("an expression", _COLUMN)
-        return cursor.text[first.start : cursor.previous.end]
+            raise self.unexpected(f'"{closers[-1]}"', "Close every bracket of the expression.")
+        if self.token is first:
+            raise self.unexpected("an expression", _COLUMN)
+        return self.text[first.start : self.previous.end]
 
     def _parse_hint(self) -> tuple[Option, ...]:
-        if not self._cursor.accept("/*+"):
+        if not self.accept("/*+"):
             return ()
-        self._cursor.expect("OPTIONS", remedy=_HINT)
+        self.expect("OPTIONS", remedy=_HINT)
         options = self._parse_options()
-        self._cursor.expect("*/", remedy=_HINT)
+        self.expect("*/", remedy=_HINT)
         return options

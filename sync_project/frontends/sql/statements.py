@@ -1,8 +1,7 @@
 """The statements that are particular to SQL. The others are parsed straight into steps of a pipeline."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from sync_project.frontends.description import ColumnList, Name, Option, Step
 from sync_project.model.errors import Place
@@ -48,12 +47,7 @@ class DropCatalog:
     place: Place
 
 
-class Shown(StrEnum):
-    CATALOGS = "CATALOGS"
-    DATABASES = "DATABASES"
-    TABLES = "TABLES"
-    CURRENT_CATALOG = "CURRENT CATALOG"
-    CURRENT_DATABASE = "CURRENT DATABASE"
+Shown = Literal["CATALOGS", "DATABASES", "TABLES", "CURRENT CATALOG", "CURRENT DATABASE"]
 
 
 @dataclass(frozen=True)

@@ -21,25 +21,24 @@ _ALTER = (
 
 class TableDdlParser(ClauseParser):
     def _parse_table_definition(self, name: Name, if_not_exists: bool, place: Place) -> sql.CreateTable:
-        cursor = self._cursor
         columns: list[sql.DeclaredColumn] = []
         keys: list[ColumnList] = []
-        cursor.expect("(", remedy=_CREATE)
-        while not columns or cursor.accept(","):
-            if cursor.at("PRIMARY", "KEY") or cursor.at("CONSTRAINT"):
+        self.expect("(", remedy=_CREATE)
+        while not columns or self.accept(","):
+            if self.at("PRIMARY", "KEY") or self.at("CONSTRAINT"):
                 keys.append(self._parse_primary_key(_CREATE))
-                cursor.accept("NOT", "ENFORCED")
+                self.accept("NOT", "ENFORCED")
             else:
                 columns.append(self._parse_column(_CREATE, keys))
-        cursor.expect(")", remedy=_CREATE)
+        self.expect(")", remedy=_CREATE)
         comment = self._parse_comment()
         partitioned_by = self._parse_partitioning()
-        options = self._parse_options() if cursor.accept("WITH") else ()
-        if cursor.at("AS"):
+        options = self._parse_options() if self.accept("WITH") else ()
+        if self.at("AS"):
             raise SyncError(
                 "A table that is filled from another takes its columns from there.",
                 "Leave out the list of columns, or create the table first with `sync-project sql`.",
-                cursor.place,
+                self.place,
             )
         self._parse_end(_CREATE)
         if len(keys) > 1:
@@ -52,64 +51,62 @@ class TableDdlParser(ClauseParser):
 
     def _parse_column(self, remedy: str, keys: list[ColumnList] | None = None) -> sql.DeclaredColumn:
         """Where `keys` is given, the column may declare itself the key."""
-        cursor, place = self._cursor, self._cursor.place
-        watermark = cursor.at("WATERMARK", "FOR")
+        place = self.place
+        watermark = self.at("WATERMARK", "FOR")
         name = self._parse_identifier()
-        data_type = None if watermark or cursor.at("AS") else parse_type(cursor)
-        if data_type is None or cursor.at("METADATA"):
+        data_type = None if watermark or self.at("AS") else parse_type(self)
+        if data_type is None or self.at("METADATA"):
             cause = "A catalog's table cannot hold computed columns, metadata columns or watermarks."
             raise SyncError(cause, "Leave it out.", place)
         not_null, comment = False, ""
         while True:
-            if cursor.accept("NOT", "NULL"):
+            if self.accept("NOT", "NULL"):
                 not_null = True
-            elif cursor.at("COMMENT"):
+            elif self.at("COMMENT"):
                 comment = self._parse_comment()
-            elif keys is not None and cursor.accept("PRIMARY", "KEY"):
-                cursor.accept("NOT", "ENFORCED")
+            elif keys is not None and self.accept("PRIMARY", "KEY"):
+                self.accept("NOT", "ENFORCED")
                 keys.append(ColumnList((name,), place))
-            elif not cursor.accept("NULL"):
+            elif not self.accept("NULL"):
                 break
-        if not (cursor.at_end or cursor.spelling in (",", ")", ";")):
-            raise cursor.unexpected("the end of the column", remedy)
+        if not (self.at_end or self.spelling in (",", ")", ";")):
+            raise self.unexpected("the end of the column", remedy)
         return sql.DeclaredColumn(Column(name, data_type, comment), not_null, place)
 
     def _parse_alter_table(self, place: Place) -> sql.AlterTable:
-        if_exists = self._parse_if_exists(_ALTER)
+        if_exists = self._parse_if("EXISTS", remedy=_ALTER)
         name = self._parse_table_name()
         change = self._parse_alteration()
         self._parse_end(_ALTER)
         return sql.AlterTable(name, change, if_exists, place)
 
     def _parse_alteration(self) -> sql.Alteration:
-        cursor = self._cursor
-        if cursor.accept("SET"):
+        if self.accept("SET"):
             return sql.SetProperties(self._parse_options())
-        if cursor.accept("RENAME", "TO"):
+        if self.accept("RENAME", "TO"):
             return sql.RenameTable(self._parse_table_name())
-        if cursor.accept("RENAME"):
-            cursor.accept("COLUMN")
+        if self.accept("RENAME"):
+            self.accept("COLUMN")
             name = self._parse_identifier()
-            cursor.expect("TO", remedy=_ALTER)
+            self.expect("TO", remedy=_ALTER)
             return sql.RenameColumn(name, self._parse_identifier())
-        if cursor.accept("ADD"):
+        if self.accept("ADD"):
             return sql.AddColumns(self._parse_altered_columns())
-        if cursor.accept("MODIFY"):
+        if self.accept("MODIFY"):
             return sql.ModifyColumns(self._parse_altered_columns())
-        raise cursor.unexpected("SET, RENAME, ADD or MODIFY", _ALTER)
+        raise self.unexpected("SET, RENAME, ADD or MODIFY", _ALTER)
 
     def _parse_altered_columns(self) -> tuple[sql.DeclaredColumn, ...]:
-        cursor = self._cursor
-        if cursor.at("PRIMARY", "KEY") or cursor.at("CONSTRAINT"):
-            raise SyncError("A table's key cannot be changed.", "Create a new table.", cursor.place)
-        cursor.accept("COLUMN")
+        if self.at("PRIMARY", "KEY") or self.at("CONSTRAINT"):
+            raise SyncError("A table's key cannot be changed.", "Create a new table.", self.place)
+        self.accept("COLUMN")
         columns = self._parse_one_or_many(lambda: self._parse_column(_ALTER), _ALTER)
         _check_names(columns, [])
         return columns
 
     def _parse_drop_table(self, place: Place) -> sql.DropTable:
         remedy = "Write DROP TABLE [IF EXISTS] name."
-        if_exists = self._parse_if_exists(remedy)
+        if_exists = self._parse_if("EXISTS", remedy=remedy)
         name = self._parse_table_name()
         self._parse_end(remedy)
         return sql.DropTable(name, if_exists, place)

@@ -11,8 +11,9 @@ from sync_project.console.results import Cell
 from sync_project.frontends.description import Name
 from sync_project.frontends.sql.statements import Describe
 from sync_project.model.errors import SyncError
-from sync_project.orchestration.catalog_jobs import CATALOG_FIELD, FORM, as_job, editing_jobs, failing_plainly
+from sync_project.orchestration.catalog_jobs import CATALOG_FIELD, FORM, editing_jobs, failing_plainly
 from sync_project.orchestration.discovery import DiscoveryCache
+from sync_project.orchestration.jobs import as_job
 from sync_project.orchestration.names import as_markdown, asset_key, digest
 from sync_project.planning import CatalogDeclaration, Project
 

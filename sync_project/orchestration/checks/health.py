@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import dagster as dg
 
@@ -50,15 +51,8 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
             healths = [read_health(each.plan(context.resources)) for each in syncs]
         except SyncError as error:
             raise dg.Failure(str(error)) from None
-        for found in _evaluations({key: keys[key] for key in context.selected_asset_check_keys}, healths):
-            yield dg.AssetCheckResult(
-                passed=found.passed,
-                asset_key=found.asset_key,
-                check_name=found.check_name,
-                metadata=found.metadata,
-                severity=found.severity,
-                description=found.description,
-            )
+        for key, finding in _findings({key: keys[key] for key in context.selected_asset_check_keys}, healths):
+            yield dg.AssetCheckResult(**_outcome(key, finding))
 
     poll, stalls, results = BackgroundPoll[list[SyncHealth]](), Stalls(), CheckResults()
 
@@ -77,7 +71,7 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
             return dg.SkipReason(str(error))
         if healths is None:
             return dg.SkipReason("Waiting for the databases to answer.")
-        found = list(_evaluations(keys, healths))
+        found = [dg.AssetCheckEvaluation(**_outcome(*each)) for each in _findings(keys, healths)]
         stored, failing = results.store(context.instance, found), sum(not each.passed for each in found)
         return dg.SkipReason(f"{failing:,} of {len(found):,} checks fail. Results stored: {stored:,}.")
 
@@ -85,7 +79,7 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
     return dg.Definitions(asset_checks=[step], sensors=[look])
 
 
-def _evaluations(keys: Keys, healths: Sequence[SyncHealth]) -> Iterator[dg.AssetCheckEvaluation]:
+def _findings(keys: Keys, healths: Sequence[SyncHealth]) -> Iterator[tuple[dg.AssetCheckKey, Finding]]:
     findings: dict[tuple[Label, Check], list[tuple[TableMapping, Finding]]] = defaultdict(list)
     for each in (each for health in healths for each in health.mappings):
         for finding in each.findings:
@@ -94,35 +88,34 @@ def _evaluations(keys: Keys, healths: Sequence[SyncHealth]) -> Iterator[dg.Asset
     problem = next((problem for health in healths for problem in health.problems), None)
     for key, (label, check) in keys.items():
         if own := findings.get((label, check)):
-            yield _evaluation(key, check, own)
+            yield key, _worst(check, own)
         elif problem and check is Check.LAG and label not in seen:
-            yield _evaluation_of(key, Finding(check, False, f"The lag is unknown. {problem}"))
+            yield key, Finding(check, False, f"The lag is unknown. {problem}")
 
 
-def _evaluation(
-    key: dg.AssetCheckKey, check: Check, own: Sequence[tuple[TableMapping, Finding]]
-) -> dg.AssetCheckEvaluation:
+def _worst(check: Check, own: Sequence[tuple[TableMapping, Finding]]) -> Finding:
     """A table with several sources gets the result of the worst one."""
     sign = 1 if check is Check.RETENTION else -1
     mapping, worst = min(
         own, key=lambda each: (each[1].passed, sign * next(iter(each[1].figures.values()), 0))
     )
     if len(own) == 1 or worst.passed:
-        return _evaluation_of(key, worst)
+        return worst
     failing = sum(not finding.passed for _, finding in own)
     message = (
         f"{failing:,} of {len(own):,} source tables fail. {'.'.join(mapping.source_label)}: {worst.message}"
     )
-    return _evaluation_of(key, Finding(check, False, message, worst.figures))
+    return Finding(check, False, message, worst.figures)
 
 
-def _evaluation_of(key: dg.AssetCheckKey, finding: Finding) -> dg.AssetCheckEvaluation:
+def _outcome(key: dg.AssetCheckKey, finding: Finding) -> dict[str, Any]:
+    """Returns the arguments of a run's result, which are also those of a sensor's evaluation."""
     severe = finding.check is Check.NOT_PARKED
-    return dg.AssetCheckEvaluation(
-        asset_key=key.asset_key,
-        check_name=key.name,
-        passed=finding.passed,
-        metadata=dict(finding.figures),
-        severity=dg.AssetCheckSeverity.ERROR if severe else dg.AssetCheckSeverity.WARN,
-        description=as_markdown(finding.message),
-    )
+    return {
+        "asset_key": key.asset_key,
+        "check_name": key.name,
+        "passed": finding.passed,
+        "metadata": dict(finding.figures),
+        "severity": dg.AssetCheckSeverity.ERROR if severe else dg.AssetCheckSeverity.WARN,
+        "description": as_markdown(finding.message),
+    }
