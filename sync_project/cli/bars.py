@@ -16,7 +16,6 @@ from sync_project.cli.progress import Reporter, pace
 from sync_project.interfaces.plan import TableMapping
 
 TABLE_BARS = 4
-COPIED_LINES = 20
 REDRAW_SECONDS = 0.25
 
 
@@ -52,16 +51,14 @@ class Bars(Progress):
 
 
 class BarReporter(Reporter):
+    most_copied_lines = 20
+
     def __init__(self, sync: str, bars: Bars) -> None:
         super().__init__(sync)
         self._bars = bars
         self._tasks: dict[TableMapping | None, _Bar] = {}  # The key None is the whole sync.
         self._drawn_at = 0.0
         bars.captions[sync] = f"{sync}: Reading the source..."
-
-    def show_copied(self, message: str) -> None:
-        if self.copied_tables <= COPIED_LINES:
-            self.notice(message)
 
     def copying(self, mapping: TableMapping, rows: int, estimate: int) -> None:
         super().copying(mapping, rows, estimate)

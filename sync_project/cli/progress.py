@@ -23,6 +23,8 @@ def pace(rows: int, estimate: int, rate: float) -> str:
 class Reporter(Observer):
     """Reports on one sync in plain lines. Continuous progress is summarized every few seconds."""
 
+    most_copied_lines = sys.maxsize
+
     def __init__(self, sync: str) -> None:
         self.sync = sync
         self.snapshots: dict[TableMapping, tuple[int, int]] = {}
@@ -41,7 +43,8 @@ class Reporter(Observer):
         self.snapshots.pop(status.mapping, None)
         self.copied_tables += 1
         self.copied_rows += status.rows
-        self.show_copied(f"Copied {target_name(status.mapping)}: {counted(status.rows, 'row')}.")
+        if self.copied_tables <= self.most_copied_lines:
+            self.notice(f"Copied {target_name(status.mapping)}: {counted(status.rows, 'row')}.")
 
     def applied(self, status: TableStatus) -> None:
         self._changed[status.mapping] = status
@@ -68,9 +71,6 @@ class Reporter(Observer):
 
     def close(self) -> None:
         """Called when the run has ended."""
-
-    def show_copied(self, message: str) -> None:
-        self.notice(message)
 
     def snapshot_totals(self) -> tuple[int, int]:
         """Returns the rows copied and the rows expected, over all the tables of this run."""

@@ -36,11 +36,9 @@ class Connection:
 
     @property
     def metadata_columns(self) -> list[Column]:
-        names = (
-            self.options.value_of(METADATA_COLUMNS)
-            if METADATA_COLUMNS in self.options.fields_by_key()
-            else ()
-        )
+        if METADATA_COLUMNS not in self.options.fields_by_key():
+            return []
+        names = self.options.value_of(METADATA_COLUMNS)
         return [Column(str(name), _METADATA_TYPES.get(name, DataType(Kind.TEXT))) for name in names]
 
     @cached_property

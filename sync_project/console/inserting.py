@@ -31,9 +31,7 @@ def insert_values(scope: Scope, statement: InsertValues) -> Done:
     columns = [_column(schema, name, label) for name in statement.columns] or schema.columns
     if len(set(columns)) < len(columns):
         raise SyncError("The list of columns names one twice.", "Name each column once.")
-    rows = values_rows(
-        statement.values, statement.values_place, columns, connection.source_settings.time_zone
-    )
+    rows = values_rows(statement.query, statement.query_place, columns, connection.source_settings.time_zone)
     settings = connection.options.apply_as_target(MappingSettings(materialization=Materialization.INSERT))
     cast(RowStore, connection.client).upsert(database, table, rows, settings.mutation)
     return Done(f"Sent {rows.num_rows:,} {'row' if rows.num_rows == 1 else 'rows'} to {label}.")

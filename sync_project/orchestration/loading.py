@@ -23,7 +23,7 @@ from sync_project.orchestration.checks.verify import verify_definitions
 from sync_project.orchestration.discovery import DiscoveryCache, Label, try_discover
 from sync_project.orchestration.jobs import follow_job, materialize_job, sync_schedules
 from sync_project.orchestration.names import identifiers
-from sync_project.orchestration.resources import CatalogResources
+from sync_project.orchestration.resources import catalog_resources
 from sync_project.orchestration.sensors.prune import pruning_sensor
 from sync_project.orchestration.sensors.reload import file_stamps, reload_sensor
 from sync_project.orchestration.sensors.watch import Discoverer, watch_sensor
@@ -91,15 +91,9 @@ def _definitions(
 
     sound = {names[script.plan.name]: script for script in scripts if script.plan.name not in conflicts}
     stored = project.stored_catalogs(on_error=lambda error: _log.warning("%s", error))
-    resources = CatalogResources(
-        {"": stored} | {name: script.catalogs for name, script in sound.items()},
-        project.root,
-        resource_prefix,
-    )
-    syncs = []
-    for identifier, script in sound.items():
-        keys = {catalog.name: resources.key(catalog) for catalog in script.catalogs}
-        syncs.append(LoadedSync(project, script, identifier, keys))
+    catalogs = {"": stored} | {identifier: script.catalogs for identifier, script in sound.items()}
+    resources, keys = catalog_resources(catalogs, project.root, resource_prefix)
+    syncs = [LoadedSync(project, each, identifier, keys[identifier]) for identifier, each in sound.items()]
 
     graph = Graph(syncs)
     upstreams = {each.key for table in graph.tables.values() for each in table.upstreams}
@@ -109,7 +103,7 @@ def _definitions(
     shared = dg.Definitions(
         assets=[*source_specs(graph), *(shared_asset(graph.tables[label], graph) for label in graph.shared)],
         sensors=[pruning_sensor(syncs), *([reloading] if reload else [])],
-        resources=resources.by_key,
+        resources=resources,
     )
     merged = dg.Definitions.merge(
         shared,
@@ -172,12 +166,10 @@ def _discover(scripts: Sequence[Script]) -> None:
 def _conflicts(scripts: Sequence[Script]) -> dict[str, SyncError]:
     """Returns an error for each sync that writes another sync's table. Only INSERTs may share a table."""
     writers: dict[Label, dict[str, Path]] = {}
-    for script in scripts:
-        for mapping in script.cache.loaded.mappings:
-            writers.setdefault(mapping.label, {})[script.plan.name] = script.path
-    owned = {
-        mapping.label for script in scripts for mapping in script.cache.loaded.mappings if not mapping.inserts
-    }
+    mappings = [(script, mapping) for script in scripts for mapping in script.cache.loaded.mappings]
+    for script, mapping in mappings:
+        writers.setdefault(mapping.label, {})[script.plan.name] = script.path
+    owned = {mapping.label for _, mapping in mappings if not mapping.inserts}
     return {
         name: SyncError(
             f"The scripts {' and '.join(path.name for path in paths.values())} each write {'.'.join(label)}.",

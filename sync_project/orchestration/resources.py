@@ -71,24 +71,24 @@ class CatalogResource(dg.ConfigurableResource["CatalogResource"]):
         )
 
 
-class CatalogResources:
-    """Makes one resource per distinct catalog. If two have the same name, the later key includes its sync."""
+def catalog_resources(
+    catalogs: Mapping[str, Iterable[CatalogDeclaration]], root: Path, prefix: str
+) -> tuple[dict[str, CatalogResource], dict[str, dict[str, str]]]:
+    """Takes each sync's catalogs, and returns the resources by key and each sync's keys by catalog name.
 
-    def __init__(self, catalogs: Mapping[str, Iterable[CatalogDeclaration]], root: Path, prefix: str) -> None:
-        """`catalogs` maps each sync's identifier to its catalogs."""
-        self.by_key: dict[str, CatalogResource] = {}
-        self._keys: dict[tuple[object, ...], str] = {}
-        pairs = [(sync, catalog) for sync, own in catalogs.items() for catalog in own]
-        names = identifiers({catalog.name for _, catalog in pairs})
-        for sync, catalog in pairs:
-            if (meaning := _meaning(catalog)) not in self._keys:
-                name = _as_attribute(prefix + names[catalog.name])
-                choices = (name, f"{name}_in_{sync}", f"{name}_{digest(repr(meaning))}")
-                key = self._keys[meaning] = next(key for key in choices if key not in self.by_key)
-                self.by_key[key] = _resource(catalog, root)
-
-    def key(self, catalog: CatalogDeclaration) -> str:
-        return self._keys[_meaning(catalog)]
+    There is one resource per distinct catalog. If two have the same name, the later key includes its sync.
+    """
+    resources: dict[str, CatalogResource] = {}
+    keys: dict[tuple[object, ...], str] = {}
+    pairs = [(sync, catalog) for sync, own in catalogs.items() for catalog in own]
+    names = identifiers({catalog.name for _, catalog in pairs})
+    for sync, catalog in pairs:
+        if (meaning := _meaning(catalog)) not in keys:
+            name = _as_attribute(prefix + names[catalog.name])
+            choices = (name, f"{name}_in_{sync}", f"{name}_{digest(repr(meaning))}")
+            key = keys[meaning] = next(key for key in choices if key not in resources)
+            resources[key] = _resource(catalog, root)
+    return resources, {sync: {c.name: keys[_meaning(c)] for c in own} for sync, own in catalogs.items()}
 
 
 def _split(catalog: CatalogDeclaration) -> tuple[dict[str, str], dict[str, str]]:

@@ -3,12 +3,11 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sync_project.connectors.common.options import CatalogOptions
 from sync_project.frontends.description import (
     DatabaseTransfer,
     Name,
@@ -111,10 +110,9 @@ class Planner:
         transfer, reader = resolved.transfer, location.catalog.connector.source
         assert reader is not None
         reading, writing = location.catalog.connector.options, resolved.target.catalog.connector.options
-        layers = [
-            *tuning_options((*resolved.settings, *_unknown_to(writing, transfer.target_options)), reading),
-            *own_options(transfer.source_options, reading, writing),
-        ]
+        not_for_target = (option for option in transfer.target_options if not writing.knows(option.key))
+        layers = tuning_options((*resolved.settings, *not_for_target), reading)
+        layers += own_options(transfer.source_options, reading, writing)
         source = self._configurer.configure(location.catalog, layers)
         database = database_of(location, source, transfer.source_options)
         place, whole = transfer.source.place, isinstance(transfer, DatabaseTransfer)
@@ -157,18 +155,14 @@ class Planner:
         transfer, target = resolved.transfer, resolved.target.catalog
         reading, writing = resolved.sources[0].catalog.connector.options, target.connector.options
         own = own_options(transfer.target_options, writing, reading)
-        for hint in transfer.source_options if isinstance(transfer, QueryTransfer) else ():
-            if hint.key in ("mutatetype", "ignoredelete"):
-                cause = f"The option '{hint.key}' is about writing, and this hint follows the source."
-                raise SyncError(cause, "Put it in a hint after the target's name.", hint.place)
-        # In an INSERT, an option that both sides know belongs to the source, unless it starts with 'sink.'.
-        hints = [
-            hint
-            for hint in transfer.source_options
-            if not isinstance(transfer, QueryTransfer)
-            or hint.key.startswith("sink.")
-            or not reading.knows(hint.key)
-        ]
+        hints = list(transfer.source_options)
+        if isinstance(transfer, QueryTransfer):
+            for hint in hints:
+                if hint.key in ("mutatetype", "ignoredelete"):
+                    cause = f"The option '{hint.key}' is about writing, and this hint follows the source."
+                    raise SyncError(cause, "Put it in a hint after the target's name.", hint.place)
+            # An option that both sides know belongs to the source, unless it starts with 'sink.'.
+            hints = [hint for hint in hints if hint.key.startswith("sink.") or not reading.knows(hint.key)]
         layers = [*tuning_options(resolved.settings, writing), *own, *tuning_options(hints, writing)]
         configuration = self._configurer.configure(target, layers)
         if not isinstance(transfer, QueryTransfer):
@@ -198,10 +192,6 @@ def _ambiguity(current: Configuration, qualifier: str, place: Place) -> SyncErro
         return error
     cause = f"`{qualifier}` could be the catalog of that name or a database of `{current.catalog.name}`."
     return SyncError(cause, "Write the name in full, as catalog.database.table.", place)
-
-
-def _unknown_to(model: type[CatalogOptions], options: Iterable[Option]) -> list[Option]:
-    return [option for option in options if not model.knows(option.key)]
 
 
 def _check_roles(resolved: ResolvedTransfer) -> None:

@@ -63,8 +63,7 @@ def test_a_broken_stored_catalog_stops_only_the_scripts_that_use_it(folder, cont
     errors = []
     assert [catalog.name for catalog in folder.project.stored_catalogs(errors.append)] == ["dw", "shop"]
     assert len(errors) == 1
-    with pytest.raises(SyncError, match=words):
-        folder.project.stored_catalogs()
+    assert re.search(words, str(errors[0]))
 
 
 def test_a_scripts_own_catalog_hides_a_stored_one_unless_it_says_if_not_exists(folder):

@@ -1,13 +1,14 @@
 """Defines tables, and finds out about those that exist."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from sync_project.connectors.mysql.client import RefusedError, quoted
-from sync_project.connectors.starrocks.clauses import Clauses
+from sync_project.connectors.starrocks.clauses import Clauses, read_clauses
 from sync_project.connectors.starrocks.client import Session
 from sync_project.connectors.starrocks.names import column_names, listed, literal
+from sync_project.connectors.starrocks.options import TableOptions
 from sync_project.connectors.starrocks.types import StoredType, reported_type, stored_type
 from sync_project.model.errors import TableError, not_adoptable
 from sync_project.model.schema import TableName, TableSchema
@@ -67,8 +68,9 @@ def wanted_columns(layout: TableSchema, zone: str) -> Columns:
     return wanted
 
 
-def completed(clauses: Clauses, table: TableName, layout: TableSchema) -> Clauses:
+def definition(table: TableName, layout: TableSchema, options: TableOptions) -> tuple[Columns, Clauses]:
     """Fills in the clauses that the user left out. Raises TableError if the others cannot hold the layout."""
+    clauses = read_clauses(options.clauses)
     if not layout.key:
         raise TableError(
             f"The source of {table} has no key, and StarRocks can change and delete rows only by key.",
@@ -87,7 +89,7 @@ def completed(clauses: Clauses, table: TableName, layout: TableSchema) -> Clause
             f"{table} cannot be PARTITIONED BY ({', '.join(by)}).",
             "Name only columns of its key, and give no PARTITION BY in 'starrocks.create.table.properties'.",
         )
-    return replace(
+    return wanted_columns(layout, options.time_zone), replace(
         clauses,
         engine=clauses.engine or "ENGINE=OLAP",
         key=clauses.key or f"PRIMARY KEY ({listed(key)})",
@@ -97,7 +99,7 @@ def completed(clauses: Clauses, table: TableName, layout: TableSchema) -> Clause
     )
 
 
-def create_sql(table: str, columns: Sequence[StoredColumn], clauses: Clauses, replicas: str = "") -> str:
+def create_sql(table: str, columns: Collection[StoredColumn], clauses: Clauses, replicas: str = "") -> str:
     """StarRocks wants the key's columns first, and in its order."""
     places = {name.lower(): place for place, name in enumerate(clauses.key_columns)}
     ordered = sorted(columns, key=lambda column: places.get(column.name.lower(), len(places)))

@@ -164,7 +164,7 @@ class _Parser(TableDdlParser):
             return sql.InsertValues(target, options, columns, self._parse_query(), start, place)
         if not (self.at("SELECT") or self.at("(", "SELECT") or self.at("WITH")):
             raise self.unexpected("SELECT or VALUES", _INSERT)
-        return sql.InsertSelect(target, options, columns, sql.SelectText(self._parse_query(), start), place)
+        return sql.InsertSelect(target, options, columns, self._parse_query(), start, place)
 
     def _parse_query(self) -> str:
         """Returns the query's text without parsing it."""
@@ -189,13 +189,10 @@ class _Parser(TableDdlParser):
 
     def _parse_use(self, place: Place) -> UseCatalog | UseDatabase:
         remedy = "Write USE CATALOG catalog, USE database or USE catalog.database."
-        statement: UseCatalog | UseDatabase
-        if self.accept("CATALOG"):
-            statement = UseCatalog(self._parse_name(1, remedy), place)
-        else:
-            statement = UseDatabase(self._parse_name(2, remedy), place)
+        is_catalog = self.accept("CATALOG")
+        name = self._parse_name(1 if is_catalog else 2, remedy)
         self._parse_end(remedy)
-        return statement
+        return UseCatalog(name, place) if is_catalog else UseDatabase(name, place)
 
     def _parse_create_catalog(self, place: Place) -> CreateCatalog:
         if_not_exists = self._parse_if("NOT", "EXISTS", remedy=_CATALOG)

@@ -41,7 +41,7 @@ def steps_of(statements: Iterable[sql.Statement]) -> Iterator[Step]:
 def _query_transfer(insert: sql.InsertSelect) -> QueryTransfer:
     from sync_project.query import parse_select
 
-    select = parse_select(insert.select.text, insert.select.place)
+    select = parse_select(insert.query, insert.query_place)
     assert select.source is not None  # Only the console allows a SELECT without FROM.
     source, hints = name_and_hints(select.source)
     dimensions = tuple(map(name_and_hints, select.dimensions))

@@ -18,25 +18,23 @@ class SelectText:
 
 
 @dataclass(frozen=True)
-class InsertSelect:
+class Insert:
+    """`query` starts with its keyword, at `query_place`."""
+
     target: Name
     options: tuple[Option, ...]
     columns: tuple[str, ...]
-    select: SelectText
+    query: str = field(repr=False)
+    query_place: Place
     place: Place
 
 
-@dataclass(frozen=True)
-class InsertValues:
-    """`values` starts with the keyword."""
+class InsertSelect(Insert):
+    pass
 
+
+class InsertValues(Insert):
     title: ClassVar[str] = "INSERT INTO ... VALUES"
-    target: Name
-    options: tuple[Option, ...]
-    columns: tuple[str, ...]
-    values: str = field(repr=False)
-    values_place: Place
-    place: Place
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import dagster as dg
 
@@ -17,6 +18,19 @@ from sync_project.orchestration import internals
 STORED_AT_A_TIME = 200  # Storing one result takes about 10 ms.
 HOUR = 3600.0
 REPEATS_AN_HOUR = 4  # A passing result that the UI has hidden is stored again at most this often.
+
+
+class _Check(NamedTuple):
+    """A new result, the last stored one, and the asset's last materialization."""
+
+    new: dg.AssetCheckEvaluation
+    stored: internals.StoredCheck | None
+    made: dg.EventLogEntry | None
+
+    @property
+    def is_hidden(self) -> bool:
+        _, stored, made = self
+        return bool(stored and made and stored.run_id != made.run_id and stored.created_at <= made.timestamp)
 
 
 class CheckResults:
@@ -32,57 +46,42 @@ class CheckResults:
         run_of = cache(instance.get_run_by_id)
         due = []
         for each in found:
-            result, made = results.get(each.asset_check_key), materializations.get(each.asset_key)
-            if (rank := self._rank(each, result, made, run_of)) is not None:
-                due.append(((rank, each.passed), each, result, made))
+            check = _Check(each, results.get(each.asset_check_key), materializations.get(each.asset_key))
+            if (rank := self._rank(check, run_of)) is not None:
+                due.append(((rank, each.passed), check))
         due.sort(key=lambda entry: entry[0])
-        for _, each, result, made in due[:STORED_AT_A_TIME]:
-            if each.passed and _is_hidden(result, made):
+        for _, check in due[:STORED_AT_A_TIME]:
+            each, _, made = check
+            if each.passed and check.is_hidden:
                 self._repeated_at[each.asset_check_key].append(time.time())
             run = run_of(made.run_id) if made else None
-            if run and self._has_room(run, each, result, made):
+            if run and self._has_room(run, check):
                 self._filed_under[each.asset_check_key] = run.run_id
                 internals.report_check_in_run(instance, run, each)
             else:
                 instance.report_runless_asset_event(each)
         return min(len(due), STORED_AT_A_TIME)
 
-    def _rank(
-        self,
-        new: dg.AssetCheckEvaluation,
-        result: internals.StoredCheck | None,
-        made: dg.EventLogEntry | None,
-        run_of: Callable[[str], dg.DagsterRun | None],
-    ) -> int | None:
+    def _rank(self, check: _Check, run_of: Callable[[str], dg.DagsterRun | None]) -> int | None:
         """Returns 0 for a changed outcome, 1 for one to store again, and None if the stored one is enough."""
+        new, result, _ = check
         if result and result.status == "PLANNED":
             run = run_of(result.run_id)
             return 0 if run is None or run.is_finished else None
         if result is None or (result.status == "SUCCEEDED") != new.passed:
             return 0
         if not new.passed:  # The message and figures of a failure change over time.
-            return 1 if _is_hidden(result, made) or time.time() - (result.evaluated_at or 0) > HOUR else None
-        if not _is_hidden(result, made):
+            return 1 if check.is_hidden or time.time() - (result.evaluated_at or 0) > HOUR else None
+        if not check.is_hidden:
             return None
         times = self._repeated_at[new.asset_check_key]
         times[:] = [at for at in times if time.time() - at < HOUR]
         return 1 if len(times) < REPEATS_AN_HOUR else None
 
-    def _has_room(
-        self,
-        run: dg.DagsterRun,
-        new: dg.AssetCheckEvaluation,
-        result: internals.StoredCheck | None,
-        made: dg.EventLogEntry | None,
-    ) -> bool:
+    def _has_room(self, run: dg.DagsterRun, check: _Check) -> bool:
+        new, result, _ = check
         if result and result.run_id == run.run_id:
             # The new result would replace the stored one, and a failure must stay in the history.
             return not (run.is_finished or new.passed)
         unused = self._filed_under.get(new.asset_check_key) != run.run_id
-        return unused and (result is None or _is_hidden(result, made))
-
-
-def _is_hidden(result: internals.StoredCheck | None, made: dg.EventLogEntry | None) -> bool:
-    if result is None or made is None or result.run_id == made.run_id:
-        return False
-    return result.created_at <= made.timestamp
+        return unused and (result is None or check.is_hidden)

@@ -153,5 +153,5 @@ def test_input_past_a_limit_is_refused():
 def test_an_insert_keeps_its_query_as_written(head):
     insert, values = parse(f"insert into {head}\n  select ';' -- ;\n from b; INSERT INTO a VALUES (1, ';')")
     assert (insert.columns, [option.key for option in insert.options]) == (("x", "y z"), ["k"])
-    assert (insert.select.text, insert.select.place) == ("select ';' -- ;\n from b", Place("a.sql", 2, 3))
+    assert (insert.query, insert.query_place) == ("select ';' -- ;\n from b", Place("a.sql", 2, 3))
     assert values.values == "VALUES (1, ';')"

@@ -7,7 +7,6 @@ from dataclasses import replace
 import pyarrow as pa
 
 from sync_project.connectors.mysql.client import RefusedError, quoted
-from sync_project.connectors.starrocks.clauses import read_clauses
 from sync_project.connectors.starrocks.names import (
     OWN_PREFIX,
     column_names,
@@ -20,7 +19,7 @@ from sync_project.connectors.starrocks.names import (
 from sync_project.connectors.starrocks.options import TableOptions
 from sync_project.connectors.starrocks.sink.database import Database
 from sync_project.connectors.starrocks.sink.encoding import printed
-from sync_project.connectors.starrocks.tables import Columns, StoredColumn, completed, wanted_columns
+from sync_project.connectors.starrocks.tables import Columns, StoredColumn, definition, wanted_columns
 from sync_project.model.destination import Destination, LayoutChange
 from sync_project.model.errors import DriftError
 from sync_project.model.rows import as_type
@@ -110,7 +109,7 @@ class Alteration:
     def replacing(self) -> Iterator[None]:
         """The block fills the table `next`, which has the wanted columns and the own ones."""
         database, change = self._database, self._change
-        clauses = completed(read_clauses(self._options.clauses), change.table, change.new)
+        _, clauses = definition(change.table, change.new, self._options)
         own = [replace(column, in_key=False, nullable=True) for column in self.own]
         database.drop_own(self.next)
         database.create(self.next, [*self.wanted.values(), *own], clauses)

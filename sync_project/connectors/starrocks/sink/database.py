@@ -2,17 +2,23 @@
 
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
+
+import pyarrow as pa
 
 from sync_project.connectors.mysql.client import RefusedError, quoted
 from sync_project.connectors.starrocks import tables
 from sync_project.connectors.starrocks.clauses import Clauses
 from sync_project.connectors.starrocks.client import STATEMENT_SECONDS, Address, Session, about
-from sync_project.connectors.starrocks.names import listed, literal
+from sync_project.connectors.starrocks.names import listed, literal, table_name
+from sync_project.connectors.starrocks.options import TableOptions
+from sync_project.connectors.starrocks.sink.encoding import TEXT
 from sync_project.connectors.starrocks.sink.lease import StarRocksLease
-from sync_project.connectors.starrocks.sink.loading import Load, Loader
+from sync_project.connectors.starrocks.sink.loading import OPERATION, Load, Loader
 from sync_project.connectors.starrocks.sink.records import Records
 from sync_project.connectors.starrocks.tables import Columns, StoredColumn
+from sync_project.model.destination import Destination
 from sync_project.model.errors import TargetUnavailableError
 
 _CHANGING = re.compile(r"(?i)schema change operation is in progress|state.*(?:not NORMAL|SCHEMA_CHANGE)")
@@ -52,7 +58,7 @@ class Database:
                     raise
             time.sleep(0.2)
 
-    def create(self, table: str, columns: Sequence[StoredColumn], clauses: Clauses) -> None:
+    def create(self, table: str, columns: Collection[StoredColumn], clauses: Clauses) -> None:
         tables.create(
             self.define, lambda replicas: tables.create_sql(self.sql(table), columns, clauses, replicas)
         )
@@ -100,5 +106,15 @@ class Database:
             )
             self.loader.outcome(label, STATEMENT_SECONDS)
 
-    def close(self) -> None:
-        self.session.close()
+    def delete(self, into: Destination, origin: str) -> None:
+        """Reads the keys and loads them back, since only loads can be fenced.
+
+        `origin` follows FROM, and picks rows of the table `t`. A delete needs a value wherever NULL is refused.
+        """
+        table, options = table_name(into.table.name), TableOptions.read(into.options)
+        names = [column.name for column in self.inspect(table).values() if not column.nullable]
+        query = f"SELECT {', '.join(f't.{quoted(name)}' for name in names)} FROM {origin}"
+        with closing(self.session.blocks(query, options.max_rows)) as blocks:
+            for block in blocks:
+                columns = [pa.array(each, TEXT) for each in (*zip(*block, strict=True), ["1"] * len(block))]
+                self.load(Load(table, pa.table(columns, [*names, OPERATION]), options))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from sync_project.connectors.mysql.client import quoted
-from sync_project.connectors.starrocks.clauses import read_clauses
 from sync_project.connectors.starrocks.names import column_names, live_sql, scope_sql, stage_name, table_name
 from sync_project.connectors.starrocks.options import TableOptions
 from sync_project.connectors.starrocks.sink.altering import (
@@ -14,8 +13,7 @@ from sync_project.connectors.starrocks.sink.altering import (
     texts_of,
 )
 from sync_project.connectors.starrocks.sink.database import Database
-from sync_project.connectors.starrocks.sink.deleting import delete_rows
-from sync_project.connectors.starrocks.tables import Columns, completed, wanted_columns
+from sync_project.connectors.starrocks.tables import Columns, definition
 from sync_project.model.destination import Deletes, Destination, LayoutChange
 from sync_project.model.errors import TableError
 from sync_project.model.schema import DELETED_AT, TableSchema
@@ -43,9 +41,8 @@ class Publication:
         elif self._stage_fits:
             database.define(f"ALTER TABLE {database.sql(self._stage)} RENAME {quoted(self._table)}")
         else:
-            columns = wanted_columns(into.layout, self._options.time_zone)
-            clauses = completed(read_clauses(self._options.clauses), into.table, into.layout)
-            database.create(self._table, list(columns.values()), clauses)
+            columns, clauses = definition(into.table, into.layout, self._options)
+            database.create(self._table, columns.values(), clauses)
             database.insert(self._table, self._staged_values(columns), self._s)
         if existing or not self._stage_fits:
             database.drop_own(self._stage)
@@ -78,7 +75,7 @@ class Publication:
         if into.deletes is Deletes.MARK:
             database.insert(self._table, self._marked(carried, columns), absent)
         else:
-            delete_rows(database, into, absent)
+            database.delete(into, absent)
         for column in existing.values():  # a new row gets what it would get from a load
             if column.name not in (c.name for c in columns.values()) and column.default is not None:
                 is_now = column.default.upper() == "CURRENT_TIMESTAMP"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -11,7 +12,6 @@ import pyarrow as pa
 from sync_project.connectors.mysql.client import RefusedError, quoted
 from sync_project.connectors.starrocks import tables
 from sync_project.connectors.starrocks.catalog import StarRocksCatalog
-from sync_project.connectors.starrocks.clauses import read_clauses
 from sync_project.connectors.starrocks.client import Address, DeniedError, about
 from sync_project.connectors.starrocks.names import (
     OWN_PREFIX,
@@ -22,20 +22,21 @@ from sync_project.connectors.starrocks.names import (
     table_name,
 )
 from sync_project.connectors.starrocks.options import STARROCKS_CAPABILITIES, StarRocksOptions, TableOptions
-from sync_project.connectors.starrocks.sink import altering, deleting, scanning, staging
+from sync_project.connectors.starrocks.sink import altering, scanning
 from sync_project.connectors.starrocks.sink.database import Database
 from sync_project.connectors.starrocks.sink.grants import missing_grants
 from sync_project.connectors.starrocks.sink.lease import StarRocksLease
 from sync_project.connectors.starrocks.sink.publishing import Publication
 from sync_project.connectors.starrocks.sink.state import StarRocksRecords
-from sync_project.connectors.starrocks.sink.writing import Writer, originals
+from sync_project.connectors.starrocks.sink.writing import Writer, load_stage, originals
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.interfaces.sink import MirrorSink
 from sync_project.model.destination import Destination, LayoutChange, NetChanges, Written
-from sync_project.model.errors import SyncError
+from sync_project.model.errors import SyncError, TableError
 from sync_project.model.rows import Rows
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.stages import task_of_stage
+from sync_project.model.types import Kind
 
 _OLDEST_VERSION = (3, 3, 5)
 
@@ -71,7 +72,7 @@ class StarRocksSink(MirrorSink):
     def close(self) -> None:
         if not self._is_fork:
             self.lease.release()
-        self._database.close()
+        self._session.close()
 
     def exists(self) -> bool:
         self._check_version()
@@ -102,10 +103,8 @@ class StarRocksSink(MirrorSink):
         ]
 
     def creation_statements(self, into: Destination) -> list[str]:
-        options = TableOptions.read(into.options)
-        clauses = tables.completed(read_clauses(options.clauses), into.table, into.layout)
-        columns = list(tables.wanted_columns(into.layout, options.time_zone).values())
-        return [tables.create_sql(self._database.sql(table_name(into.table.name)), columns, clauses)]
+        columns, clauses = tables.definition(into.table, into.layout, TableOptions.read(into.options))
+        return [tables.create_sql(self._database.sql(table_name(into.table.name)), columns.values(), clauses)]
 
     def occupancy(self, tables_: Collection[TableName], /) -> dict[TableName, bool]:
         present = tables.table_names(self._session, self._database.name) if tables_ else set()
@@ -122,9 +121,8 @@ class StarRocksSink(MirrorSink):
         return {name for name in names if name.lower() in theirs}
 
     def check_adoptable(self, into: Destination) -> None:
-        self.creation_statements(into)
+        wanted, _ = tables.definition(into.table, into.layout, TableOptions.read(into.options))
         if existing := self._database.inspect(table_name(into.table.name)):
-            wanted = tables.wanted_columns(into.layout, TableOptions.read(into.options).time_zone)
             tables.check_adoptable(into.table, existing, wanted)
 
     def stages(self) -> set[str]:
@@ -157,15 +155,24 @@ class StarRocksSink(MirrorSink):
             return len(self._session.rows(query))
 
     def create_stage(self, stage: Destination) -> None:
+        name, options = stage_name(stage.snapshot_id), TableOptions.read(stage.options)
         with about(stage.table):
-            staging.create(self._database, stage)
+            if self._database.inspect(name):
+                self._check_zone(stage)
+                return
+            layout = stage.layout
+            if stage.scope:  # it never becomes the table, and may lack columns that the clauses name
+                options, layout = replace(options, clauses=""), replace(layout, partitioned_by=())
+            columns, clauses = tables.definition(stage.table, layout, options)
+            self._database.create(name, columns.values(), clauses)
+        self.lease.save_later({("zone", stage.snapshot_id): options.time_zone})
 
     def drop_stage(self, name: str) -> None:
         self._database.drop_own(stage_name(name))
         self.lease.save_later({("zone", name): None})
 
     def load(self, stage: Destination, blocks: Iterable[Rows]) -> None:
-        staging.load(self._database, stage, blocks)
+        load_stage(self._database, stage, blocks)
 
     def publish(self, stage: Destination, into: Destination, old: TableSchema | None) -> None:
         with self._flushed(into.table, table_name(into.table.name)):
@@ -176,7 +183,7 @@ class StarRocksSink(MirrorSink):
     def write(self, into: Destination, changes: NetChanges) -> Written:
         with about(into.table):
             if into.snapshot_id not in self._in_zone:
-                staging.check_zone(self._database, into)
+                self._check_zone(into)
                 self._in_zone.add(into.snapshot_id)
             self._writer.add(into, changes.rows.table, changes.gone)
         self.lease.save_apart(kept := originals(into, changes.rows))
@@ -196,8 +203,17 @@ class StarRocksSink(MirrorSink):
         return partial(scanning.read_back, into)
 
     def clear(self, into: Destination) -> int:
-        with self._flushed(into.table, destination_name(into)):
-            return deleting.clear(self._database, into)
+        database, table = self._database, destination_name(into)
+        with self._flushed(into.table, table):
+            if not database.inspect(table):
+                return 0
+            count = database.count(table, scope_sql(into))
+            if into.scope and not into.staged:
+                database.delete(into, f"{database.sql(table)} t WHERE {scope_sql(into)}")
+            else:
+                database.await_job(table)
+                database.define(f"TRUNCATE TABLE {database.sql(table)}")
+            return count
 
     def alter(self, change: LayoutChange) -> None:
         with self._flushed(change.table, table_name(change.table.name)):
@@ -218,6 +234,14 @@ class StarRocksSink(MirrorSink):
         self._writer.flush(stored_as)
         with about(table):
             yield
+
+    def _check_zone(self, into: Destination) -> None:
+        """Times with no zone cannot be mixed with those of another."""
+        if any(column.type.kind is Kind.INSTANT for column in into.schema.columns):
+            stage, zone = into.snapshot_id, TableOptions.read(into.options).time_zone
+            before = self._database.records.read("zone", prefix=stage)["zone"].get(stage, zone)
+            if before != zone:
+                raise TableError(f"its times are in the zone {before}, and 'server-time-zone' is now {zone}")
 
     def _check_version(self) -> None:
         version = re.match(r"(\d+)\.(\d+)\.(\d+)", self._session.version)

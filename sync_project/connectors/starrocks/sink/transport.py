@@ -64,20 +64,27 @@ class Transport:
         headers = {**headers, "Authorization": self._authorization, "Content-Length": str(len(body or b""))}
         if body is not None:
             headers["Expect"] = "100-continue"
-        try:
-            url, connection = self._reach_frontend()
-            for hops_left in range(_MOST_REDIRECTS, -1, -1):
-                with closing(connection):
-                    code, location, text = self._exchange(
-                        connection, method, path, headers, timeout, body, before_body
-                    )
-                if code != 307:
-                    break
-                url = self._redirected(url, location, path, hops_left)
-                connection = self._connect(url)
-        except (OSError, HTTPException) as error:
-            raise NoReplyError(self._clean(f"{str(error).rstrip('.') or type(error).__name__}.")) from None
-        return self._reply(url, code, text)
+        options = self._options
+        timeout = options.socket_milliseconds / 1000 if options.socket_milliseconds else timeout
+
+        def exchange(connection: HTTPConnection) -> tuple[int, str, bytes]:
+            connection.putrequest(method, path)
+            for name, value in headers.items():
+                connection.putheader(name, value.encode())
+            connection.endheaders()
+            with HTTPResponse(connection.sock, method=method) as response:
+                connection.sock.settimeout(options.continue_milliseconds / 1000)
+                wanted = body is not None and response.fp.peek(12)[9:12] == b"100"
+                connection.sock.settimeout(timeout)
+                if wanted and body is not None:
+                    before_body()
+                    with suppress(ConnectionError):  # A server may reply early and close.
+                        connection.sock.sendall(body)
+                response.begin()  # skips the 100
+                text = b"" if response.status == 307 else response.read(_MOST_REPLY_BYTES)
+                return response.status, response.getheader("Location", ""), text
+
+        return self._follow_redirects(path, exchange)
 
     def first_rejection(self, reply: Reply) -> str:
         """Reads the load's error log, which needs no login. Only the host that replied is asked."""
@@ -96,6 +103,26 @@ class Transport:
         for connection in list(self._connections):
             with suppress(OSError, TypeError):
                 socket.socket.shutdown(connection.sock, socket.SHUT_RDWR)
+
+    def _follow_redirects(
+        self, path: str, exchange: Callable[[HTTPConnection], tuple[int, str, bytes]]
+    ) -> Reply:
+        try:
+            url, connection = self._reach_frontend()
+            for hops_left in range(_MOST_REDIRECTS, -1, -1):
+                self._connections.add(connection)
+                try:
+                    code, location, text = exchange(connection)
+                finally:
+                    self._connections.discard(connection)
+                    connection.close()
+                if code != 307:
+                    break
+                url = self._redirected(url, location, path, hops_left)
+                connection = self._connect(url)
+        except (OSError, HTTPException) as error:
+            raise NoReplyError(self._clean(f"{str(error).rstrip('.') or type(error).__name__}.")) from None
+        return self._reply(url, code, text)
 
     def _reach_frontend(self) -> tuple[SplitResult, HTTPConnection]:
         *first, last = frontends = self._frontends
@@ -119,38 +146,6 @@ class Transport:
         except OSError as error:
             raise OSError(f"Cannot connect to {host}:{connection.port}: {error}") from None
         return connection
-
-    def _exchange(
-        self,
-        connection: HTTPConnection,
-        method: str,
-        path: str,
-        headers: Mapping[str, str],
-        timeout: float,
-        body: memoryview | None,
-        before_body: Callable[[], None],
-    ) -> tuple[int, str, bytes]:
-        options = self._options
-        timeout = options.socket_milliseconds / 1000 if options.socket_milliseconds else timeout
-        self._connections.add(connection)
-        try:
-            connection.putrequest(method, path)
-            for name, value in headers.items():
-                connection.putheader(name, value.encode())
-            connection.endheaders()
-            with HTTPResponse(connection.sock, method=method) as response:
-                connection.sock.settimeout(options.continue_milliseconds / 1000)
-                wanted = body is not None and response.fp.peek(12)[9:12] == b"100"
-                connection.sock.settimeout(timeout)
-                if wanted and body is not None:
-                    before_body()
-                    with suppress(ConnectionError):  # A server may reply early and close.
-                        connection.sock.sendall(body)
-                response.begin()  # skips the 100
-                text = b"" if response.status == 307 else response.read(_MOST_REPLY_BYTES)
-                return response.status, response.getheader("Location", ""), text
-        finally:
-            self._connections.discard(connection)
 
     def _redirected(self, origin: SplitResult, location: str, path: str, hops_left: int) -> SplitResult:
         with suppress(ValueError):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sync_project.connectors.starrocks.names import destination_name, digest
+from sync_project.connectors.starrocks.names import destination_name, digest, stage_name
 from sync_project.connectors.starrocks.options import TableOptions
 from sync_project.connectors.starrocks.sink.altering import found_columns
 from sync_project.connectors.starrocks.sink.database import Database
@@ -21,6 +21,7 @@ from sync_project.model.errors import RejectedWriteError, TableError
 from sync_project.model.rows import Rows, key_text
 
 _MOST_GATHERED_BYTES = 256 << 20
+_STAGE_LOAD_BYTES = 32 << 20
 
 
 def as_load(into: Destination, existing: Columns, rows: pa.Table, gone: pa.Array | None = None) -> Load:
@@ -76,6 +77,26 @@ def originals(into: Destination, rows: Rows) -> Changes:
     return records
 
 
+def load_stage(database: Database, stage: Destination, blocks: Iterable[Rows]) -> None:
+    existing = database.inspect(stage_name(stage.snapshot_id))
+    gathered: list[pa.Table] = []
+    records: dict[tuple[str, str], str | None] = {}
+
+    def flush() -> None:
+        if gathered:
+            load = as_load(stage, existing, pa.concat_tables(gathered))
+            send(database, replace(load, options=replace(load.options, two_phase=False)), existing)
+            gathered.clear()
+
+    for rows in blocks:
+        gathered.append(rows.table)
+        records |= originals(stage, rows)
+        if sum(table.nbytes for table in gathered) > _STAGE_LOAD_BYTES:
+            flush()
+    flush()
+    database.lease.save_apart(records)
+
+
 @dataclass
 class _Gathered:
     existing: Columns
@@ -103,8 +124,6 @@ class Writer:
         """Returns, or raises, only once no load is under way."""
         due = [self._tables.pop(name) for name in list(self._tables) if table in (None, name)]
         self._size = self._size if self._tables else 0
-        if not due:
-            return
         with ThreadPoolExecutor(self._database.address.options.parallelism, "load") as pool:
             results = [pool.submit(self._load, gathered) for gathered in due]
         rejections = {task: error for result in results for task, error in result.result().items()}
