@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sync_project.console.connection import Connection
 from sync_project.console.results import Cell, Table
 from sync_project.console.scope import Scope
-from sync_project.engine.schema.merge import shard_clash, union_of, unmergeable
+from sync_project.engine.schema.merge import union_of
 from sync_project.frontends.description import Name, Option
 from sync_project.frontends.sql.statements import Describe
 from sync_project.frontends.sql.types import flink_name
@@ -15,6 +15,7 @@ from sync_project.model.errors import SyncError
 from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.model.settings import Flags, MappingSettings
 from sync_project.model.types import DataType, Kind
+from sync_project.operations.check import check_mergeable
 from sync_project.planning.migration_tables import without_migration_tables
 from sync_project.planning.patterns import NamePattern
 
@@ -95,13 +96,10 @@ def merged(found: Found) -> TableDescription:
     described = [connection.existing(database, table) for connection, database, table in found.tables]
     if not found.shard_columns:
         return described[0]
-    shapes: dict[TableSchema, TableName] = {}
+    shapes: dict[TableSchema, str] = {}
     for each, (_, _, table) in zip(described, found.tables, strict=True):
-        if each.schema not in shapes:
-            for schema, other in shapes.items():
-                if clash := shard_clash(schema, each.schema):
-                    raise unmergeable(str(other), str(table), clash)
-            shapes[each.schema] = table
+        shapes.setdefault(each.schema, str(table))
+    check_mergeable(shapes)
     union, added = union_of(list(shapes)), found.shard_columns
     columns = (*(Column(name, _TEXT) for name in added), *union.columns)
     return TableDescription(

@@ -1,6 +1,7 @@
 """Tests all that a run needs, and writes nothing."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import closing
 
 from sync_project.engine.materialize.mirror.columns import planned_destination
@@ -15,7 +16,7 @@ from sync_project.interfaces.plan import SyncPlan, TargetEndpoint
 from sync_project.interfaces.reports import CheckReport, DiscoveredMapping
 from sync_project.interfaces.sink import Sink, as_mirror
 from sync_project.model.errors import SyncError, TableError
-from sync_project.model.schema import TableName
+from sync_project.model.schema import TableName, TableSchema
 from sync_project.operations.discovery import discover_mappings
 
 
@@ -70,7 +71,7 @@ class _Checking:
             self.passed.append(f"Database {endpoint.database} of catalog {endpoint.catalog} will be created.")
         for table, shards in tables.items():
             try:
-                _check_shards(shards)
+                check_mergeable({s.source_schema: s.mapping.partition for s in shards if s.mapping.shard})
                 layout = union_of([shard.target_schema for shard in shards])
                 self.statements += as_mirror(sink).creation_statements(
                     planned_destination(shards[0].mapping, layout)
@@ -93,9 +94,9 @@ class _Checking:
                 check_unclaimed(mapping, other, stored.tables[mapping.target_table], self._plan.name)
 
 
-def _check_shards(shards: list[DiscoveredMapping]) -> None:
-    distinct = list({shard.source_schema: shard for shard in shards if shard.mapping.shard}.values())
-    for index, shard in enumerate(distinct):
-        for other in distinct[:index]:
-            if clash := shard_clash(other.source_schema, shard.source_schema):
-                raise unmergeable(other.mapping.partition, shard.mapping.partition, clash)
+def check_mergeable(shards: Mapping[TableSchema, str]) -> None:
+    """Takes each distinct schema of a logical table, with the name of a shard that has it."""
+    for number, (schema, name) in enumerate(shards.items()):
+        for earlier in list(shards)[:number]:
+            if clash := shard_clash(earlier, schema):
+                raise unmergeable(shards[earlier], name, clash)

@@ -29,6 +29,7 @@ from sync_project.orchestration.sensors.reload import file_stamps, reload_sensor
 from sync_project.orchestration.sensors.watch import Discoverer, watch_sensor
 from sync_project.orchestration.sync import LoadedSync, Script
 from sync_project.planning import Project
+from sync_project.planning.secrets import Secrets
 
 DISCOVERY_SECONDS = 20.0
 
@@ -74,7 +75,7 @@ def _definitions(
 ) -> dg.Definitions:
     stamps = file_stamps(project.root)
     try:
-        project.load_secrets()
+        Secrets(project.root).export()
     except SyncError as error:  # Each script that needs a secret reports the error again.
         _log.warning("%s", error)
     scripts, mistakes = _read_scripts(project)

@@ -12,7 +12,6 @@ from sync_project.planning.configuration import Configurer
 from sync_project.planning.files import display_name, read_pipeline, sql_files
 from sync_project.planning.planner import Planner
 from sync_project.planning.resolution import Resolver
-from sync_project.planning.secrets import Secrets
 from sync_project.planning.suggestions import did_you_mean
 
 
@@ -65,10 +64,6 @@ class Project:
             except SyncError as error:
                 on_error(error)
         return catalogs
-
-    def load_secrets(self) -> None:
-        """Puts `.env` into the environment. Variables that are already set keep their values."""
-        Secrets(self.root).export()
 
     def _script(self, name: str, syncs: Sequence[Path]) -> Path:
         candidates = [

@@ -60,6 +60,7 @@ class Secrets:
         return parse_env(read_text(path, self._root))
 
     def export(self) -> None:
+        """Puts `.env` into the environment. Variables that are already set keep their values."""
         for name, value in self._saved.items():
             os.environ.setdefault(name, value)
 

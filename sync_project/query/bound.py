@@ -25,8 +25,6 @@ class Bound:
         # Rows that fail a condition on the source alone need no lookup.
         self._early = Program([], [c for c in conditions if lookups and not c.last_table])
         self._last = Program(expressions, [c for c in conditions if not lookups or c.last_table])
-        self._early.check()
-        self._last.check()
 
         self.columns = tuple(output.column for output in outputs)
         self.inputs = frozenset(slot.column.name for slot in self._slots)

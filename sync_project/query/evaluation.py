@@ -91,8 +91,9 @@ class Program:
             {s for e in (*self._computed, *conditions) for s in e.reads}, key=lambda s: s.name
         )
         self._sql = _select(self._computed, conditions)
+        self._check()
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """Some faults, such as a bad regular expression, show only once DuckDB plans the query."""
         if self._computed or self._conditions:
             columns = {s.name: pa.chunked_array([], arrow_type(s.column.type)) for s in self._reads}

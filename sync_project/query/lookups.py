@@ -108,8 +108,6 @@ class Lookup:
                 join.condition.place,
             )
         self._keying, self._filter = Program(list(self._keys.values())), Program([], self._conditions)
-        self._keying.check()
-        self._filter.check()
         cached = dimension.cache_rows > 0 and dimension.cache_seconds > 0
         self._cache = _Cache(dimension.cache_rows, dimension.cache_seconds) if cached else None
 

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from sync_project.model.errors import SyncError
-from sync_project.planning.secrets import sole_variable
+from sync_project.planning.secrets import Secrets, sole_variable
 
 pytestmark = pytest.mark.usefixtures("connect_returns_arguments")
 
@@ -29,7 +29,7 @@ def test_the_environment_wins_over_the_env_file_which_is_not_interpolated(folder
     folder.write(".env", "\ufeffSYNC_SECRET_SHOP=a$b${HOME}#c\r\nSYNC_SECRET_NEW='x y'\r\n")
     assert password(folder.plan(CTAS)) == "hunter2"
     with mock.patch.dict(os.environ):
-        folder.project.load_secrets()
+        Secrets(folder.project.root).export()
         assert (os.environ["SYNC_SECRET_SHOP"], os.environ["SYNC_SECRET_NEW"]) == ("hunter2", "x y")
     monkeypatch.delenv("SYNC_SECRET_SHOP")
     assert password(folder.plan(CTAS)) == "a$b${HOME}#c"

@@ -24,15 +24,10 @@ class Graph:
                 mapping for sync in own for mapping in sync.cache.loaded.mappings if mapping.label == label
             ]
             self.tables[label] = known_table(mappings)
-        self._parents: dict[Key, list[Key]] = {}
+        # Dagster allows no cycle, so an edge that would close one is left out.
+        self.parents: dict[Key, list[Key]] = {}
         for label, table in sorted(self.tables.items()):
-            self._parents[label] = [
-                each.key for each in table.upstreams if not self._reaches(each.key, label)
-            ]
-
-    def parents(self, label: Label) -> list[Key]:
-        """Dagster allows no cycle, so an edge that would close one is left out."""
-        return self._parents[label]
+            self.parents[label] = [each.key for each in table.upstreams if not self._reaches(each.key, label)]
 
     def checked_by(self, sync: LoadedSync) -> dict[Label, list[LoadedSync]]:
         """Maps each table that this sync checks to its writers. A shared table is checked by its first writer."""
@@ -41,13 +36,13 @@ class Graph:
 
     def in_order(self, labels: Iterable[Label]) -> list[Label]:
         """Sorts tables so that each comes after its upstream tables."""
-        ranks = {key: rank for rank, key in enumerate(TopologicalSorter(self._parents).static_order())}
+        ranks = {key: rank for rank, key in enumerate(TopologicalSorter(self.parents).static_order())}
         return sorted(labels, key=ranks.__getitem__)
 
     def _reaches(self, start: Key, goal: Key) -> bool:
         seen, waiting = {start}, [start]
         while waiting:
-            new = set(self._parents.get(waiting.pop(), ())) - seen
+            new = set(self.parents.get(waiting.pop(), ())) - seen
             seen |= new
             waiting += new
         return goal in seen

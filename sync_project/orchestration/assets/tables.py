@@ -63,7 +63,7 @@ def shared_asset(table: KnownTable, graph: Graph) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name=f"catch_up_{slot(key)}",
         outs={slot(key): _asset_out(syncs[0], table, graph)},
-        ins=_ins(map(asset_key, graph.parents(table.label))),
+        ins=_ins(map(asset_key, graph.parents[table.label])),
         required_resource_keys={name for sync in syncs for name in sync.required_resources},
     )
     def catch_up_syncs(context: dg.AssetExecutionContext, config: RefreshConfig) -> Results:
@@ -83,7 +83,7 @@ def shared_asset(table: KnownTable, graph: Graph) -> dg.AssetsDefinition:
 
 def _plain_assets(sync: LoadedSync, tables: Sequence[KnownTable], graph: Graph) -> dg.AssetsDefinition:
     by_key = {asset_key(table.label): table for table in tables}
-    parents = {key: set(map(asset_key, graph.parents(table.label))) for key, table in by_key.items()}
+    parents = {key: set(map(asset_key, graph.parents[table.label])) for key, table in by_key.items()}
 
     @dg.multi_asset(
         name=f"catch_up_{sync.identifier}",
@@ -130,7 +130,7 @@ def _logical_asset(sync: LoadedSync, table: KnownTable, graph: Graph) -> dg.Asse
     @dg.multi_asset(
         name=f"catch_up_{sync.identifier}_{slot(key)}",
         outs={slot(key): _asset_out(sync, table, graph)},
-        ins=_ins(map(asset_key, graph.parents(table.label))),
+        ins=_ins(map(asset_key, graph.parents[table.label])),
         partitions_def=dg.DynamicPartitionsDefinition(name=name),
         backfill_policy=dg.BackfillPolicy.single_run(),
         required_resource_keys=sync.required_resources,
@@ -175,7 +175,7 @@ def _ins(keys: Iterable[dg.AssetKey]) -> dict[str, dg.AssetIn]:
 def _asset_out(sync: LoadedSync, table: KnownTable, graph: Graph) -> dg.AssetOut:
     sources = " and ".join("shards" if each.logical else ".".join(each.key) for each in table.upstreams)
     origin = "shards, each of which is a partition" if table.logical else sources
-    parents = graph.parents(table.label)
+    parents = graph.parents[table.label]
     lineage = lineage_metadata(each for each in table.lineage if each[1] in parents)
     return dg.AssetOut(
         key=asset_key(table.label),

@@ -15,7 +15,7 @@ from sync_project.connectors.starrocks.names import listed, literal, table_name
 from sync_project.connectors.starrocks.options import TableOptions
 from sync_project.connectors.starrocks.sink.encoding import TEXT
 from sync_project.connectors.starrocks.sink.lease import StarRocksLease
-from sync_project.connectors.starrocks.sink.loading import OPERATION, Load, Loader
+from sync_project.connectors.starrocks.sink.loading import OPERATION, Fence, Load, Loader
 from sync_project.connectors.starrocks.sink.records import Records
 from sync_project.connectors.starrocks.tables import Columns, StoredColumn
 from sync_project.model.destination import Destination
@@ -43,7 +43,7 @@ class Database:
         return int(str(self.session.value(f"SELECT count(*) FROM {self.sql(table)} t WHERE {where}")))
 
     def load(self, load: Load) -> None:
-        self.loader.load(load, self.lease.fence)
+        self.loader.load(load, Fence(self.lease.label, self.lease.check))
 
     def define(self, statement: str) -> None:
         """A table stays closed to DDL for a moment after its job has finished."""

@@ -10,7 +10,7 @@ import random
 import threading
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from secrets import token_hex
@@ -110,10 +110,6 @@ class StarRocksLease:
                 return Holder(worker.holder, datetime.fromtimestamp(worker.beat, UTC))
         return None
 
-    @property
-    def fence(self) -> Fence:
-        return Fence(self.label, self.check)
-
     def check(self) -> None:
         self.check_locally()
         if not (self._token and self._read("alive", prefix=self._token)["alive"]):
@@ -124,14 +120,12 @@ class StarRocksLease:
         if self._lost:
             raise LeaseLostError(self._lost)
 
-    @contextmanager
-    def label(self) -> Iterator[str]:
+    def label(self) -> AbstractContextManager[str]:
         while (number := self._take_label(spare=_LABELS_FOR_STATE)) is None:
             with self._saving:
                 if self._next + _LABELS_FOR_STATE >= self._limit:
                     self.save({})
-        with self._using(number) as label:
-            yield label
+        return self._using(number)
 
     def save(self, changes: Changes) -> None:
         """Saves the changes in one load, which is also a heartbeat. After a failure nothing more is written."""
@@ -226,12 +220,10 @@ class StarRocksLease:
             self._next += 1
             return number
 
-    @contextmanager
-    def _state_label(self) -> Iterator[str]:
+    def _state_label(self) -> AbstractContextManager[str]:
         if (number := self._take_label(spare=0)) is None:
             raise LeaseLostError("The state is too large to be saved at once.")
-        with self._using(number) as label:
-            yield label
+        return self._using(number)
 
     @contextmanager
     def _using(self, number: int) -> Iterator[str]:
