@@ -3,16 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
 from sync_project.connectors.common.options import SECRET_KEYS, CatalogOptions
 from sync_project.frontends.description import Option
-from sync_project.interfaces.catalog import Catalog
 from sync_project.model.errors import SyncError
 from sync_project.planning.catalogs import CatalogDeclaration
 from sync_project.planning.option_keys import check_references, unknown_option
 from sync_project.planning.secrets import Secrets, masked, variables_in
+
+if TYPE_CHECKING:
+    from sync_project.interfaces.catalog import Catalog
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Configuration:
     written: Mapping[str, Option] = field(repr=False)
     secrets: frozenset[str] = field(repr=False)
 
-    def browse(self) -> Catalog:
+    def browse(self) -> "Catalog":
         return self.catalog.connector.browse(self.catalog.name, self.options, self.secrets)
 
     def public_value(self, key: str) -> str:

@@ -154,4 +154,4 @@ def test_an_insert_keeps_its_query_as_written(head):
     insert, values = parse(f"insert into {head}\n  select ';' -- ;\n from b; INSERT INTO a VALUES (1, ';')")
     assert (insert.columns, [option.key for option in insert.options]) == (("x", "y z"), ["k"])
     assert (insert.query, insert.query_place) == ("select ';' -- ;\n from b", Place("a.sql", 2, 3))
-    assert values.values == "VALUES (1, ';')"
+    assert values.query == "VALUES (1, ';')"
