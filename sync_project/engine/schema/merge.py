@@ -1,6 +1,6 @@
 """The columns of a target table: the union of what its tasks have, and of what they once had."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sync_project.engine.state.task_state import TaskState
@@ -79,6 +79,14 @@ def check_mergeable(state: TaskState, siblings: Sequence[TaskState]) -> None:
             )
         if clash:
             raise unmergeable(_shard_name(state), _shard_name(sibling), clash)
+
+
+def check_mergeable(shards: Mapping[TableSchema, str]) -> None:
+    """Takes each distinct schema of a logical table, with the name of a shard that has it."""
+    for number, (schema, name) in enumerate(shards.items()):
+        for earlier in list(shards)[:number]:
+            if clash := shard_clash(earlier, schema):
+                raise unmergeable(shards[earlier], name, clash)
 
 
 def shard_clash(first: TableSchema, second: TableSchema) -> str:
