@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sync_project.console.connection import Connection
 from sync_project.console.results import Cell, Table
 from sync_project.console.scope import Scope
-from sync_project.engine.schema.merge import union_of
+from sync_project.engine.schema.merge import check_mergeable, union_of
 from sync_project.frontends.description import Name, Option
 from sync_project.frontends.sql.statements import Describe
 from sync_project.frontends.sql.types import flink_name
@@ -15,7 +15,6 @@ from sync_project.model.errors import SyncError
 from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.model.settings import Flags, MappingSettings
 from sync_project.model.types import DataType, Kind
-from sync_project.operations.check import check_mergeable
 from sync_project.planning.migration_tables import without_migration_tables
 from sync_project.planning.patterns import NamePattern
 

@@ -1,13 +1,12 @@
 """Tests all that a run needs, and writes nothing."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import closing
 
 from sync_project.engine.materialize.mirror.columns import planned_destination
 from sync_project.engine.materialize.mirror.ownership import check_unclaimed, check_vacant, supersedes
 from sync_project.engine.runtime.overview import Sources, listed_sources
-from sync_project.engine.schema.merge import shard_clash, union_of, unmergeable
+from sync_project.engine.schema.merge import check_mergeable, union_of
 from sync_project.engine.state.store import StateStore
 from sync_project.engine.state.task_state import StoredState
 from sync_project.engine.tasks.ids import home, missing_database, task_id
@@ -16,7 +15,7 @@ from sync_project.interfaces.plan import SyncPlan, TargetEndpoint
 from sync_project.interfaces.reports import CheckReport, DiscoveredMapping
 from sync_project.interfaces.sink import Sink, as_mirror
 from sync_project.model.errors import SyncError, TableError
-from sync_project.model.schema import TableName, TableSchema
+from sync_project.model.schema import TableName
 from sync_project.operations.discovery import discover_mappings
 
 
@@ -92,11 +91,3 @@ class _Checking:
                 and supersedes(mapping, other)
             ):
                 check_unclaimed(mapping, other, stored.tables[mapping.target_table], self._plan.name)
-
-
-def check_mergeable(shards: Mapping[TableSchema, str]) -> None:
-    """Takes each distinct schema of a logical table, with the name of a shard that has it."""
-    for number, (schema, name) in enumerate(shards.items()):
-        for earlier in list(shards)[:number]:
-            if clash := shard_clash(earlier, schema):
-                raise unmergeable(shards[earlier], name, clash)
