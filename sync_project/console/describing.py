@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sync_project.console.connection import Connection
 from sync_project.console.results import Cell, Table
 from sync_project.console.scope import Scope
-from sync_project.engine.schema.merge import check_mergeable, union_of
+from sync_project.engine.schema.merge import check_shard_schemas, union_of
 from sync_project.frontends.description import Name, Option
 from sync_project.frontends.sql.statements import Describe
 from sync_project.frontends.sql.types import flink_name
@@ -98,7 +98,7 @@ def merged(found: Found) -> TableDescription:
     shapes: dict[TableSchema, str] = {}
     for each, (_, _, table) in zip(described, found.tables, strict=True):
         shapes.setdefault(each.schema, str(table))
-    check_mergeable(shapes)
+    check_shard_schemas(shapes)
     union, added = union_of(list(shapes)), found.shard_columns
     columns = (*(Column(name, _TEXT) for name in added), *union.columns)
     return TableDescription(

@@ -6,7 +6,7 @@ from contextlib import closing
 from sync_project.engine.materialize.mirror.columns import planned_destination
 from sync_project.engine.materialize.mirror.ownership import check_unclaimed, check_vacant, supersedes
 from sync_project.engine.runtime.overview import Sources, listed_sources
-from sync_project.engine.schema.merge import check_mergeable, union_of
+from sync_project.engine.schema.merge import check_shard_schemas, union_of
 from sync_project.engine.state.store import StateStore
 from sync_project.engine.state.task_state import StoredState
 from sync_project.engine.tasks.ids import home, missing_database, task_id
@@ -70,7 +70,7 @@ class _Checking:
             self.passed.append(f"Database {endpoint.database} of catalog {endpoint.catalog} will be created.")
         for table, shards in tables.items():
             try:
-                check_mergeable({s.source_schema: s.mapping.partition for s in shards if s.mapping.shard})
+                check_shard_schemas({s.source_schema: s.mapping.partition for s in shards if s.mapping.shard})
                 layout = union_of([shard.target_schema for shard in shards])
                 self.statements += as_mirror(sink).creation_statements(
                     planned_destination(shards[0].mapping, layout)

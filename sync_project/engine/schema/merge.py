@@ -81,7 +81,7 @@ def check_mergeable(state: TaskState, siblings: Sequence[TaskState]) -> None:
             raise unmergeable(_shard_name(state), _shard_name(sibling), clash)
 
 
-def check_mergeable(shards: Mapping[TableSchema, str]) -> None:
+def check_shard_schemas(shards: Mapping[TableSchema, str]) -> None:
     """Takes each distinct schema of a logical table, with the name of a shard that has it."""
     for number, (schema, name) in enumerate(shards.items()):
         for earlier in list(shards)[:number]:
