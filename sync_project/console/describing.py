@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sync_project.console.connection import Connection
 from sync_project.console.results import Cell, Table
 from sync_project.console.scope import Scope
-from sync_project.engine.schema.merge import shard_clash, union_of, unmergeable
+from sync_project.engine.schema.merge import check_shard_schemas, union_of
 from sync_project.frontends.description import Name, Option
 from sync_project.frontends.sql.statements import Describe
 from sync_project.frontends.sql.types import flink_name
@@ -36,12 +36,12 @@ def describe(scope: Scope, statement: Describe) -> Table:
     found = find_tables(scope, statement.name, statement.hints)
     description = merged(found)
     connection = found.tables[0][0]
-    schema, settings = description.schema, connection.options.apply_as_source(MappingSettings())
+    schema, settings = description.schema, connection.source_settings
     key = f"PRI({', '.join(schema.key)})"
     rows: list[tuple[Cell, ...]] = [
         (
             column.name,
-            flink_name(_seen_type(column, settings)),
+            flink_name(seen_type(column, settings)),
             column.name not in description.not_null,
             key if column.name in schema.key else None,
             "PARTITION" if column.name in schema.partitioned_by else None,
@@ -95,13 +95,10 @@ def merged(found: Found) -> TableDescription:
     described = [connection.existing(database, table) for connection, database, table in found.tables]
     if not found.shard_columns:
         return described[0]
-    shapes: dict[TableSchema, TableName] = {}
+    shapes: dict[TableSchema, str] = {}
     for each, (_, _, table) in zip(described, found.tables, strict=True):
-        if each.schema not in shapes:
-            for schema, other in shapes.items():
-                if clash := shard_clash(schema, each.schema):
-                    raise unmergeable(str(other), str(table), clash)
-            shapes[each.schema] = table
+        shapes.setdefault(each.schema, str(table))
+    check_shard_schemas(shapes)
     union, added = union_of(list(shapes)), found.shard_columns
     columns = (*(Column(name, _TEXT) for name in added), *union.columns)
     return TableDescription(
@@ -110,5 +107,5 @@ def merged(found: Found) -> TableDescription:
     )
 
 
-def _seen_type(column: Column, settings: MappingSettings) -> DataType:
+def seen_type(column: Column, settings: MappingSettings) -> DataType:
     return DataType(Kind.BOOLEAN) if column.flag_like and settings.flags is not Flags.INTEGER else column.type

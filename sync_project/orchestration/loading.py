@@ -5,13 +5,11 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import wait
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import dagster as dg
 
-from sync_project.interfaces.plan import Schedules, SyncPlan
 from sync_project.interfaces.reports import Discovered
 from sync_project.model.errors import SyncError, UnavailableError
 from sync_project.orchestration.assets.broken import broken_definitions
@@ -25,24 +23,17 @@ from sync_project.orchestration.checks.verify import verify_definitions
 from sync_project.orchestration.discovery import DiscoveryCache, Label, try_discover
 from sync_project.orchestration.jobs import follow_job, materialize_job, sync_schedules
 from sync_project.orchestration.names import identifiers
-from sync_project.orchestration.resources import CatalogResources
+from sync_project.orchestration.resources import catalog_resources
 from sync_project.orchestration.sensors.prune import pruning_sensor
 from sync_project.orchestration.sensors.reload import file_stamps, reload_sensor
 from sync_project.orchestration.sensors.watch import Discoverer, watch_sensor
-from sync_project.orchestration.sync import LoadedSync
-from sync_project.planning import CatalogDeclaration, Project
+from sync_project.orchestration.sync import LoadedSync, Script
+from sync_project.planning import Project
+from sync_project.planning.secrets import Secrets
 
 DISCOVERY_SECONDS = 20.0
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Script:
-    path: Path
-    plan: SyncPlan
-    catalogs: list[CatalogDeclaration]
-    cache: DiscoveryCache
 
 
 def load_sync_definitions(
@@ -84,7 +75,7 @@ def _definitions(
 ) -> dg.Definitions:
     stamps = file_stamps(project.root)
     try:
-        project.load_secrets()
+        Secrets(project.root).export()
     except SyncError as error:  # Each script that needs a secret reports the error again.
         _log.warning("%s", error)
     scripts, mistakes = _read_scripts(project)
@@ -101,17 +92,9 @@ def _definitions(
 
     sound = {names[script.plan.name]: script for script in scripts if script.plan.name not in conflicts}
     stored = project.stored_catalogs(on_error=lambda error: _log.warning("%s", error))
-    resources = CatalogResources(
-        {"": stored} | {name: script.catalogs for name, script in sound.items()},
-        project.root,
-        resource_prefix,
-    )
-    syncs = []
-    for identifier, script in sound.items():
-        keys = {catalog.name: resources.key(catalog) for catalog in script.catalogs}
-        syncs.append(
-            LoadedSync(project, script.path, identifier, script.plan.fingerprint, keys, script.cache)
-        )
+    catalogs = {"": stored} | {identifier: script.catalogs for identifier, script in sound.items()}
+    resources, keys = catalog_resources(catalogs, project.root, resource_prefix)
+    syncs = [LoadedSync(project, each, identifier, keys[identifier]) for identifier, each in sound.items()]
 
     graph = Graph(syncs)
     upstreams = {each.key for table in graph.tables.values() for each in table.upstreams}
@@ -121,29 +104,29 @@ def _definitions(
     shared = dg.Definitions(
         assets=[*source_specs(graph), *(shared_asset(graph.tables[label], graph) for label in graph.shared)],
         sensors=[pruning_sensor(syncs), *([reloading] if reload else [])],
-        resources=resources.by_key,
+        resources=resources,
     )
     merged = dg.Definitions.merge(
         shared,
         *parts,
-        *(_sync_definitions(sync, sound[sync.identifier].plan.schedules, graph) for sync in syncs),
+        *(_sync_definitions(sync, graph) for sync in syncs),
         catalog_definitions(project, stored),
     )
     return translation.applied_to(merged)
 
 
-def _sync_definitions(sync: LoadedSync, schedules: Schedules, graph: Graph) -> dg.Definitions:
+def _sync_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
     assets, follow = synced_assets(sync, graph), follow_job(sync)
     work = dg.Definitions(
         assets=assets,
         jobs=[materialize_job(sync, assets, graph), follow],
         sensors=[watch_sensor(sync, follow)],
-        schedules=sync_schedules(sync, schedules),
+        schedules=sync_schedules(sync),
     )
     return dg.Definitions.merge(work, health_definitions(sync, graph), verify_definitions(sync, graph))
 
 
-def _read_scripts(project: Project) -> tuple[list[_Script], dict[str, SyncError]]:
+def _read_scripts(project: Project) -> tuple[list[Script], dict[str, SyncError]]:
     scripts = []
     mistakes = {}
     paths = project.scripts()
@@ -153,13 +136,13 @@ def _read_scripts(project: Project) -> tuple[list[_Script], dict[str, SyncError]
             if files_named[path.stem] > 1:
                 raise SyncError(f"More than one script is named {path.stem}.", "Rename or remove one.")
             cache = DiscoveryCache(project.root, path.stem)
-            scripts.append(_Script(path, project.plan(path), project.catalogs(path), cache))
+            scripts.append(Script(path, project.plan(path), project.catalogs(path), cache))
         except SyncError as error:
             mistakes[path.stem] = error
     return scripts, mistakes
 
 
-def _discover(scripts: Sequence[_Script]) -> None:
+def _discover(scripts: Sequence[Script]) -> None:
     """Ask the sources of the scripts that have no cache for their present text, all at once.
 
     On a worker with a disk of its own no sensor keeps the cache current, so there it is only a fallback.
@@ -181,15 +164,13 @@ def _discover(scripts: Sequence[_Script]) -> None:
         script.cache.load(script.plan, found)
 
 
-def _conflicts(scripts: Sequence[_Script]) -> dict[str, SyncError]:
+def _conflicts(scripts: Sequence[Script]) -> dict[str, SyncError]:
     """Returns an error for each sync that writes another sync's table. Only INSERTs may share a table."""
     writers: dict[Label, dict[str, Path]] = {}
-    for script in scripts:
-        for mapping in script.cache.loaded.mappings:
-            writers.setdefault(mapping.label, {})[script.plan.name] = script.path
-    owned = {
-        mapping.label for script in scripts for mapping in script.cache.loaded.mappings if not mapping.inserts
-    }
+    mappings = [(script, mapping) for script in scripts for mapping in script.cache.loaded.mappings]
+    for script, mapping in mappings:
+        writers.setdefault(mapping.label, {})[script.plan.name] = script.path
+    owned = {mapping.label for _, mapping in mappings if not mapping.inserts}
     return {
         name: SyncError(
             f"The scripts {' and '.join(path.name for path in paths.values())} each write {'.'.join(label)}.",

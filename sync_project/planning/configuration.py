@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -13,6 +14,9 @@ from sync_project.planning.catalogs import CatalogDeclaration
 from sync_project.planning.option_keys import check_references, unknown_option
 from sync_project.planning.secrets import Secrets, masked, variables_in
 
+if TYPE_CHECKING:
+    from sync_project.interfaces.catalog import Catalog
+
 
 @dataclass(frozen=True)
 class Configuration:
@@ -22,6 +26,9 @@ class Configuration:
     options: CatalogOptions
     written: Mapping[str, Option] = field(repr=False)
     secrets: frozenset[str] = field(repr=False)
+
+    def browse(self) -> "Catalog":
+        return self.catalog.connector.browse(self.catalog.name, self.options, self.secrets)
 
     def public_value(self, key: str) -> str:
         """Returns the option's value in a normal form that reveals no secret."""

@@ -12,7 +12,6 @@ from sync_project.planning.configuration import Configurer
 from sync_project.planning.files import display_name, read_pipeline, sql_files
 from sync_project.planning.planner import Planner
 from sync_project.planning.resolution import Resolver
-from sync_project.planning.secrets import Secrets
 from sync_project.planning.suggestions import did_you_mean
 
 
@@ -56,23 +55,15 @@ class Project:
         used = [side.catalog for each in transfers for side in each.locations]
         return list({catalog.name: catalog for catalog in used}.values())
 
-    def stored_catalogs(
-        self, on_error: Callable[[SyncError], None] | None = None
-    ) -> list[CatalogDeclaration]:
-        """Broken catalogs are passed to `on_error` if it is given, and raise otherwise."""
+    def stored_catalogs(self, on_error: Callable[[SyncError], None]) -> list[CatalogDeclaration]:
+        """The errors of broken catalogs are passed to `on_error`."""
         catalogs = []
         for path in sql_files(self.root / "catalogs"):
             try:
                 catalogs.append(read_stored(path, self.root))
             except SyncError as error:
-                if on_error is None:
-                    raise
                 on_error(error)
         return catalogs
-
-    def load_secrets(self) -> None:
-        """Puts `.env` into the environment. Variables that are already set keep their values."""
-        Secrets(self.root).export()
 
     def _script(self, name: str, syncs: Sequence[Path]) -> Path:
         candidates = [

@@ -1,8 +1,7 @@
 """The statements that are particular to SQL. The others are parsed straight into steps of a pipeline."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from sync_project.frontends.description import ColumnList, Name, Option, Step
 from sync_project.model.errors import Place
@@ -19,25 +18,23 @@ class SelectText:
 
 
 @dataclass(frozen=True)
-class InsertSelect:
+class Insert:
+    """`query` starts with its keyword, at `query_place`."""
+
     target: Name
     options: tuple[Option, ...]
     columns: tuple[str, ...]
-    select: SelectText
+    query: str = field(repr=False)
+    query_place: Place
     place: Place
 
 
-@dataclass(frozen=True)
-class InsertValues:
-    """`values` starts with the keyword."""
+class InsertSelect(Insert):
+    pass
 
+
+class InsertValues(Insert):
     title: ClassVar[str] = "INSERT INTO ... VALUES"
-    target: Name
-    options: tuple[Option, ...]
-    columns: tuple[str, ...]
-    values: str = field(repr=False)
-    values_place: Place
-    place: Place
 
 
 @dataclass(frozen=True)
@@ -48,12 +45,7 @@ class DropCatalog:
     place: Place
 
 
-class Shown(StrEnum):
-    CATALOGS = "CATALOGS"
-    DATABASES = "DATABASES"
-    TABLES = "TABLES"
-    CURRENT_CATALOG = "CURRENT CATALOG"
-    CURRENT_DATABASE = "CURRENT DATABASE"
+Shown = Literal["CATALOGS", "DATABASES", "TABLES", "CURRENT CATALOG", "CURRENT DATABASE"]
 
 
 @dataclass(frozen=True)
