@@ -76,7 +76,8 @@ def test_a_zero_date_in_a_key_arrives_and_is_compared(sync):
 def test_the_rolling_comparison_goes_through_ranges_of_any_key_and_mends_them(sync):
     sync.source.execute(
         f"""SET sql_mode = ''; CREATE TABLE t (d DATE, s VARCHAR(5), i INT, v INT, PRIMARY KEY (d, s, i));
-            INSERT INTO t SELECT if(n < 12, '0000-00-00', '2024-02-29'), concat('it''s', n % 2), n, n FROM {numbers(30)}"""
+            INSERT INTO t SELECT if(n < 12, '0000-00-00', '2024-02-29'), concat('it''s', n % 2), n, n
+            FROM {numbers(30)}"""
     )
     often = {"verify.interval": "1 s", "verify.budget": "100%", "scan.incremental.snapshot.chunk.size": 7}
     sync.write(settings=often).once()
