@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sync_project.cli.formats import Format
-from sync_project.cli.output import complain
+from sync_project.cli.output import complain, say
 from sync_project.model.errors import SyncError
 from sync_project.startup import collect_less_often, load_arrow_without_pandas
 
@@ -27,6 +27,23 @@ Scripts = Annotated[
     list[str] | None,
     typer.Argument(metavar="[SCRIPT]...", help="Names or paths of scripts. By default, all of syncs/."),
 ]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"sync-project {version('sync-project')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()

@@ -10,11 +10,16 @@ from sync_project.console.console import Console, check_console_statement
 from sync_project.frontends.sql.parser import MAX_SCRIPT_SIZE, parse_script
 from sync_project.frontends.sql.statements import Statement
 from sync_project.planning import Project
-from sync_project.planning.files import as_text, read_statements
+from sync_project.planning.environment import Environment
+from sync_project.planning.files import read_statements
+from sync_project.planning.text_files import as_text
 
 
 def run_sql(project: Project, texts: Sequence[str], file: Path | None, output: Format) -> None:
     console = Console(project)
+
+    def parse_bytes(content: bytes, name: str) -> list[Statement]:
+        return parse_script(as_text(content, name), name, Environment(project.root).script_variable)
 
     def run(statements: Sequence[Statement]) -> None:
         for statement in statements:
@@ -34,7 +39,3 @@ def run_sql(project: Project, texts: Sequence[str], file: Path | None, output: F
         from sync_project.cli.prompt import run_prompt
 
         run_prompt(console, lambda text: run(parse_bytes(os.fsencode(text), "input")))
-
-
-def parse_bytes(content: bytes, name: str) -> list[Statement]:
-    return parse_script(as_text(content, name), name)

@@ -13,8 +13,8 @@ from sync_project.frontends.sql.statements import DropCatalog
 from sync_project.model.errors import SyncError
 from sync_project.planning import Project
 from sync_project.planning.catalogs import CatalogScope, declare
-from sync_project.planning.files import display_name
 from sync_project.planning.secrets import reference_to, sole_variable
+from sync_project.planning.text_files import display_name
 
 
 def create_catalog(project: Project, scope: Scope, statement: CreateCatalog) -> Done:
@@ -30,7 +30,8 @@ def create_catalog(project: Project, scope: Scope, statement: CreateCatalog) -> 
         for option in statement.options:
             if option.key in SECRET_KEYS and option.value and not sole_variable(option.value):
                 value = connection.options.value_of(option.key).get_secret_value()
-                option = replace(option, value=reference_to(storage.write_secret(root, catalog.name, value)))
+                reference = reference_to(storage.write_secret(root, catalog.name, value))
+                option = replace(option, value=reference, template="")
                 notes.append(f" Its {option.key} is in .env, as {sole_variable(option.value)}.")
             options.append(option)
         path = storage.write_catalog(root, replace(statement, options=tuple(options)))

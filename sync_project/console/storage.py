@@ -12,8 +12,10 @@ from pathlib import Path
 
 from sync_project.frontends.description import CreateCatalog
 from sync_project.model.errors import SyncError
-from sync_project.planning.files import read_text, sql_files
-from sync_project.planning.secrets import parse_env, reference_to, variables_in
+from sync_project.planning.environment import parse_env
+from sync_project.planning.files import sql_files
+from sync_project.planning.secrets import reference_to, variables_in
+from sync_project.planning.text_files import read_text
 
 
 @contextmanager
@@ -34,7 +36,9 @@ def editing(root: Path) -> Iterator[None]:
 
 def write_catalog(root: Path, statement: CreateCatalog) -> Path:
     (name,) = statement.name.parts
-    options = ",\n".join(f"  {_text(option.key)} = {_text(option.value)}" for option in statement.options)
+    options = ",\n".join(
+        f"  {_text(option.key)} = {_text(option.template or option.value)}" for option in statement.options
+    )
     comment = f" COMMENT {_text(statement.comment)}" if statement.comment else ""
     path = root / "catalogs" / f"{name}.sql"
     path.parent.mkdir(exist_ok=True)

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Option:
-    """`key` is in lower case. `value` may be a password."""
+    """`key` is in lower case. `value` may be a password. `template` is the value as written, if it has variables."""
 
     key: str
     value: str = field(repr=False)
     place: Place
+    template: str = field(default="", repr=False, compare=False)
 
 
 @dataclass(frozen=True)

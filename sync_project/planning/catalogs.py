@@ -10,11 +10,12 @@ from sync_project.connectors.common.options import SECRET_KEYS
 from sync_project.connectors.registry import CONNECTORS, Connector
 from sync_project.frontends.description import CreateCatalog, Option
 from sync_project.model.errors import Place, SyncError
-from sync_project.planning.files import display_name, read_catalog, sql_files
+from sync_project.planning.files import read_catalog, sql_files
 from sync_project.planning.option_keys import check_references, unknown_option
 from sync_project.planning.patterns import NamePattern
 from sync_project.planning.secrets import variables_in
 from sync_project.planning.suggestions import did_you_mean
+from sync_project.planning.text_files import display_name
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ def check_references(option: Option, model: type[CatalogOptions]) -> None:
     if has_broken_reference(option.value):
         raise SyncError(
             f"The value of '{option.key}' looks like a placeholder, but is not a reference to a secret.",
-            "Write ${secret_values.name}, which reads the variable SYNC_SECRET_NAME.",
+            "Write ${secret_values.name}, which reads the variable SYNC_SECRET_NAME, "
+            "or ${vars.name}, which reads SYNC_VAR_NAME.",
             option.place,
         )
     if variables_in(option.value) and option.key not in model.connection_keys():

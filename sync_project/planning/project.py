@@ -9,10 +9,11 @@ from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope, read_stored
 from sync_project.planning.configuration import Configurer
-from sync_project.planning.files import display_name, read_pipeline, sql_files
+from sync_project.planning.files import read_pipeline, sql_files
 from sync_project.planning.planner import Planner
 from sync_project.planning.resolution import Resolver
 from sync_project.planning.suggestions import did_you_mean
+from sync_project.planning.text_files import display_name
 
 
 class Project:

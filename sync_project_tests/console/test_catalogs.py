@@ -4,7 +4,8 @@ import pytest
 
 from sync_project.console.storage import write_secret
 from sync_project.model.errors import SyncError
-from sync_project.planning.secrets import Secrets, parse_env
+from sync_project.planning.environment import parse_env
+from sync_project.planning.secrets import Secrets
 from sync_project_tests.console.shell import mysql_catalog, postgres_catalog
 from sync_project_tests.support.servers import CDC_PASSWORD
 

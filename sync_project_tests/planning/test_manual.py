@@ -22,6 +22,7 @@ def test_an_example_is_a_working_script(folder, monkeypatch, example):
         monkeypatch.setenv(f"SYNC_SECRET_{name.upper()}", "x")
     others = folder.like("shop", "shop_eu") + folder.like("dw", "app")
 
+    monkeypatch.setenv("SYNC_VAR_STAGE", "dev")
     assert folder.plan(others + example).routes
 
 

@@ -80,7 +80,9 @@ class ClauseParser(Cursor):
         place = self.place
         key = self._parse_string("the name of an option", remedy)
         self.expect("=", remedy=remedy)
-        return Option(key.strip().lower(), self._parse_string("a value", remedy), place)
+        value = self._parse_string("a value", remedy)
+        written = self.text[self.previous.start + 1 : self.previous.end - 1].replace("''", "'")
+        return Option(key.strip().lower(), value, place, written if written != value else "")
 
     def _parse_comment(self) -> str:
         if not self.accept("COMMENT"):
@@ -115,8 +117,8 @@ class ClauseParser(Cursor):
             cause = f"A name must have 1 to {MAX_NAME_LENGTH} characters."
             raise SyncError(cause, "Check the name and its backticks.", self.place)
         if "${" in token.text or self.at("$", "{"):
-            cause = "A ${...} placeholder is not filled in inside a name."
-            raise SyncError(cause, "Write the name itself.", self.place)
+            cause = "This ${...} placeholder is not filled in inside a name."
+            raise SyncError(cause, "Write the name itself, or ${vars.name} in a script.", self.place)
         return self.advance().text
 
     def _parse_list(self, parse_item: Callable[[], _Item], separator: str = ",") -> tuple[_Item, ...]:

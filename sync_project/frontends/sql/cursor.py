@@ -5,9 +5,12 @@ A missing quote can shift a password into any token, so no error here repeats th
 
 import re
 from bisect import bisect_right
+from collections.abc import Callable
 
-from sync_project.frontends.sql.tokens import CURLY_QUOTES, FAULTS, Token, TokenKind, tokenize
+from sync_project.frontends.sql.tokens import CURLY_QUOTES, FAULTS, VARIABLE, Token, TokenKind, tokenize
 from sync_project.model.errors import Place, SyncError
+
+Variables = Callable[[str, Place], str]
 
 _SAFE_TO_REPEAT = frozenset(
     {"(", ")", ",", ";", ".", "=", "*/", "ADD", "AS", "BEGIN", "COMMENT", "CREATE", "DATABASE", "END"}
@@ -23,15 +26,16 @@ _DESCRIPTIONS = {
 
 
 class Cursor:
-    def __init__(self, text: str, file: str) -> None:
+    def __init__(self, text: str, file: str, variables: Variables | None = None) -> None:
         self.text = text
         self._file = file
-        self._tokens = tokenize(text)
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._filled: list[Token] = []
+        self._tokens = [self._fill_in(token, variables) if variables else token for token in tokenize(text)]
         self._spellings = [
             token.text.upper() if token.kind in (TokenKind.WORD, TokenKind.SYMBOL) else ""
             for token in self._tokens
         ]
-        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._index = 0
 
     @property
@@ -77,6 +81,16 @@ class Cursor:
         self._index += 1
         return token
 
+    def text_since(self, first: Token) -> str:
+        """The script from this token to the last that was read, with the values of its variables quoted."""
+        parts, start, end = [], first.start, self.previous.end
+        for token in self._filled:
+            if start <= token.start < end:
+                quote = "'" if token.kind is TokenKind.STRING else "`"
+                parts += [self.text[start : token.start], quote, token.text.replace(quote, quote * 2), quote]
+                start = token.end
+        return "".join([*parts, self.text[start:end]])
+
     def unexpected(self, expected: str, remedy: str) -> SyncError:
         if self._follows_runaway_string():
             curly = any(quote in self.previous.text for quote in CURLY_QUOTES)
@@ -93,6 +107,15 @@ class Cursor:
         else:
             found = _DESCRIPTIONS[self.token.kind]
         return SyncError(f"Expected {expected}, but found {found}.", remedy, self.place)
+
+    def _fill_in(self, token: Token, variables: Variables) -> Token:
+        """A value stays inside its token, so it can never become a keyword or end a quote."""
+        text, count = VARIABLE.subn(lambda found: variables(found[1], self._place_of(token)), token.text)
+        if not count:
+            return token
+        kind = TokenKind.QUOTED_NAME if token.kind is TokenKind.WORD else token.kind
+        self._filled.append(token._replace(kind=kind, text=text))
+        return self._filled[-1]
 
     def _follows_runaway_string(self) -> bool:
         """Whether the last string seems to have been ended by the opening quote of the next one."""

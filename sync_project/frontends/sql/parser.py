@@ -13,6 +13,7 @@ from sync_project.frontends.description import (
     UseDatabase,
 )
 from sync_project.frontends.sql import statements as sql
+from sync_project.frontends.sql.cursor import Variables
 from sync_project.frontends.sql.table_ddl import TableDdlParser
 from sync_project.frontends.sql.tokens import TokenKind
 from sync_project.model.errors import Place, SyncError
@@ -51,8 +52,8 @@ _OTHER_STATEMENTS = (  # Longer names must come before their prefixes.
 )
 
 
-def parse_script(text: str, file: str) -> list[sql.Statement]:
-    """`file` is the script's name in error messages."""
+def parse_script(text: str, file: str, variables: Variables | None = None) -> list[sql.Statement]:
+    """`file` is the script's name in error messages. `variables` gives the value of each ${vars.name}."""
     if len(text) > MAX_SCRIPT_SIZE:
         raise SyncError(
             f"The script is longer than the limit of {MAX_SCRIPT_SIZE:,} characters.",
@@ -60,7 +61,7 @@ def parse_script(text: str, file: str) -> list[sql.Statement]:
             Place(file, 1, 1),
         )
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return _Parser(text, file).parse_script()
+    return _Parser(text, file, variables).parse_script()
 
 
 def parse_hint(comment: str, place: Place) -> tuple[Option, ...]:
@@ -171,7 +172,7 @@ class _Parser(TableDdlParser):
         first = self.token
         while not (self.at_end or self.at(";") or self.at("INSERT", "INTO") or self.at("CREATE")):
             self.advance()
-        text = self.text[first.start : self.previous.end]
+        text = self.text_since(first)
         self._parse_end(_INSERT)
         return text
 
@@ -294,7 +295,7 @@ class _Parser(TableDdlParser):
             raise self.unexpected(f'"{closers[-1]}"', "Close every bracket of the expression.")
         if self.token is first:
             raise self.unexpected("an expression", _COLUMN)
-        return self.text[first.start : self.previous.end]
+        return self.text_since(first)
 
     def _parse_hint(self) -> tuple[Option, ...]:
         if not self.accept("/*+"):

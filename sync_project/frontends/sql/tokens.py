@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 MAX_NESTING = 64
 CURLY_QUOTES = "‘’‚‛“”„‟«»′´＇＂"
+VARIABLE = re.compile(r"\$\{(?i:vars)\.([A-Za-z0-9_.-]+)\}")
 
 
 class TokenKind(Enum):
@@ -62,7 +63,7 @@ FAULTS = {
 _TOKEN = re.compile(
     rf"""
       (?P<blank>[\s\u200b\u2060\ufeff\x1a]+ | (?:--|//)[^\n]*)
-    | (?P<word>[\w$]+)
+    | (?P<word>(?:{VARIABLE.pattern}|[\w$])+)
     | (?P<string>'[^']*(?:''[^']*)*')
     | (?P<name>`[^`\n]*(?:``[^`\n]*)*`)
     | (?P<hint>/\*\+)
