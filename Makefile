@@ -8,9 +8,10 @@ BIN := .venv/bin
 DEPENDENCIES := .venv/dependencies.installed
 PROJECT := .venv/project.installed
 CLUSTER := .venv/cluster
+DBT := .venv/dbt
 KERNEL_SOURCES := $(shell find sync_project -name '*.pyx' -o -name '*.pxi' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: test test-long test-matrix test-cluster bench demo up lint format lock setup
+.PHONY: test test-long test-matrix test-cluster test-dbt bench demo up lint format lock setup
 .NOTPARALLEL:
 
 test: setup
@@ -27,6 +28,9 @@ test-matrix: test
 test-cluster: setup $(CLUSTER)/dependencies.installed
 	$(CLUSTER)/bin/python -m sync_project_tests.support.redis_server
 	$(CLUSTER)/bin/python -m pytest sync_project_tests/orchestration/test_cluster.py $(ARGS)
+
+test-dbt: $(DBT)/project.installed
+	$(DBT)/bin/python -m pytest sync_project_tests/orchestration/test_dg_and_dbt.py $(ARGS)
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -52,6 +56,8 @@ lock: COMPILE = $(BIN)/uv pip compile pyproject.toml --universal --python-versio
 lock: $(DEPENDENCIES)
 	$(COMPILE) --extra dev --output-file requirements.lock
 	printf 'pytest\npytest-timeout\n' | $(COMPILE) --extra cluster --output-file requirements-cluster.lock -
+	printf '%s\n' pytest pytest-timeout create-dagster dagster-dg-cli dagster-dbt 'dbt-core<1.12' dbt-postgres setuptools cython \
+		| $(COMPILE) --output-file requirements-dbt.lock -
 
 setup: $(PROJECT)
 
@@ -75,6 +81,14 @@ $(CLUSTER)/dependencies.installed: requirements-cluster.lock | $(BIN)/pip
 	@echo 'Installing the locked Python packages of a cluster into $(CLUSTER).'
 	$(BIN)/python -m venv $(CLUSTER)
 	$(CLUSTER)/bin/pip install --quiet --no-deps --requirement requirements-cluster.lock
+	@touch $@
+
+# dg and dagster-dbt pin a release of Dagster too. dbt-core 1.12 would download a parser from GitHub as it installs.
+$(DBT)/project.installed: requirements-dbt.lock pyproject.toml setup.py $(KERNEL_SOURCES) | $(BIN)/pip
+	@echo 'Installing the locked Python packages of dg and dbt into $(DBT).'
+	$(BIN)/python -m venv $(DBT)
+	$(DBT)/bin/pip install --quiet --no-deps --requirement requirements-dbt.lock
+	$(DBT)/bin/pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
 
 # The compiled kernel lies outside .venv, so it can go missing on its own.

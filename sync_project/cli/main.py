@@ -161,6 +161,28 @@ def slots(
     manage_slots(_project(), catalog, drop)
 
 
+@app.command()
+def dbt_sources(
+    scripts: Scripts = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default, standard output.")
+    ] = None,
+    component: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Take the project and asset keys from this dg component."),
+    ] = None,
+    translator: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="Take the asset keys from this SyncTranslator.")
+    ] = None,
+) -> None:
+    """Write the synced tables as dbt sources, with their columns, comments and asset keys."""
+    from sync_project.cli.dbt_sources import export_sources
+
+    if component and translator:
+        raise typer.BadParameter("Give --component or --translator, not both.")
+    export_sources(scripts or [], output, component, translator)
+
+
 def main() -> None:
     collect_less_often()
     try:

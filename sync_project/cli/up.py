@@ -10,10 +10,10 @@ from pathlib import Path
 
 from sync_project.cli.once import readable_plans
 from sync_project.cli.output import say
-from sync_project.cli.scaffold import TEMPLATES
 from sync_project.cli.signals import catching_signals
 from sync_project.model.errors import SyncError
 from sync_project.planning import Project
+from sync_project.planning.scaffold import TEMPLATES
 
 HOST = "127.0.0.1"
 

@@ -50,7 +50,7 @@ def _create_job(project: Project, kind: str) -> dg.JobDefinition:
     if not CONNECTORS[kind].options.has_login:
         del form["password_secret"]
 
-    @dg.op(name=f"new_{kind}_catalog", config_schema=form)
+    @dg.op(name=project.qualified(f"new_{kind}_catalog"), config_schema=form)
     def create(context: dg.OpExecutionContext) -> None:
         """Tests the connection, and stores the catalog for every script to use."""
         config = context.op_config
@@ -63,7 +63,7 @@ def _create_job(project: Project, kind: str) -> dg.JobDefinition:
             name = Name((config["name"].strip(),), FORM)
             _execute(context, Console(project), CreateCatalog(name, options, False, FORM))
 
-    return as_job(create, f"create_{kind}_catalog")
+    return as_job(create, project.qualified(f"create_{kind}_catalog"))
 
 
 def _connection_fields(kind: str) -> dict[str, dg.Field]:
@@ -102,14 +102,14 @@ def _other_options(given: Mapping[str, str], taken: Mapping[str, str]) -> dict[s
 
 
 def _drop_job(project: Project) -> dg.JobDefinition:
-    @dg.op(config_schema={"name": CATALOG_FIELD})
+    @dg.op(name=project.qualified("remove_catalog"), config_schema={"name": CATALOG_FIELD})
     def remove_catalog(context: dg.OpExecutionContext) -> None:
         """Removes a stored catalog, and names the scripts that need it. No table is touched."""
         name = Name((context.op_config["name"].strip(),), FORM)
         with failing_plainly():
             _execute(context, Console(project), sql.DropCatalog(name, False, FORM))
 
-    return as_job(remove_catalog, "drop_catalog")
+    return as_job(remove_catalog, project.qualified("drop_catalog"))
 
 
 def _ddl_job(project: Project) -> dg.JobDefinition:
@@ -118,7 +118,7 @@ def _ddl_job(project: Project) -> dg.JobDefinition:
         "statements": dg.Field(str, description="CREATE, ALTER or DROP TABLE, with semicolons between them."),
     }
 
-    @dg.op(config_schema=form)
+    @dg.op(name=project.qualified("edit_tables"), config_schema=form)
     def edit_tables(context: dg.OpExecutionContext) -> None:
         """Creates, alters or drops tables of a catalog."""
         console, config = Console(project), context.op_config
@@ -135,7 +135,7 @@ def _ddl_job(project: Project) -> dg.JobDefinition:
             for statement in statements:
                 _execute(context, console, statement)
 
-    return as_job(edit_tables, "run_table_ddl")
+    return as_job(edit_tables, project.qualified("run_table_ddl"))
 
 
 def _execute(context: dg.OpExecutionContext, console: Console, statement: sql.Statement) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import dagster as dg
+from dagster.components.utils.translation import TranslationFn as TranslationFn
+from dagster.components.utils.translation import TranslationFnResolver as TranslationFnResolver
 
 from sync_project.orchestration.names import slot
 
@@ -55,6 +57,10 @@ def report_check_in_run(
 ) -> None:
     kind = dg.DagsterEventType.ASSET_CHECK_EVALUATION.value
     instance.report_dagster_event(dg.DagsterEvent(kind, run.job_name, event_specific_data=result), run.run_id)
+
+
+def component_at(folder: Path) -> dg.Component:
+    return dg.ComponentTree.for_project(folder).load_component(folder)
 
 
 def check_keys(context: dg.SensorEvaluationContext) -> Iterable[dg.AssetCheckKey]:

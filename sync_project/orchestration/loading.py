@@ -23,6 +23,7 @@ from sync_project.orchestration.checks.verify import verify_definitions
 from sync_project.orchestration.discovery import DiscoveryCache, Label, try_discover
 from sync_project.orchestration.jobs import follow_job, materialize_job, sync_schedules
 from sync_project.orchestration.names import identifiers
+from sync_project.orchestration.neighbours import join_location
 from sync_project.orchestration.resources import catalog_resources
 from sync_project.orchestration.sensors.prune import pruning_sensor
 from sync_project.orchestration.sensors.reload import file_stamps, reload_sensor
@@ -39,19 +40,26 @@ _log = logging.getLogger(__name__)
 def load_sync_definitions(
     project_dir: str | os.PathLike[str],
     *,
+    name: str = "",
     translator: SyncTranslator | None = None,
-    resource_prefix: str = "",
+    resource_prefix: str | None = None,
     reload: bool = True,
+    prune: bool = False,
 ) -> dg.Definitions:
     """A project's assets, checks, jobs, sensors, schedules and resources, for `Definitions.merge`.
 
     Args:
         project_dir: The folder that holds `syncs` and `catalogs`.
+        name: Goes before the names of jobs, sensors and groups, so that projects can share a code location.
         translator: Changes the keys, groups, owners and more of the tables' assets.
-        resource_prefix: Goes before each catalog's name in its resource key.
+        resource_prefix: Goes before each catalog's name in its resource key. By default, `name` does.
         reload: Whether to include the sensor that reloads the code location when scripts or tables change.
+        prune: Whether the sensor that deletes the syncs' old runs is on from the start.
     """
-    project = Project(Path(project_dir).expanduser())
+    project = Project(Path(project_dir).expanduser(), name)
+    if name and not (name.isascii() and name.isidentifier()):
+        raise SyncError("A project cannot have this name.", "Use letters, digits and underscores.")
+    resource_prefix = project.qualified("") if resource_prefix is None else resource_prefix
     if not (project.root / "syncs").is_dir():
         raise SyncError(
             f"There is no folder `syncs` in {project.root}.",
@@ -61,17 +69,17 @@ def load_sync_definitions(
         raise SyncError(
             "A resource key cannot start with this prefix.", "Use letters, digits and underscores."
         )
-    return _definitions(project, translator or SyncTranslator(), resource_prefix, reload)
+    return _definitions(project, translator or SyncTranslator(), resource_prefix, reload, prune)
 
 
 def load_definitions(project: Project) -> dg.Definitions:
     """Loads a whole code location. Only a whole location may set the executor."""
-    own = _definitions(project, SyncTranslator(), resource_prefix="", reload=True)
+    own = _definitions(project, SyncTranslator(), resource_prefix="", reload=True, prune=True)
     return dg.Definitions.merge(own, dg.Definitions(executor=dg.in_process_executor))
 
 
 def _definitions(
-    project: Project, translator: SyncTranslator, resource_prefix: str, reload: bool
+    project: Project, translator: SyncTranslator, resource_prefix: str, reload: bool, prune: bool
 ) -> dg.Definitions:
     stamps = file_stamps(project.root)
     try:
@@ -81,14 +89,17 @@ def _definitions(
     scripts, mistakes = _read_scripts(project)
     _discover(scripts)
     names = identifiers({script.plan.name for script in scripts} | mistakes.keys())
-    parts = [broken_definitions(name, names[name], error) for name, error in mistakes.items()]
+    names = {name: project.qualified(identifier) for name, identifier in names.items()}
+    parts = [
+        broken_definitions(project.qualified(name), names[name], error) for name, error in mistakes.items()
+    ]
 
     conflicts = _conflicts(scripts)
     for script in scripts:
         if conflict := conflicts.get(name := script.plan.name):
             # Dropping a table at the source can end the conflict, so go on looking.
             look = partial(Discoverer(script.cache).keep_current, script.plan)
-            parts.append(broken_definitions(name, names[name], conflict, look))
+            parts.append(broken_definitions(project.qualified(name), names[name], conflict, look))
 
     sound = {names[script.plan.name]: script for script in scripts if script.plan.name not in conflicts}
     stored = project.stored_catalogs(on_error=lambda error: _log.warning("%s", error))
@@ -99,11 +110,13 @@ def _definitions(
     graph = Graph(syncs)
     upstreams = {each.key for table in graph.tables.values() for each in table.upstreams}
     translation = Translation(translator, upstreams.union(graph.tables))
-    translation.install()
-    reloading = reload_sensor(project.root, stamps, [script.cache for script in scripts])
+    translation.install(project.name)
+    defined_elsewhere = join_location(project, sound.values(), graph)
+    sources = [spec for spec in source_specs(graph) if spec.key not in defined_elsewhere]
+    reloading = reload_sensor(project, stamps, [script.cache for script in scripts])
     shared = dg.Definitions(
-        assets=[*source_specs(graph), *(shared_asset(graph.tables[label], graph) for label in graph.shared)],
-        sensors=[pruning_sensor(syncs), *([reloading] if reload else [])],
+        assets=[*sources, *(shared_asset(graph.tables[label], graph) for label in graph.shared)],
+        sensors=[pruning_sensor(project, syncs, running=prune), *([reloading] if reload else [])],
         resources=resources,
     )
     merged = dg.Definitions.merge(

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 
 import dagster as dg
 
@@ -24,36 +25,58 @@ def plain_key(parts: Iterable[str]) -> dg.AssetKey:
 
 Naming = Callable[[tuple[str, ...]], dg.AssetKey]
 
-# A code location is a process and holds one project, so its runs, sensors and their threads share a naming.
-_namings: list[Naming] = []
-_loaded_tables: set[tuple[str, ...]] = set()
+
+@dataclass
+class _ProjectKeys:
+    """`places` has the catalogs and databases of `tables`."""
+
+    namings: list[Naming] = field(default_factory=list)
+    tables: set[tuple[str, ...]] = field(default_factory=set)
+    places: set[tuple[str, ...]] = field(default_factory=set)
+
+    def closeness(self, table: tuple[str, ...]) -> tuple[bool, ...]:
+        return table in self.tables, table[-3:-1] in self.places, table[-3:-2] in self.places
 
 
-def use_keys(naming: Naming, tables: Collection[tuple[str, ...]]) -> None:
+# A code location is a process, so its runs, sensors and their threads share the keys of its projects.
+_projects: dict[str, _ProjectKeys] = {}
+
+
+def use_keys(project: str, naming: Naming, tables: Collection[tuple[str, ...]]) -> None:
     """Definitions that were loaded earlier may still be run, so a later naming must agree with theirs."""
-    namings = _namings if naming in _namings else [*_namings, naming]
-    for table in sorted(_loaded_tables.union(tables)):
-        _agreed_key(table, namings)
-    _namings[:] = namings
-    _loaded_tables.update(tables)
+    own = _projects.get(project, _ProjectKeys())
+    namings = own.namings if naming in own.namings else [*own.namings, naming]
+    for table in sorted(own.tables.union(tables)):
+        sharing = [each.namings[0] for each in _projects.values() if table in each.tables]
+        _require_agreement(table, [*sharing, *namings])
+    places = {place for table in tables for place in (table[-3:-1], table[-3:-2])}
+    _projects[project] = _ProjectKeys(namings, own.tables.union(tables), own.places | places)
 
 
 def asset_key(parts: Iterable[str]) -> dg.AssetKey:
-    """Tables get their keys from the translator. Catalogs and broken scripts, which have two parts, do not."""
+    """Tables get their keys from the translator. Catalogs and broken scripts, which have two parts, do not.
+
+    A table that is newer than the definitions goes by the projects that use its database. If they disagree,
+    it has the default key until the next loading.
+    """
     path = tuple(parts)
-    return _agreed_key(path, _namings) if len(path) > 2 and _namings else plain_key(path)
+    if len(path) <= 2 or not _projects:
+        return plain_key(path)
+    projects = list(_projects.values())
+    closest = max(each.closeness(path) for each in projects)
+    keys = {naming(path) for each in projects if each.closeness(path) == closest for naming in each.namings}
+    return keys.pop() if len(keys) == 1 else plain_key(path)
 
 
-def _agreed_key(table: tuple[str, ...], namings: Iterable[Naming]) -> dg.AssetKey:
+def _require_agreement(table: tuple[str, ...], namings: Iterable[Naming]) -> None:
     key, *others = dict.fromkeys(naming(table) for naming in namings)
     if others:
         raise SyncError(
             f"Two translators in this process give {'.'.join(table)} different asset keys: "
             f"{key.to_user_string()} and {others[0].to_user_string()}.",
-            "Load each in a code location or process of its own. Importing sync_project.definitions "
-            "loads a project with the default translator.",
+            "Give each project a `name`, and a table that both use one key. If they mean different servers, "
+            "rename one's catalog. Importing sync_project.definitions loads a project with the default translator.",
         )
-    return key
 
 
 def is_partition(mapping: TableMapping) -> bool:

@@ -4,7 +4,7 @@ import keyword
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import pyarrow as pa
@@ -16,10 +16,11 @@ from sync_project.model.rows import no_rows
 from sync_project.orchestration.names import digest, identifiers
 from sync_project.planning import CatalogDeclaration
 from sync_project.planning.configuration import Configurer
-from sync_project.planning.secrets import sole_variable
+from sync_project.planning.secrets import Secrets, sole_variable
 
 if TYPE_CHECKING:
     import pandas as pd
+    import sqlalchemy
 
 _DAGSTERS_OWN = {"io_manager"}
 
@@ -64,6 +65,28 @@ class CatalogResource(dg.ConfigurableResource["CatalogResource"]):
             batches = list(connection.client.scan(database, name, wanted))
         empty = no_rows(map(schema.column, wanted))
         return pa.concat_tables(batches or [empty]).to_pandas(types_mapper=pd.ArrowDtype)
+
+    def read_sql(
+        self, query: str, params: Mapping[str, Any] | None = None, *, database: str | None = None
+    ) -> "pd.DataFrame":
+        """The answer to a query in the server's own SQL, in memory. Nothing is committed.
+
+        Args:
+            query: `:name` in it stands for a parameter.
+            params: The parameters' values, by name.
+            database: By default, the catalog's default one.
+        """
+        from sync_project.console.frames import query_frame
+
+        with closing(self._connect()) as connection:
+            return query_frame(connection, query, params or {}, database)
+
+    def get_engine(self, database: str | None = None) -> "sqlalchemy.Engine":
+        """An engine that logs in as the catalog's user, to this database or else to the default one."""
+        from sync_project.console.frames import engine_of
+
+        with closing(self._connect()) as connection:
+            return engine_of(connection, database)
 
     def _connect(self) -> Connection:
         raise SyncError(
@@ -111,7 +134,11 @@ def _resource(catalog: CatalogDeclaration, root: Path) -> CatalogResource:
             return Connection(catalog, Configurer(root, {catalog.name: self.overrides()}), ())
 
     plain, variables = _split(catalog)
-    secrets: dict[str, str] = {key: dg.EnvVar(variable) for key, variable in variables.items()}
+    # If another project has exported a secret of the same name, the script reads this project's own.
+    is_foreign = Secrets(root).is_foreign
+    secrets: dict[str, str] = {
+        key: dg.EnvVar(name) for key, name in variables.items() if not is_foreign(name)
+    }
     return ProjectCatalog(type=catalog.type, options=plain, secrets=secrets)
 
 

@@ -26,7 +26,7 @@ class LoadedSync:
         self, project: Project, script: Script, identifier: str, resource_keys: Mapping[str, str]
     ) -> None:
         self.project, self.script, self.cache = project, script.path, script.cache
-        self.name, self.identifier = script.plan.name, identifier
+        self.name, self.identifier = project.qualified(script.plan.name), identifier
         self.fingerprint, self.schedules = script.plan.fingerprint, script.plan.schedules
         self.resource_keys, self.required_resources = resource_keys, set(resource_keys.values())
         self.tables = script.cache.loaded.tables

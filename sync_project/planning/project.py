@@ -19,8 +19,13 @@ from sync_project.planning.text_files import display_name
 class Project:
     """Every call reads the files afresh, and raises SyncError for a user's mistake."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, name: str = "") -> None:
         self.root = Path(os.path.abspath(root))
+        self.name = name
+
+    def qualified(self, name: str) -> str:
+        """Tells a name apart from the same one in another project of the process."""
+        return f"{self.name}_{name}" if self.name else name
 
     @classmethod
     def locate(cls) -> Self:

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from sync_project.cli.scaffold import template
 from sync_project.planning import Project
+from sync_project.planning.scaffold import template
 from sync_project_tests.cli.scratch import run_command
 
 

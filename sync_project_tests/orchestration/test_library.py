@@ -28,8 +28,7 @@ MANUAL = Path(__file__).parents[2] / "docs/python.md"
 @pytest.fixture(autouse=True)
 def new_process(monkeypatch):
     """Loading settles the process's naming, and exports the project's secrets."""
-    monkeypatch.setattr(names, "_namings", [])
-    monkeypatch.setattr(names, "_loaded_tables", set())
+    monkeypatch.setattr(names, "_projects", {})
     with mock.patch.dict(os.environ):
         yield
 
@@ -188,11 +187,11 @@ def test_a_following_run_has_the_examples_pandas_asset_requested(tmp_path, insta
         assert job.execute_in_process(instance=instance, asset_selection=[report]).success
         assert materializations(instance, report)[-1]["total"] == float(shop.revenue())
 
-        merging, renaming = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+        merging, renaming = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[:2]
         scope = {}
         exec(merging.replace("/srv/shop", str(tmp_path)), scope)
         assert scope["orders_by_status"](scope["defs"].resources["dw"]).tolist() == [1, 1, 1]
-        names._namings.clear()
+        names._projects.clear()
         exec(renaming.replace("/srv/shop", str(tmp_path)), scope)
         assert specs(scope["defs"])[dg.AssetKey(["raw", "dw", "ods.orders"])].owners == ["team:data"]
 

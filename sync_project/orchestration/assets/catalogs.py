@@ -29,16 +29,20 @@ def catalog_definitions(project: Project, stored: Sequence[CatalogDeclaration]) 
     )
 
 
+def _key(project: Project, catalog: CatalogDeclaration) -> dg.AssetKey:
+    return asset_key([GROUP, project.qualified(catalog.name)])
+
+
 def _catalog_asset(project: Project, catalog: CatalogDeclaration) -> dg.AssetsDefinition:
     spec = dg.AssetSpec(
-        asset_key([GROUP, catalog.name]),
+        _key(project, catalog),
         description=f"The {catalog.type} catalog {as_markdown(catalog.name)}. Materialize it to list its "
-        "databases and tables. The job `browse_catalog` shows a table's columns and rows.",
+        f"databases and tables. The job `{project.qualified('browse_catalog')}` shows a table's columns and rows.",
         group_name=GROUP,
         kinds={catalog.type},
     )
 
-    @dg.multi_asset(name=f"list_catalog_{digest(catalog.name)}", specs=[spec])
+    @dg.multi_asset(name=f"list_catalog_{digest(project.qualified(catalog.name))}", specs=[spec])
     def listing(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         with failing_plainly():
             return dg.MaterializeResult(metadata=_refreshed(project, catalog.name, context.log)[1])
@@ -47,14 +51,14 @@ def _catalog_asset(project: Project, catalog: CatalogDeclaration) -> dg.AssetsDe
 
 
 def _refresh_job(project: Project) -> dg.JobDefinition:
-    @dg.op(config_schema={"name": CATALOG_FIELD})
+    @dg.op(name=project.qualified("list_catalog"), config_schema={"name": CATALOG_FIELD})
     def list_catalog(context: dg.OpExecutionContext) -> None:
         """Lists a catalog's databases and tables anew, also for the assets of the syncs that use it."""
         with failing_plainly():
             key, metadata = _refreshed(project, context.op_config["name"].strip(), context.log)
         context.log_event(dg.AssetMaterialization(key, metadata=metadata))
 
-    return as_job(list_catalog, "refresh_catalog")
+    return as_job(list_catalog, project.qualified("refresh_catalog"))
 
 
 def _browse_job(project: Project) -> dg.JobDefinition:
@@ -67,14 +71,14 @@ def _browse_job(project: Project) -> dg.JobDefinition:
         ),
     }
 
-    @dg.op(config_schema=form)
+    @dg.op(name=project.qualified("look_at_catalog"), config_schema=form)
     def look_at_catalog(context: dg.OpExecutionContext) -> None:
         """Shows a database's tables, or a table's columns and some of its rows."""
         with failing_plainly():
             key, metadata = _browsed(Console(project), context.op_config)
         context.log_event(dg.AssetObservation(key, metadata=metadata))
 
-    return as_job(look_at_catalog, "browse_catalog")
+    return as_job(look_at_catalog, project.qualified("browse_catalog"))
 
 
 def _refreshed(project: Project, name: str, log: dg.DagsterLogManager) -> tuple[dg.AssetKey, dict[str, Any]]:
@@ -98,7 +102,7 @@ def _refreshed(project: Project, name: str, log: dg.DagsterLogManager) -> tuple[
                 DiscoveryCache(project.root, script.stem).refresh(project.plan(script))
             except SyncError as error:
                 log.warning(str(error))
-    return asset_key([GROUP, catalog.name]), {
+    return _key(project, catalog), {
         **_shown("databases", Table(("database", "tables"), databases)),
         **_shown("tables", Table(("database", "table"), tables)),
     }
@@ -109,7 +113,7 @@ def _browsed(console: Console, config: Mapping[str, Any]) -> tuple[dg.AssetKey, 
         raise SyncError("That many rows cannot be shown.", f"Set rows to 0 to {MOST_PREVIEWED}.")
     with console.scope() as scope:
         connection = scope.connect(catalog := scope.catalog(config["catalog"].strip()))
-        key, database = asset_key([GROUP, catalog.name]), config["database"] or connection.default_database
+        key, database = _key(console.project, catalog), config["database"] or connection.default_database
         if not config["table"]:
             connection.require_database(database)
             tables = [(database, name) for name in connection.table_names(database)]

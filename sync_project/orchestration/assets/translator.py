@@ -65,9 +65,9 @@ class Translation:
             self._keys[table] = plain_key(table) if key in list(self._keys.values()) else key
         return self._keys[table]
 
-    def install(self) -> None:
+    def install(self, project: str) -> None:
         """Makes this process use the translator's keys from now on."""
-        use_keys(plain_key if self._is_default else self, list(self._keys))
+        use_keys(project, plain_key if self._is_default else self, list(self._keys))
 
     def applied_to(self, definitions: dg.Definitions) -> dg.Definitions:
         """Sets the translator's other attributes on definitions that already have its keys."""

@@ -8,6 +8,7 @@ import dagster as dg
 
 from sync_project.orchestration import internals
 from sync_project.orchestration.sync import LoadedSync
+from sync_project.planning import Project
 
 KEPT_DAYS = 7
 _TICK_SECONDS = 30  # Dagster allows a tick 60 seconds. The next tick continues the work.
@@ -15,11 +16,12 @@ _PAGE = 500
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 
 
-def pruning_sensor(syncs: Collection[LoadedSync]) -> dg.SensorDefinition:
+def pruning_sensor(project: Project, syncs: Collection[LoadedSync], *, running: bool) -> dg.SensorDefinition:
     @dg.sensor(
+        name=project.qualified("prune_sync_runs"),
         description=f"Deletes the syncs' runs after {KEPT_DAYS} days, but for those with an asset's latest state.",
         minimum_interval_seconds=3600,
-        default_status=dg.DefaultSensorStatus.RUNNING,
+        default_status=dg.DefaultSensorStatus.RUNNING if running else dg.DefaultSensorStatus.STOPPED,
     )
     def prune_sync_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         jobs = [job for s in syncs for job in (s.follow_job, s.materialize_job, s.verify_job)]

@@ -12,6 +12,7 @@ from sync_project.orchestration import internals
 from sync_project.orchestration.background import in_background
 from sync_project.orchestration.discovery import DiscoveryCache
 from sync_project.orchestration.sensors.watch import EVERY_ROUND
+from sync_project.planning import Project
 
 RELOAD_SECONDS = 120
 
@@ -28,17 +29,20 @@ def file_stamps(root: Path) -> FileStamps:
     return stamps
 
 
-def reload_sensor(root: Path, loaded: FileStamps, caches: Sequence[DiscoveryCache]) -> dg.SensorDefinition:
+def reload_sensor(
+    project: Project, loaded: FileStamps, caches: Sequence[DiscoveryCache]
+) -> dg.SensorDefinition:
     asked_at = -math.inf
 
     @dg.sensor(
+        name=project.qualified("reload_definitions"),
         description="Reloads the definitions when a script, a catalog, a secret or a source's tables change.",
         minimum_interval_seconds=EVERY_ROUND,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def reload_definitions(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         nonlocal asked_at
-        if file_stamps(root) == loaded and not any(cache.changed for cache in caches):
+        if file_stamps(project.root) == loaded and not any(cache.changed for cache in caches):
             return dg.SkipReason("The definitions are current.")
         if (reload := internals.code_reloader(context, RELOAD_SECONDS)) is None:
             return dg.SkipReason("The definitions are out of date. Reload the code location.")
