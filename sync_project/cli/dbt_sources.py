@@ -13,7 +13,11 @@ from sync_project.planning import Project
 
 
 def export_sources(
-    names: list[str], output: Path | None, component: Path | None, translator_name: str | None
+    names: list[str],
+    output: Path | None,
+    component: Path | None,
+    translator_name: str | None,
+    source_name: str = "",
 ) -> None:
     project, translator = Project.locate(), SyncTranslator()
     if translator_name:
@@ -26,7 +30,7 @@ def export_sources(
             f"There is no script in {project.root / 'syncs'}.",
             "Go to a project's folder, or give --component.",
         )
-    text = sources_yaml(project, scripts, translator)
+    text = sources_yaml(project, scripts, translator, source_name)
     if output:
         write_sources(output, text)
     say(f"Wrote {output}" if output else text.rstrip("\n"))

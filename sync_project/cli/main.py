@@ -174,13 +174,14 @@ def dbt_sources(
     translator: Annotated[
         str | None, typer.Option(metavar="MODULE:NAME", help="Take the asset keys from this SyncTranslator.")
     ] = None,
+    name: Annotated[str, typer.Option(help="The dbt source's name. By default, its schema's.")] = "",
 ) -> None:
     """Write the synced tables as dbt sources, with their columns, comments and asset keys."""
     from sync_project.cli.dbt_sources import export_sources
 
     if component and translator:
         raise typer.BadParameter("Give --component or --translator, not both.")
-    export_sources(scripts or [], output, component, translator)
+    export_sources(scripts or [], output, component, translator, name)
 
 
 def main() -> None:

@@ -31,7 +31,9 @@ class _Schema(NamedTuple):
     shortens_names: bool
 
 
-def sources_yaml(project: Project, scripts: Sequence[Path], translator: SyncTranslator) -> str:
+def sources_yaml(
+    project: Project, scripts: Sequence[Path], translator: SyncTranslator, source_name: str = ""
+) -> str:
     schemas: dict[_Schema, dict[Label, list[DiscoveredMapping]]] = defaultdict(lambda: defaultdict(list))
     for script in scripts:
         connectors = {catalog.name: catalog.connector for catalog in project.catalogs(script)}
@@ -49,10 +51,14 @@ def sources_yaml(project: Project, scripts: Sequence[Path], translator: SyncTran
             )
             schemas[schema][each.mapping.label].append(each)
     keys = Translation(translator, [label for tables in schemas.values() for label in tables])
+    if source_name and len(schemas) > 1:
+        raise SyncError("One name cannot stand for several schemas.", "Name only the scripts that write one.")
     uses = Counter(schema.name for schema in schemas)
     sources = [
         {
-            "name": _literal(schema.name if uses[schema.name] == 1 else "_".join(schema[:3])),
+            "name": _literal(
+                source_name or (schema.name if uses[schema.name] == 1 else "_".join(schema[:3]))
+            ),
             **({"database": _literal(schema.database)} if schema.has_database else {}),
             "schema": _literal(fitted(schema.name) if schema.shortens_names else schema.name),
             "quoting": {"database": True, "schema": True, "identifier": True},

@@ -56,8 +56,8 @@ def test_the_manuals_steps_build_a_model_from_a_synced_table(tmp_path, mariadb_s
 
     assert target.execute("SELECT * FROM marts.orders_by_status ORDER BY 1") == [("new", 1), ("paid", 2)]
     assert re.search("SyncProjectComponent.*Keeps a warehouse", done.stdout)
-    assets = {each["key"]: each for each in json.loads((root / "defs.json").read_text())["assets"]}
-    assert {key: each["deps"] for key, each in assets.items()} == {
+    assets = {each["asset_key"]: each for each in json.loads((root / "defs.json").read_text())["assets"]}
+    assert {key: each["dependency_keys"] for key, each in assets.items()} == {
         "shop/orders": [],
         "dw/ods.orders": ["shop/orders"],
         "orders_by_status": ["dw/ods.orders"],

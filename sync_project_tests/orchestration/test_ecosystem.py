@@ -154,6 +154,12 @@ def test_dbt_sources_have_columns_comments_and_the_keys_of_the_assets(project, m
 
     export_sources([], path, None, f"{__name__}:Raw")
     assert path.read_text().count("- raw\n") == 3
+    with pytest.raises(SyncError, match="several schemas"):
+        export_sources([], path, None, None, "raw")
+    project.write("shop", copy_of("part1"))
+    export_sources([], path, None, None, "raw")
+    (source,) = yaml.safe_load(path.read_text())["sources"]
+    assert (source["name"], source["schema"]) == ("raw", "public")
     path.write_text("mine")
     with pytest.raises(SyncError, match="was not written by this command"):
         export_sources([], path, None, None)
