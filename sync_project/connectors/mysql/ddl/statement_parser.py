@@ -51,7 +51,7 @@ def parse_statement(text: str, database: str, dialect: Dialect) -> Statement:
         # The event then carries the statement's own sql_mode, but the server read it under the session's.
         own_mode = _skip_settings(cursor)
         quoting_known = not own_mode or not ('"' in text or "\\" in text)
-        statement = _statement(cursor)
+        statement = parse_write(cursor, len(text)) if cursor.at(*_WRITES) else _statement(cursor)
         if isinstance(statement, ddl.CreateTable | ddl.AlterTable):
             statement = replace(statement, members=parse_members(text, database, dialect))
     except NotUnderstoodError:
@@ -95,8 +95,6 @@ def _skip_settings(cursor: Cursor) -> bool:
 
 
 def _statement(cursor: Cursor) -> Statement:
-    if cursor.at(*_WRITES):
-        return parse_write(cursor)
     if cursor.at(*_HARMLESS) or cursor.peek().kind is TokenKind.END:
         return ddl.Harmless()
     return _RULES[cursor.expect(*_RULES)](cursor)
@@ -119,7 +117,7 @@ def _create(cursor: Cursor) -> Statement:
     while not cursor.at_end():
         key = cursor.take().key
         if key in ("SELECT", "TABLE") or (key == "VALUES" and not cursor.at("LESS", "IN")):
-            return ddl.Write()
+            return ddl.Write() if temporary else ddl.Write((table,), deletes=True, updates=True)
     cursor.expect_end()
     return ddl.Harmless() if temporary else ddl.CreateTable(table, if_not_exists, like)
 
@@ -132,7 +130,7 @@ def _alter(cursor: Cursor) -> Statement:
 
 def _drop(cursor: Cursor) -> Statement:
     if cursor.at("TEMPORARY", *_NOT_TABLES):
-        return ddl.Harmless()
+        return ddl.Harmless(drops_trigger=bool(cursor.at("TRIGGER")))
     kind = cursor.expect("DATABASE", "SCHEMA", "INDEX", "TABLE", "TABLES")
     cursor.accept("IF EXISTS")
     statement: Statement

@@ -11,6 +11,8 @@ from sync_project.model.schema import TableName
 class Harmless:
     """Changes neither the rows nor the shape of any lasting table."""
 
+    drops_trigger: bool = False
+
 
 @dataclass(frozen=True)
 class Savepoint:
@@ -101,13 +103,17 @@ class Rewrite:
 class Write:
     """Logged as a statement. Through triggers, views and stored functions it may have changed any table.
 
-    The fields are filled only if it writes to nothing but system tables, which have no triggers.
+    `written` has the tables that it is known to write. Unless it `deletes` or `updates` rows, it only adds some.
     `calls` holds the bare words that come before a bracket: functions and keywords.
+    Unless it is `understood` to its end, it may name more tables and functions.
     """
 
     written: tuple[TableName, ...] = ()
     read: tuple[TableName, ...] = ()
     calls: frozenset[str] = frozenset()
+    deletes: bool = False
+    updates: bool = False
+    understood: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.binlog.dump import Dump
 from sync_project.connectors.mysql.source.binlog.self_writes import is_self_write
 from sync_project.connectors.mysql.source.binlog.statements import concerns, read_statement
+from sync_project.connectors.mysql.source.binlog.writes import SideEffects
 from sync_project.connectors.mysql.source.position import LogPoint, file_number
 from sync_project.interfaces.source import Backlog
 from sync_project.model.schema import SourceSchema, TableName
@@ -44,6 +45,7 @@ def _first_changes(
     mapped: dict[tuple[str, str], int] = {}
     statements: list[tuple[ddl.Statement, int]] = []
     size = unread = 0
+    side_effects = SideEffects(server)
     with closing(Dump(server, start, follow=False)) as dump:
         for time, event in _dated_events(dump, start):
             size += len(event)
@@ -51,6 +53,9 @@ def _first_changes(
             statement = read_statement(server, event)[0] if is_statement else None
             if event[4] == events.TABLE_MAP:
                 mapped.setdefault(_folded(events.mapped_table(event)), time)
+            elif size <= MOST_BYTES and isinstance(statement, ddl.Write) and side_effects.rule_out(statement):
+                for table in statement.written:
+                    mapped.setdefault(_folded(table), time)
             elif (
                 size > MOST_BYTES
                 or isinstance(statement, ddl.Write | ddl.Xa)

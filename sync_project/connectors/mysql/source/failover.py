@@ -17,6 +17,7 @@ from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.binlog.dump import UNREADABLE, Dump, transaction_starts
 from sync_project.connectors.mysql.source.binlog.statements import named_tables, read_statement
 from sync_project.connectors.mysql.source.binlog.transactions import Assembler, Transaction
+from sync_project.connectors.mysql.source.binlog.writes import SideEffects
 from sync_project.connectors.mysql.source.gtids import GtidDomains, GtidSet
 from sync_project.connectors.mysql.source.position import FIRST_OFFSET, BinlogPosition, LogPoint
 from sync_project.model.schema import TableName
@@ -69,17 +70,18 @@ def _reorders_writes(server: Server, seen: GtidSet, start: LogPoint) -> bool:
     """Transactions of one origin change places only if they are independent, so gaps do no harm."""
     met = GtidSet(f"{gtids_before(server, start.file)},{server.value('SELECT @@global.gtid_purged')}")
     writers: dict[TableName, set[object]] = {}
+    side_effects = SideEffects(server)
     for _, transaction in _transactions(server, start):
         if met.covers(seen):
             break
         if (gtid := transaction.gtid) is None or len(gtid) != 2:
             continue
         if not seen.has(*gtid):
-            for table in _written(server, transaction):
+            for table in _written(server, side_effects, transaction):
                 writers.setdefault(table, set()).add(gtid[0])
             continue
         met.add(*gtid)
-        tables = _written(server, transaction) if writers else set()
+        tables = _written(server, side_effects, transaction) if writers else set()
         if any(origins != {gtid[0]} for table, origins in writers.items() if {table, _ANY_TABLE} & tables):
             return True
     return False
@@ -91,6 +93,7 @@ def _skips_writes(server: Server, seen: GtidDomains, end: LogPoint) -> bool:
     files = files[: files.index(end.file) + 1]
     lists = [GtidDomains(gtids_before(server, file)).gtids for file in files]
     unseen = [{gtid for gtid in gtids if not seen.has(*gtid)} for gtids in lists]
+    side_effects = SideEffects(server)
     for index, file in enumerate(files):
         if file != end.file and unseen[index] == unseen[index + 1]:
             continue
@@ -102,7 +105,7 @@ def _skips_writes(server: Server, seen: GtidDomains, end: LogPoint) -> bool:
                 continue
             if seen.has(*gtid):
                 replicating = True
-            elif replicating and _written(server, transaction):
+            elif replicating and _written(server, side_effects, transaction):
                 return True
     return False
 
@@ -116,15 +119,19 @@ def _transactions(server: Server, start: LogPoint) -> Iterator[tuple[LogPoint, T
                 yield LogPoint(dump.file, offset), transaction
 
 
-def _written(server: Server, transaction: Transaction) -> set[TableName]:
+def _written(server: Server, side_effects: SideEffects, transaction: Transaction) -> set[TableName]:
     tables = {_ANY_TABLE} if transaction.doubt else set()
     for event in transaction:
         if event[4] == events.TABLE_MAP:
             tables.add(events.mapped_table(event))
         elif event[4] in (events.QUERY, events.COMPRESSED_QUERY):
             statement, _ = read_statement(server, event)
-            if isinstance(statement, ddl.Optimize):
-                continue
-            vague = isinstance(statement, ddl.Write | ddl.Unknown | ddl.DropDatabase)
-            tables.update([_ANY_TABLE] if vague else named_tables(statement))
+            if isinstance(statement, ddl.Write):
+                # Any other table may have had a trigger at the time.
+                is_system = all(table.namespace in SYSTEM_DATABASES for table in statement.written)
+                if not (is_system and side_effects.rule_out(statement)):
+                    tables.add(_ANY_TABLE)
+            elif not isinstance(statement, ddl.Optimize):
+                vague = isinstance(statement, ddl.Unknown | ddl.DropDatabase)
+                tables.update([_ANY_TABLE] if vague else named_tables(statement))
     return {table for table in tables if table.namespace not in SYSTEM_DATABASES}

@@ -57,13 +57,12 @@ class MySqlReader:
     def read(self, table: TableName, schema: SourceSchema, chunk: Chunk) -> Iterator[Rows]:
         definition = native_of(schema).definition
         with about(table):
-            for rows in read_clause(self._session, table, definition, chunk_sql(table, definition, chunk)):
-                self._interrupted.wait(self._limit.wait_for(len(rows)))
-                yield rows
+            clause = chunk_sql(table, definition, chunk)
+            yield from self._limited(read_clause(self._session, table, definition, clause))
 
     def lookup(self, table: TableName, schema: SourceSchema, keys: pa.Table) -> Iterator[Rows]:
         definition = native_of(schema).definition
-        return rows_with(self._session, table, definition.columns, keys, definition.key)
+        return self._limited(rows_with(self._session, table, definition.columns, keys, definition.key))
 
     def reread(self, cursors: Sequence[Cursor]) -> BinlogStream:
         return BinlogStream(self._server, cursors, follow=False)
@@ -89,6 +88,11 @@ class MySqlReader:
 
     def close(self) -> None:
         self._session.close()
+
+    def _limited(self, batches: Iterator[Rows]) -> Iterator[Rows]:
+        for rows in batches:
+            self._interrupted.wait(self._limit.wait_for(len(rows)))
+            yield rows
 
     def _read_whole(self, table: TableName, schema: SourceSchema) -> Iterator[Rows]:
         yield from self.read(table, schema, Chunk(0, None, None))

@@ -31,6 +31,7 @@ class MySqlSource(Source):
         self._filters = ("", "")
         self._closed = False
         self.copy_connections = options.snapshot_connections
+        self.rows_per_second = options.rows_per_second
 
     @property
     def _server(self) -> Server:
@@ -88,7 +89,7 @@ class MySqlSource(Source):
         forked = MySqlSource(
             address.catalog, address.options.model_copy(update={"server_ids": None}), address.secrets
         )
-        forked._filters, forked._original = self._filters, self._server
+        forked._filters, forked._original, forked._limit = self._filters, self._server, self._limit
         return forked
 
     def chained_tables(self, schema: SourceSchema) -> Collection[TableName]:

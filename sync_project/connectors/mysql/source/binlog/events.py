@@ -16,6 +16,7 @@ ARTIFICIAL = 0x20
 IGNORABLE = 0x80
 
 QUERY = 2
+STOP = 3
 ROTATE = 4
 FORMAT_DESCRIPTION = 15
 XID = 16
@@ -116,6 +117,11 @@ def mapped_table(event: bytes) -> TableName:
     start = BODY + 9
     end = start + event[start - 1]
     return TableName(event[start:end].decode(), event[end + 2 : end + 2 + event[end + 1]].decode())
+
+
+def follows_start(format_description: bytes) -> bool:
+    """Whether the server began this file as it started. After a rotation the field is zero."""
+    return any(format_description[BODY + 52 : BODY + 56])
 
 
 def rows_flags(event: bytes) -> int:

@@ -18,8 +18,16 @@ from sync_project.connectors.mysql.source.binlog.stamps import event_time, stamp
 from sync_project.connectors.mysql.source.binlog.tracker import Tracker, decoder_for, layout_of
 from sync_project.connectors.mysql.source.binlog.transactions import STATEMENT_FORMAT, Transaction
 from sync_project.connectors.mysql.source.binlog.virtual_values import with_selected_values
+from sync_project.connectors.mysql.source.binlog.writes import SideEffects, written_directly
 from sync_project.model.cascades import effects, unknown_effects
-from sync_project.model.changes import ChangeEvent, SchemaChanged, SnapshotNeeded, TableDropped, UpdateWhere
+from sync_project.model.changes import (
+    ChangeEvent,
+    Doubted,
+    SchemaChanged,
+    SnapshotNeeded,
+    TableDropped,
+    UpdateWhere,
+)
 from sync_project.model.errors import BusyError, TableError, blaming_table
 from sync_project.model.foreign_keys import Cascade, ForeignKeyGraph
 from sync_project.model.schema import TableName
@@ -69,6 +77,8 @@ class Interpreter:
         self._by_layout: dict[bytes, _Subscribers] = {}
         self._definitions: dict[TableName, TableDefinition | None] = {}
         self._foreign_keys: ForeignKeyGraph | None = None
+        self._doubted: set[str] = set()
+        self.side_effects = SideEffects(server)
         self.size = 0
         self.tables_changed = False
         self.saw_ddl = False
@@ -82,12 +92,13 @@ class Interpreter:
     def take_changes(self) -> list[ChangeEvent]:
         self._decode(list(self._waiting.values()))
         changes, self._changes, self.size, self.saw_ddl = self._changes, [], 0, False
+        self._doubted.clear()
         return changes
 
     def interpret(self, transaction: Transaction, batch_bytes: int) -> Iterator[None]:
         """Yields whenever a huge transaction has filled a batch."""
         if transaction.doubt:
-            self._suspect_all(transaction.doubt)
+            self._doubt_all(transaction.doubt)
         mapped: dict[bytes, _Subscribers] = {}
         replacing = False
         for number, event in enumerate(transaction):
@@ -197,7 +208,14 @@ class Interpreter:
         statement, dialect = statements.read_statement(self._server, event)
         self.tables_changed |= statements.may_change_listing(statement)
         if isinstance(statement, ddl.Write):
-            self._suspect_all(STATEMENT_FORMAT)
+            written = written_directly(statement, self._trackers.values())
+            self._request_snapshots(written, STATEMENT_FORMAT, _ROW_FORMAT)
+            if not self.side_effects.rule_out(statement):
+                self._doubt_all(f"{STATEMENT_FORMAT}, and may have reached other tables")
+            return
+        if self.side_effects.overturned_by(statement):
+            self._doubt_all("a write that was logged as a statement may have fired a trigger that is gone")
+        if isinstance(statement, ddl.Harmless):
             return
         if event[17] & events.USES_TEMPORARY_TABLE and isinstance(statement, _AMBIGUOUS):
             reason = "a statement named it, or a temporary table of the same name"
@@ -220,10 +238,9 @@ class Interpreter:
     def _request_snapshots(self, trackers: Iterable[Tracker], reason: str, remedy: str) -> None:
         self._emit([SnapshotNeeded(t.task, reason, remedy) for t in trackers if not t.stopped])
 
-    def _suspect_all(self, reason: str) -> None:
-        self._decode(list(self._waiting.values()))
-        remedy = _ROW_FORMAT if reason == STATEMENT_FORMAT else ""
-        self._emit([SnapshotNeeded(task, reason, remedy) for task in self._trackers])
+    def _doubt_all(self, reason: str) -> None:
+        self._emit([Doubted(task, reason) for task in self._trackers if task not in self._doubted])
+        self._doubted.update(self._trackers)
 
     def _decode(self, trackers: Sequence[Tracker]) -> None:
         for tracker in trackers:

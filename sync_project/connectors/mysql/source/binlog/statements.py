@@ -15,8 +15,6 @@ from sync_project.connectors.mysql.native import acting_keys
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.binlog.tracker import Tracker
-from sync_project.connectors.mysql.source.binlog.transactions import STATEMENT_FORMAT
-from sync_project.connectors.mysql.source.binlog.writes import is_confined
 from sync_project.model.changes import ChangeEvent, SchemaChanged, SnapshotNeeded, TableDropped, Truncate
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows
@@ -44,8 +42,6 @@ def read_statement(server: Server, event: bytes) -> tuple[ddl.Statement, Dialect
     else:
         text = server.charsets.decode(query.text, client)
     statement = parse_statement(text, query.database, dialect)
-    if isinstance(statement, ddl.Write) and is_confined(server, statement):
-        return ddl.Rewrite(statement.written, STATEMENT_FORMAT), dialect
     if query.failed and (tables := named_tables(statement)):
         return ddl.Rewrite(tuple(tables), "a statement failed part of the way"), dialect
     return statement, dialect
@@ -67,6 +63,8 @@ def named_tables(statement: ddl.Statement) -> list[TableName]:
 def may_change_listing(statement: ddl.Statement) -> bool:
     if isinstance(statement, ddl.AlterTable):
         return len(named_tables(statement)) > 1
+    if isinstance(statement, ddl.Write):
+        return not statement.understood
     return not isinstance(statement, ddl.Truncate | ddl.Harmless | ddl.Optimize)
 
 

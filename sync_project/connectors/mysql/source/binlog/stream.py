@@ -46,14 +46,16 @@ class BinlogStream:
         self._interrupted = self._only_self_writes = False
         self._point = start.point
         self._first_end: LogPoint | None = None
+        self._backlog_end = start.point
         self._committed_at: float | None = None
 
     def batches(self, wait_seconds: Callable[[], float], batch_bytes: int) -> Iterator[Batch]:
         points = [position.prepared or position.point for position in self._groups]
         first = min([*points, self._start.point], key=lambda point: point.order)
         try:
+            self._backlog_end = log_status(self._server).point
             if self._gtid_set is not None and len(self._groups) > 1:
-                self._first_end = log_status(self._server).point
+                self._first_end = self._backlog_end
             with closing(Dump(self._server, first, follow=self._follow)) as self._dump:
                 yield from self._read(self._dump, wait_seconds, batch_bytes)
         except RefusedError as error:
@@ -98,6 +100,7 @@ class BinlogStream:
             self._only_self_writes = self._only_self_writes and all(
                 is_self_write(event) for _, event in found
             )
+            interpreter.side_effects.in_backlog = self._point.order < self._backlog_end.order
             end = 0
             for offset, event in found:
                 if (transaction := take(offset, event)) is None:

@@ -9,7 +9,6 @@ from functools import lru_cache
 from typing import IO
 
 from sync_project.connectors.mysql.ddl.statements import (
-    Harmless,
     Rollback,
     RollbackTo,
     Savepoint,
@@ -87,6 +86,7 @@ class Assembler:
         self._watched: dict[bytes, bool] = {}
         self._replace: bytes | None = None  # the annotation of the statement at hand, if that is a REPLACE
         self._prepared: dict[str, tuple[LogPoint, Transaction]] = {}
+        self._is_running = False  # whether a file has begun, and has no stop event so far
         self.file = LogPoint("", 0)
 
     @property
@@ -169,8 +169,6 @@ class Assembler:
             case Rollback():
                 current.undone += (range(current.count),)
                 return self._end(offset, event)
-            case Harmless():
-                pass
             case _:
                 current.add(event)
         return None if self._explicit else self._end(offset, event)
@@ -189,13 +187,24 @@ class Assembler:
                 return self._end(offset, event)
             self._prepared[xid] = LogPoint(self.file.file, current.start, self.file.created), current
             return self._end(offset, event, Transaction(offset, None))
+        if kind == events.STOP:  # No position lies after it, so a reader that resumes meets it again.
+            self._is_running = False
+            return None
         if kind == events.FORMAT_DESCRIPTION:
-            self._open = current = None
-        elif kind not in events.WITHOUT_EFFECT and not event[17] & events.IGNORABLE:
+            return self._begin_file(offset, event)
+        if kind not in events.WITHOUT_EFFECT and not event[17] & events.IGNORABLE:
             current = current or self._begin(offset, event, None)
             current.doubt = _DOUBTS.get(kind, f"the binlog has an event of unknown type {kind}")
             return None if self._explicit else self._end(offset, event)
         return None if current else self._end(offset, event)
+
+    def _begin_file(self, offset: int, event: bytes) -> Transaction:
+        """After a crash, the tables may lack commits that the log has, or have some that it lacks."""
+        self._open = Transaction(offset, None)
+        if self._is_running and events.follows_start(event):
+            self._open.doubt = "the source restarted without a clean shutdown"
+        self._is_running = True
+        return self._end(offset, event)
 
 
 def _folded(savepoint: str) -> str:
