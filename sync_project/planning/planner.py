@@ -3,13 +3,19 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sync_project.connectors.common.options import CatalogOptions
-from sync_project.frontends.description import DatabaseTransfer, Name, Option, QueryTransfer, TableTransfer
+from sync_project.frontends.description import (
+    DatabaseTransfer,
+    Name,
+    Option,
+    QueryTransfer,
+    TableTransfer,
+    Transfer,
+)
 from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.settings import MappingSettings, Materialization
@@ -104,10 +110,9 @@ class Planner:
         transfer, reader = resolved.transfer, location.catalog.connector.source
         assert reader is not None
         reading, writing = location.catalog.connector.options, resolved.target.catalog.connector.options
-        layers = [
-            *tuning_options((*resolved.settings, *_unknown_to(writing, transfer.target_options)), reading),
-            *own_options(transfer.source_options, reading, writing),
-        ]
+        not_for_target = (option for option in transfer.target_options if not writing.knows(option.key))
+        layers = tuning_options((*resolved.settings, *not_for_target), reading)
+        layers += own_options(transfer.source_options, reading, writing)
         source = self._configurer.configure(location.catalog, layers)
         database = database_of(location, source, transfer.source_options)
         place, whole = transfer.source.place, isinstance(transfer, DatabaseTransfer)
@@ -126,7 +131,7 @@ class Planner:
                 "Set it to 'false' in a hint after the target, or use CREATE TABLE ... AS TABLE.",
                 target.written["sink.soft-delete"].place,
             )
-        query = self._query(resolved, dimensions, local_time_zone(resolved.settings) or settings.time_zone)
+        query = _query(transfer, dimensions, local_time_zone(resolved.settings) or settings.time_zone)
         self._meanings += [_meaning(source), location.by_pattern, database, table.namespace]
         self._meanings += [settings.comment, settings.key, settings.partitioned_by, settings.insert_columns]
         self._meanings.append(query and query.fingerprint)
@@ -136,23 +141,6 @@ class Planner:
         endpoint = self._endpoints.source(source, reader, database)
         origin = Origin(endpoint, namespace, settings, reader.system_databases, location.by_pattern, query)
         return origin, name
-
-    def _query(
-        self, resolved: ResolvedTransfer, dimensions: "Sequence[Dimension]", time_zone: str
-    ) -> "Query | None":
-        transfer = resolved.transfer
-        if isinstance(transfer, QueryTransfer):
-            return transfer.select.query(dimensions, time_zone)
-        if not isinstance(transfer, TableTransfer) or not transfer.computed:
-            return None
-
-        from sync_project.query import Computed, ComputedQuery
-
-        columns = [
-            Computed(each.name, each.expression, each.expression_place, each.comment, each.first, each.after)
-            for each in transfer.computed
-        ]
-        return ComputedQuery(columns, time_zone)
 
     def _dimension(self, name: Name, hints: Sequence[Option], location: Location) -> "Dimension":
         own = catalog_hints(hints, location.catalog.connector.options)
@@ -167,18 +155,14 @@ class Planner:
         transfer, target = resolved.transfer, resolved.target.catalog
         reading, writing = resolved.sources[0].catalog.connector.options, target.connector.options
         own = own_options(transfer.target_options, writing, reading)
-        for hint in transfer.source_options if isinstance(transfer, QueryTransfer) else ():
-            if hint.key in ("mutatetype", "ignoredelete"):
-                cause = f"The option '{hint.key}' is about writing, and this hint follows the source."
-                raise SyncError(cause, "Put it in a hint after the target's name.", hint.place)
-        # In an INSERT, an option that both sides know belongs to the source, unless it starts with 'sink.'.
-        hints = [
-            hint
-            for hint in transfer.source_options
-            if not isinstance(transfer, QueryTransfer)
-            or hint.key.startswith("sink.")
-            or not reading.knows(hint.key)
-        ]
+        hints = list(transfer.source_options)
+        if isinstance(transfer, QueryTransfer):
+            for hint in hints:
+                if hint.key in ("mutatetype", "ignoredelete"):
+                    cause = f"The option '{hint.key}' is about writing, and this hint follows the source."
+                    raise SyncError(cause, "Put it in a hint after the target's name.", hint.place)
+            # An option that both sides know belongs to the source, unless it starts with 'sink.'.
+            hints = [hint for hint in hints if hint.key.startswith("sink.") or not reading.knows(hint.key)]
         layers = [*tuning_options(resolved.settings, writing), *own, *tuning_options(hints, writing)]
         configuration = self._configurer.configure(target, layers)
         if not isinstance(transfer, QueryTransfer):
@@ -186,21 +170,28 @@ class Planner:
         return configuration
 
 
+def _query(transfer: Transfer, dimensions: "Sequence[Dimension]", time_zone: str) -> "Query | None":
+    if isinstance(transfer, QueryTransfer):
+        from sync_project.query import SelectQuery
+
+        return SelectQuery(transfer.select, dimensions, time_zone)
+    if isinstance(transfer, TableTransfer) and transfer.computed:
+        from sync_project.query import ComputedQuery
+
+        return ComputedQuery(transfer.computed, time_zone)
+    return None
+
+
 def _ambiguity(current: Configuration, qualifier: str, place: Place) -> SyncError | None:
     """Only its server can tell whether the catalog in use has a database with another catalog's name."""
-    catalog = current.catalog
     try:
-        with closing(catalog.connector.browse(catalog.name, current.options, current.secrets)) as client:
+        with closing(current.browse()) as client:
             if qualifier not in client.databases():
                 return None
     except SyncError as error:
         return error
-    cause = f"`{qualifier}` could be the catalog of that name or a database of `{catalog.name}`."
+    cause = f"`{qualifier}` could be the catalog of that name or a database of `{current.catalog.name}`."
     return SyncError(cause, "Write the name in full, as catalog.database.table.", place)
-
-
-def _unknown_to(model: type[CatalogOptions], options: Iterable[Option]) -> list[Option]:
-    return [option for option in options if not model.knows(option.key)]
 
 
 def _check_roles(resolved: ResolvedTransfer) -> None:
