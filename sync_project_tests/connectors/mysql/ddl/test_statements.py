@@ -29,7 +29,6 @@ HARMLESS = [
     "SET PASSWORD FOR a = 'x'",
     "CREATE OR REPLACE ALGORITHM=UNDEFINED DEFINER=`root`@`%` SQL SECURITY DEFINER VIEW v AS SELECT * FROM t",
     "/*!50003 CREATE*/ /*!50017 DEFINER=a@b*/ /*!50003 TRIGGER x BEFORE INSERT ON t FOR EACH ROW DO 1 */",
-    "DROP TRIGGER t",
     "ALTER EVENT e DISABLE",
     "FLUSH TABLES t",
     "ANALYZE TABLE t UPDATE HISTOGRAM ON a",
@@ -40,28 +39,35 @@ HARMLESS = [
     "# Dummy event",
 ]
 WRITES = [
-    "insert into u values (1)",
-    "/* app */ UPDATE t SET a = 1",
     "WITH c AS (SELECT 1) DELETE FROM t",
     "SELECT `db`.`f`()",
     "DO f()",
     "CALL p",
     "LOAD DATA INFILE 'x' INTO TABLE t",
     "ANALYZE FORMAT=JSON DELETE FROM t",
-    "SET STATEMENT a=1, b=(SELECT 1 FOR UPDATE) FOR REPLACE t VALUES ()",
-    "CREATE TABLE u (a INT) AS (SELECT f())",
-    "CREATE TABLE u TABLE t",
-    "CREATE TABLE u AS VALUES ROW(1)",
     "CREATE TEMPORARY TABLE u SELECT f()",
-    "INSERT INTO mysql.beat VALUES (db.f())",
-    "INSERT INTO mysql.beat VALUES (db . f ())",
-    "INSERT INTO mysql.beat VALUES (`f`())",
-    "UPDATE mysql.beat b JOIN t USING (id) SET t.a = 1",
-    "UPDATE mysql.beat JOIN (SELECT 1 FROM u WHERE a) d ON (1), t SET t.a = 1",
     "UPDATE mysql.beat, (t, u) SET t.a = 1",
-    "DELETE t FROM mysql.beat, t",
-    "DELETE FROM mysql.beat USING mysql.beat, t",
 ]
+# The tables that each writes, and whether it is understood to its end.
+TARGETS = {
+    "insert into u values (1)": ([U], True),
+    "/* app */ UPDATE t SET a = 1": ([T], True),
+    "SET STATEMENT a=1, b=(SELECT 1 FOR UPDATE) FOR REPLACE t VALUES ()": ([T], True),
+    "CREATE TABLE u (a INT) AS (SELECT f())": ([U], False),
+    "CREATE TABLE u TABLE t": ([U], False),
+    "CREATE TABLE u AS VALUES ROW(1)": ([U], False),
+    "INSERT INTO mysql.beat VALUES (db.f())": ([BEAT], False),
+    "INSERT INTO mysql.beat VALUES (db . f ())": ([BEAT], False),
+    "INSERT INTO mysql.beat VALUES (`f`())": ([BEAT], False),
+    "UPDATE mysql.beat b JOIN t USING (id) SET t.a = 1": ([T], True),
+    "UPDATE mysql.beat JOIN (SELECT 1 FROM u WHERE a) d ON (1), t SET db.t.a = 1": ([T], True),
+    "UPDATE t u, u AS t SET u.a = IF(t.a, t.b, 2), u.b = 1 WHERE t.a": ([T], True),
+    "UPDATE t, u SET t.a = 1, b = 2": ([T, U], True),
+    "DELETE t FROM mysql.beat, t": ([T], True),
+    "DELETE x.*, u FROM t x, u, mysql.beat": ([T, U], True),
+    "DELETE FROM mysql.beat USING mysql.beat, t": ([BEAT], True),
+    "DELETE FROM t.* USING u, t": ([T], True),
+}
 OTHERS = {
     "SAVEPOINT `Sp 1`": ddl.Savepoint("sp 1"),
     "ROLLBACK TO `Sp 1`": ddl.RollbackTo("sp 1"),
@@ -90,9 +96,11 @@ OTHERS = {
     "FROBNICATE TABLE .t, other.u": unknown("frobnicate,table,t,other,other.u"),
     "OPTIMIZE TABLE t, other.u": ddl.Optimize((T, OTHER)),
     "CREATE TABLE t (a INT) ENGINE=MERGE UNION=(u, other.u)": ddl.CreateTable(T, members=(U, OTHER)),
-    "DELETE FROM mysql.beat WHERE name = 'x'": ddl.Write((BEAT,)),
+    "DELETE FROM mysql.beat WHERE name = 'x'": ddl.Write((BEAT,), deletes=True, understood=True),
+    "INSERT t SET a = 1 ON DUPLICATE KEY UPDATE a = 2": ddl.Write((T,), updates=True, understood=True),
+    "DROP TRIGGER t": ddl.Harmless(drops_trigger=True),
     "REPLACE mysql.beat (a) SELECT now() FROM t, (SELECT 1 FROM u) d": ddl.Write(
-        (BEAT,), (T, U), frozenset({"NOW"})
+        (BEAT,), (T, U), frozenset({"NOW"}), deletes=True, updates=True, understood=True
     ),
     "SET STATEMENT sql_mode='' FOR TRUNCATE \"t\"": unknown("set,statement,sql_mode,for,truncate,t"),
 }
@@ -102,6 +110,12 @@ MEANINGS = dict.fromkeys(HARMLESS, ddl.Harmless()) | dict.fromkeys(WRITES, ddl.W
 @pytest.mark.parametrize("text", MEANINGS)
 def test_a_statement_is_told_by_what_it_does_to_tables(text):
     assert parse_statement(text, "db", MARIADB) == MEANINGS[text]
+
+
+@pytest.mark.parametrize("text", TARGETS)
+def test_a_write_names_the_tables_that_it_changes(text):
+    write = parse_statement(text, "db", MARIADB)
+    assert (list(write.written), write.understood) == TARGETS[text]
 
 
 @pytest.mark.parametrize(
@@ -166,7 +180,7 @@ def test_names_are_lowered_only_where_the_server_lowers_them():
 def test_a_huge_write_is_settled_by_its_first_tokens(monkeypatch):
     read, tokenize = [], cursor.tokenize
     monkeypatch.setattr(cursor, "tokenize", lambda *given: (read.append(t) or t for t in tokenize(*given)))
-    assert parse_statement("INSERT INTO t VALUES " + "(1)," * 100_000, "db", MYSQL) == ddl.Write()
+    assert parse_statement("INSERT INTO t VALUES " + "(1)," * 100_000, "db", MYSQL) == ddl.Write((T,))
     assert 0 < len(read) < 5
 
 

@@ -1,7 +1,10 @@
 """What happens to one server and its binlog. The server is this module's own, and has no GTID mode."""
 
+from contextlib import closing
+
 import pytest
 
+from sync_project_tests.connectors.mysql.source.conftest import LogProbe, connect
 from sync_project_tests.support.binlogs import log_end, next_second, purge_log, reset_log, restart
 from sync_project_tests.support.databases import MySqlDatabase
 from sync_project_tests.support.servers import MySqlServer, chosen_flavors
@@ -134,7 +137,7 @@ def test_a_prepared_transaction_outlives_a_crash_of_the_server(sync, source):
     assert sorted(seen.copied) == ["bag", "t"]
 
 
-def test_a_prepared_transaction_whose_start_is_purged_leads_to_a_copy_when_it_commits(sync, source):
+def test_a_prepared_transaction_whose_start_is_purged_is_mended_when_it_commits(sync, source):
     source.execute(TABLE)
     sync.once()
     prepare_and_leave(source, "DELETE FROM t WHERE id = 1")
@@ -146,5 +149,22 @@ def test_a_prepared_transaction_whose_start_is_purged_leads_to_a_copy_when_it_co
     finally:
         source.execute("XA COMMIT 'x'")
 
-    purged = len(source.execute("SHOW BINARY LOGS")) == 1  # MariaDB may hold on to the file
-    assert sync.settle() == (["t"] if purged else [])
+    assert sync.settle() == []
+
+
+def test_only_a_crash_raises_a_doubt_and_only_once(source):
+    source.execute(TABLE)
+    with closing(connect(source)) as connected:
+        log = LogProbe(connected, source, "t")
+
+    def doubted():
+        with closing(connect(source)) as connected:
+            return log.read_on(connected)[1]
+
+    source.execute("FLUSH BINARY LOGS")
+    restart(source)
+    assert doubted() == []
+    restart(source, kill=True)
+    source.execute("FLUSH BINARY LOGS")
+    assert doubted() == ["t"]
+    assert doubted() == []

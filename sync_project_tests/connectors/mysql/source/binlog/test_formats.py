@@ -136,7 +136,7 @@ def test_values_that_a_minimal_image_does_not_spell_out_still_arrive(sync, sourc
         "LOAD DATA LOCAL INFILE '{file}' INTO TABLE t",
     ],
 )
-def test_a_write_logged_as_a_statement_leads_to_one_new_copy(sync, source, set_global, tmp_path, write):
+def test_a_write_logged_as_a_statement_is_copied_or_mended(sync, source, set_global, tmp_path, write):
     (file := tmp_path / "rows.tsv").write_text("8\tx\n9\ty\n")
     set_global(source, "local_infile", 1)
     source.execute(TABLE)
@@ -147,7 +147,7 @@ def test_a_write_logged_as_a_statement_leads_to_one_new_copy(sync, source, set_g
         mysql_rows(other, "SET binlog_format = STATEMENT, @suffix = 'x'")
         mysql_rows(other, write.format(file=file))
 
-    assert sync.settle() == ["t"]
+    assert sync.settle() == (["t"] if write.startswith(("UPDATE", "INSERT")) else [])
     source.execute("INSERT INTO t VALUES (20, 'z')")
     assert sync.settle() == []
 
