@@ -11,10 +11,12 @@ from sync_project.model.settings import Startup
 from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER
 
 
-def connect(source, user=CDC_USER):
+def connect(source, user=CDC_USER, options=None):
     """The connector, with no engine around it."""
     address = {"hostname": "127.0.0.1", "port": source.server.port, "default-database": source.name}
-    options = MySqlOptions.model_validate({**address, "username": user, "password": CDC_PASSWORD})
+    options = MySqlOptions.model_validate(
+        {**address, "username": user, "password": CDC_PASSWORD, **(options or {})}
+    )
     return MySqlSource("src", options, ())
 
 

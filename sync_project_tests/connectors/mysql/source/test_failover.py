@@ -81,6 +81,23 @@ def test_a_promoted_replica_is_followed_with_no_copy_and_so_is_the_way_back(sync
     assert seen.copied == []
 
 
+def test_an_xa_transaction_that_commits_after_a_failover_is_mended(sync, source, servers):
+    first, second = servers
+    replicate(second, first)
+    source.execute(TABLES)
+    sync.once()
+    first.execute(f"USE {source.name}; XA START 'x'; DELETE FROM t WHERE id = 1; XA END 'x'; XA PREPARE 'x'")
+    try:
+        sync.once()
+        catch_up(second, first)
+        switch(source, second)
+        second.execute("XA COMMIT 'x'")
+    finally:
+        first.execute("XA ROLLBACK 'x'")
+
+    assert sync.settle() == []
+
+
 def test_a_replica_that_lacks_what_the_target_has_is_copied(sync, source, servers):
     first, second = servers
     replicate(second, first)

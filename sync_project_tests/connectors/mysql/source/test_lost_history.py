@@ -8,7 +8,7 @@ from sync_project_tests.connectors.mysql.source.conftest import LogProbe, connec
 from sync_project_tests.support.binlogs import log_end, next_second, purge_log, reset_log, restart
 from sync_project_tests.support.databases import MySqlDatabase
 from sync_project_tests.support.servers import MySqlServer, chosen_flavors
-from sync_project_tests.support.syncing import numbers
+from sync_project_tests.support.syncing import numbers, unlogged
 
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, 'a'), (2, 'b')"
 GROW = f"INSERT INTO t SELECT n + 10, REPEAT('x', 100) FROM {numbers(100)}"
@@ -148,6 +148,15 @@ def test_a_prepared_transaction_whose_start_is_purged_is_mended_when_it_commits(
         assert sync.once() == []
     finally:
         source.execute("XA COMMIT 'x'")
+
+    assert sync.settle() == []
+
+
+def test_a_row_that_a_crash_lost_while_the_sync_was_stopped_is_mended(sync, source):
+    source.execute(TABLE)
+    sync.once()
+    source.execute(unlogged("DELETE FROM t WHERE id = 1"))
+    restart(source, kill=True)
 
     assert sync.settle() == []
 

@@ -57,7 +57,8 @@ def test_an_xa_transaction_prepared_before_the_first_copy_ends_as_decided(sync, 
 
     decide(verdict)
 
-    assert sync.settle() == []
+    # A table with no key is mended by a copy.
+    assert sync.settle() == (["bag"] if verdict == "COMMIT" else [])
 
 
 @pytest.mark.parametrize(
