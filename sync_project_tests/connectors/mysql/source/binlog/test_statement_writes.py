@@ -57,14 +57,15 @@ def as_statements(source, statements):
 def test_a_write_copies_what_it_certainly_reaches_and_doubts_the_rest_once(connected, source):
     source.execute(
         f"""{TABLES}; CREATE TABLE c (id INT, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE);
-            CREATE TABLE m (id INT) ENGINE=MyISAM; CREATE TABLE merged (id INT) ENGINE=MERGE UNION=(m) INSERT_METHOD=LAST"""
+            CREATE TABLE m (id INT) ENGINE=MyISAM;
+            CREATE TABLE merged (id INT) ENGINE=MERGE UNION=(m) INSERT_METHOD=LAST"""
     )
     log = LogProbe(connected, source, "c", "m", "sums")
 
     as_statements(source, f"{CHECKSUM}; INSERT INTO t VALUES (1); UPDATE t SET id = 2")
     assert log.read_on(connected) == [["sums"], ["c", "m"]]
     as_statements(source, "DELETE t FROM t LEFT JOIN sums USING (id); INSERT INTO merged VALUES (1)")
-    assert log.read_on(connected) == [["c", "m"], ["sums"]]
+    assert log.read_on(connected) == [["c", "m"], ["m", "sums"]]
 
 
 @pytest.fixture
