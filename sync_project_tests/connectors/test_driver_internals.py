@@ -63,7 +63,7 @@ def test_psycopg_waits_where_we_watch_and_makes_errors_of_results(target):
 
 
 def test_no_other_module_uses_private_names():
-    own = ("self", "cls", "super()", "other")
+    own = ("self", "cls", "super()", "other", "fork", "forked")
     undocumented = ("error_from_result", "raise_mysql_exception")
     users = {
         path.name

@@ -30,7 +30,7 @@ KEYS_AND_DEFAULTS = {
     native.NativeSchema: "definition ancestors=() overlapping=()",
     native.Ancestor: "table definition",
     definition.TableDefinition: """columns key=None charset='' collation='' engine='innodb' comment=''
-        foreign_keys=() hidden_columns=0 unique_indexes=()""",
+        foreign_keys=() hidden_columns=0 unique_indexes=() versioned=False""",
     definition.ColumnDefinition: """name type length=0 scale=0 unsigned=False charset='' collation='' labels=()
         nullable=True generated=False default=None default_known=True comment='' zerofill=False
         auto_increment=False expression=() stored=None binary_labels=False""",

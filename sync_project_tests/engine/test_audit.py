@@ -24,6 +24,12 @@ SHAPES = {
 }
 
 
+@pytest.fixture
+def source(mariadb_source):
+    """Nothing here depends on the flavour."""
+    return mariadb_source
+
+
 def create(source, name, rows=200):
     key, value = SHAPES[name]
     source.execute(

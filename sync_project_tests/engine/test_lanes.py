@@ -15,6 +15,12 @@ from sync_project_tests.support.waiting import wait_until
 
 
 @pytest.fixture
+def source(mariadb_source):
+    """Nothing here depends on the flavour."""
+    return mariadb_source
+
+
+@pytest.fixture
 def pair(sync, source):
     source.execute(
         """CREATE TABLE held (id INT PRIMARY KEY, n INT); CREATE TABLE free LIKE held;

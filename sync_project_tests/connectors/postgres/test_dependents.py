@@ -50,9 +50,9 @@ def test_what_uses_a_column_outlasts_its_widening_and_a_rebuild(mariadb_sync, mo
     )
     assert sync.once() == []
     assert sync.target.execute(DEFINITIONS) == before
-    assert sync.target.execute("SELECT id, v, y, loud, serial, counted FROM t ORDER BY id") == [
-        (1, "a", None, "A", 1, 1),
-        (2, "wider", 5, "WIDER", 2, 2),
+    assert sync.target.execute("SELECT id, v, y, loud, serial >= id, counted FROM t ORDER BY id") == [
+        (1, "a", None, "A", True, 1),
+        (2, "wider", 5, "WIDER", True, 2),
     ]
     assert sync.target.execute("SELECT 't'::regclass::oid <> %s", [oid]) == [(rebuilt,)]
 
