@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import embedded, kernel, latency, many_tables, queries, throughput
+from benchmarks import audit, embedded, kernel, latency, many_tables, queries, throughput
 from benchmarks.peers import contests
 from benchmarks.report import Report
 from benchmarks.rig import BenchmarkError
@@ -19,6 +19,7 @@ PARTS = {
     "duckdb": embedded.beside_postgres,
     "tables": many_tables.thousand_tables,
     "latency": latency.under_dagster,
+    "audit": audit.cost,
     "tenfold": throughput.tenfold,
     "peers": contests.on_mariadb,
     "debezium": contests.on_mysql,

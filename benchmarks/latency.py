@@ -21,8 +21,8 @@ def under_dagster(report, _rows):
         bench.fill(ORDERS, _ROWS)
         bench.ours()
         with DagsterService(bench.folder, free_port()):
-            _delays(bench, _ROWS + 1, 1)  # until Dagster is up
-            cuts = quantiles(delays := _delays(bench, _ROWS + 2, _RATE * _SECONDS), n=100)
+            delays_of(bench, _ROWS + 1, 1)  # until Dagster is up
+            cuts = quantiles(delays := delays_of(bench, _ROWS + 2, _RATE * _SECONDS), n=100)
             figure = f"p50 {1000 * cuts[49]:.0f} ms, p99 {1000 * cuts[98]:.0f} ms, most {1000 * max(delays):.0f} ms"
             met = cuts[49] < 0.3 and cuts[98] < 1
             report.judge(
@@ -37,7 +37,7 @@ def under_dagster(report, _rows):
                 time.sleep(
                     10 + 2 * spell
                 )  # so that the change meets the sensor at different points of its round
-                firsts += _delays(bench, _ROWS + 2 + _RATE * _SECONDS + spell, 1)
+                firsts += delays_of(bench, _ROWS + 2 + _RATE * _SECONDS + spell, 1)
             figure = ", ".join(f"{seconds:.1f} s" for seconds in firsts)
             report.judge(
                 "first change after the run has ended for idleness", figure, "15 s", met=max(firsts) < 15
@@ -45,7 +45,7 @@ def under_dagster(report, _rows):
         bench.require_equal(ORDERS)
 
 
-def _delays(bench, first, count):
+def delays_of(bench, first, count):
     """Inserts rows at the rate, each in its own transaction, and returns how long each took to show."""
     with ThreadPoolExecutor(1) as pool:
         seen = pool.submit(_sightings, bench.target, first, count)

@@ -1,7 +1,8 @@
 """Verification and repair, on every sink."""
 
 from sync_project_tests.contract.driving import needs
-from sync_project_tests.support.syncing import unlogged
+from sync_project_tests.support.syncing import numbers, unlogged
+from sync_project_tests.support.waiting import wait_until
 
 ROWS = "VALUES (1, 'a', 1), (2, 'b', 2), (3, 'c', 3)"
 TABLE = f"CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(5), n INT); INSERT INTO t {ROWS}"
@@ -56,3 +57,38 @@ def test_an_insert_answers_only_for_the_rows_that_it_wrote(sync):
 
     assert (sync.repair(), sync.seen.copied) == ([], [])
     assert sync.rows("r", "id n") == [(2, 4), (3, 0), (4, 8), (9, 0)]
+
+
+def test_a_zero_date_in_a_key_arrives_and_is_compared(sync):
+    sync.source.execute(
+        """SET sql_mode = ''; CREATE TABLE t (d DATE, m TIMESTAMP DEFAULT 0, v INT, PRIMARY KEY (d, m));
+           INSERT INTO t VALUES (0, 0, 1), (0, '2024-01-01', 2), ('2024-01-01', 0, 3)"""
+    )
+    sync.once()
+    sync.source.execute("UPDATE t SET v = 4 WHERE v = 1; DELETE FROM t WHERE v = 2")
+    assert (sync.once(), sync.rows("t", "v"), sync.verify()) == ([], [(3,), (4,)], [])
+
+    sync.source.execute(unlogged("UPDATE t SET v = 5 WHERE v = 4"))
+    assert sync.verify() == ["different: d = '0000-00-00', m = '0000-00-00' (in v)"]
+    assert (sync.repair(), sync.rows("t", "v")) == ([], [(3,), (5,)])
+
+
+def test_the_rolling_comparison_goes_through_ranges_of_any_key_and_mends_them(sync):
+    sync.source.execute(
+        f"""SET sql_mode = ''; CREATE TABLE t (d DATE, s VARCHAR(5), i INT, v INT, PRIMARY KEY (d, s, i));
+            INSERT INTO t SELECT if(n < 12, '0000-00-00', '2024-02-29'), concat('it''s', n % 2), n, n FROM {numbers(30)}"""
+    )
+    often = {"verify.interval": "1 s", "verify.budget": "100%", "scan.incremental.snapshot.chunk.size": 7}
+    sync.write(settings=often).once()
+    sync.source.execute(unlogged("DELETE FROM t WHERE i IN (0, 17, 29); UPDATE t SET v = -1 WHERE i = 13"))
+
+    events = []
+
+    def is_proven():
+        assert sync.once() == []
+        events.extend(sync.seen.events)
+        return sync.statuses[0].audit.equal_at
+
+    wait_until(is_proven)
+    assert sum(event.startswith("A comparison found") for event in events) == 3  # one for each range
+    assert sync.verify() == []
