@@ -118,6 +118,7 @@ class CheckReport:
     passed: tuple[str, ...]
     statements: tuple[str, ...]
     problems: tuple[SyncError, ...]
+    warnings: tuple[str, ...] = ()
 
 
 class Observer:
