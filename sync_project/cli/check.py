@@ -24,6 +24,8 @@ def check_plan(plan: SyncPlan) -> bool:
     for statement in report.statements:
         say(f"{statement.removesuffix(';')};")
     say("")
+    for warning in report.warnings:
+        complain(f"warning: {warning}")
     for problem in dict.fromkeys(map(str, report.problems)):
         complain(problem)
     if not report.problems:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from sync_project.cli.once import readable_plans
 from sync_project.cli.output import complain, say, source_name, target_name
 from sync_project.interfaces.plan import SyncPlan
+from sync_project.operations.equality import mending, omission, open_doubt, proven_equal_at
 from sync_project.operations.findings import spoken
 from sync_project.operations.health import read_health
 from sync_project.operations.health_report import SyncHealth, TableHealth
@@ -48,7 +50,7 @@ def _headline(plan: SyncPlan, health: SyncHealth) -> str:
 def _table_lines(mappings: Sequence[TableHealth]) -> list[str]:
     if not mappings:
         return []
-    rows = [("TABLE", "PHASE", "ROWS", "LAG", "POSITION"), *map(_cells, mappings)]
+    rows = [("TABLE", "PHASE", "ROWS", "LAG", "PROVEN EQUAL", "POSITION"), *map(_cells, mappings)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     header, *bodies = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     lines = [header]
@@ -56,14 +58,19 @@ def _table_lines(mappings: Sequence[TableHealth]) -> list[str]:
         notes = [f"{found.check}: {found.message}" for found in each.findings if not found.passed]
         if each.last_error and not any(each.last_error in note for note in notes):
             notes.append(f"last error: {each.last_error}")
+        audit = each.status.audit
+        remarks = (open_doubt(audit), omission(audit), mending(audit))
         lines += [body, *(f"    ! {_printable(note)}" for note in notes)]
+        lines += [f"    {_printable(text)}" for text in remarks if text and text not in "".join(notes)]
     return lines
 
 
-def _cells(each: TableHealth) -> tuple[str, str, str, str, str]:
+def _cells(each: TableHealth) -> tuple[str, ...]:
     status, lag = each.status, "-" if each.lag_seconds is None else spoken(each.lag_seconds)
     name = _printable(target_name(status.mapping))
-    return name, status.phase, f"{status.rows:,}", lag, status.position or "-"
+    proven = proven_equal_at(status.audit)
+    equal = f"{spoken(max(time.time() - proven, 0))} ago" if proven else "not yet"
+    return name, status.phase, f"{status.rows:,}", lag, equal, status.position or "-"
 
 
 def _printable(text: str) -> str:
@@ -82,7 +89,7 @@ def _sync_record(plan: SyncPlan, health: SyncHealth) -> dict[str, Any]:
 
 
 def _table_record(each: TableHealth) -> dict[str, Any]:
-    status = each.status
+    status, audit = each.status, each.status.audit
     return {
         "table": ".".join(status.mapping.label),
         "shard": status.mapping.partition or None,
@@ -93,6 +100,12 @@ def _table_record(each: TableHealth) -> dict[str, Any]:
         "changes": status.changes,
         "lag_seconds": each.lag_seconds,
         "last_error": each.last_error or None,
+        "proven_equal_at": proven_equal_at(audit),
+        "mended_rows": audit.mended,
+        "mended_why": audit.mended_why or None,
+        "doubt": open_doubt(audit) or None,
+        "difference": audit.difference or None,
+        "not_compared": omission(audit) or None,
         "checks": {
             found.check: {"passed": found.passed, "message": found.message, **found.figures}
             for found in each.findings

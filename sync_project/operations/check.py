@@ -1,8 +1,10 @@
 """Tests all that a run needs, and writes nothing."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing
 
+from sync_project.engine.audit.schedule import shortfall
 from sync_project.engine.materialize.mirror.columns import planned_destination
 from sync_project.engine.materialize.mirror.ownership import check_unclaimed, check_vacant, supersedes
 from sync_project.engine.runtime.overview import Sources, listed_sources
@@ -11,11 +13,13 @@ from sync_project.engine.state.store import StateStore
 from sync_project.engine.state.task_state import StoredState
 from sync_project.engine.tasks.ids import home, missing_database, task_id
 from sync_project.engine.tasks.takeover import refused_takeovers
-from sync_project.interfaces.plan import SyncPlan, TargetEndpoint
+from sync_project.interfaces.plan import SyncPlan, TableMapping, TargetEndpoint
 from sync_project.interfaces.reports import CheckReport, DiscoveredMapping
 from sync_project.interfaces.sink import Sink, as_mirror
+from sync_project.model.audit import Audit
 from sync_project.model.errors import SyncError, TableError
 from sync_project.model.schema import TableName
+from sync_project.model.settings import StartupMode
 from sync_project.operations.discovery import discover_mappings
 
 
@@ -37,8 +41,9 @@ def check(plan: SyncPlan) -> CheckReport:
                     )
             except SyncError as error:
                 checking.problems.append(error)
+        warnings = tuple(checking.shortfalls([each.mapping for each in found.mappings]))
     return CheckReport(
-        found.mappings, tuple(checking.passed), tuple(checking.statements), tuple(checking.problems)
+        found.mappings, tuple(checking.passed), tuple(checking.statements), tuple(checking.problems), warnings
     )
 
 
@@ -48,6 +53,25 @@ class _Checking:
         self.passed: list[str] = []
         self.statements: list[str] = []
         self.problems: list[SyncError] = []
+        self._audits: dict[TableMapping, Audit] = defaultdict(Audit)
+
+    def shortfalls(self, mappings: list[TableMapping]) -> Iterator[str]:
+        """A warning for each source whose tables cannot be compared as often as the script asks."""
+        settings = self._plan.schedules.audit
+        followed = [
+            each
+            for each in mappings
+            if not (each.settings.batch or each.settings.startup.mode is StartupMode.SNAPSHOT)
+        ]
+        for endpoint, source in self._sources.connected.items() if settings.interval else ():
+            own = (each for each in followed if each.source == endpoint)
+            try:
+                tables = [(self._audits[each], source.estimate_rows(each.table)) for each in own]
+            except SyncError as error:
+                self.problems.append(error)
+                continue
+            if remedy := shortfall(settings, tables, source.rows_per_second):
+                yield f"Catalog {endpoint.catalog}: {remedy}"
 
     def target(self, endpoint: TargetEndpoint, sink: Sink, mappings: list[DiscoveredMapping]) -> None:
         tables: dict[TableName, list[DiscoveredMapping]] = defaultdict(list)
@@ -59,6 +83,7 @@ class _Checking:
             self.passed += sink.check_access({table.namespace for table in tables})
             by_task = {task_id(each.mapping): each.mapping for each in mappings}
             stored = StateStore(sink).load({home(mapping, id) for id, mapping in by_task.items()})
+            self._audits |= {by_task[id]: task.audit for id, task in stored.tasks.items() if id in by_task}
             occupancy = sink.occupancy(tables)
             self.problems += refused_takeovers(
                 self._plan.name, by_task, stored, self._sources.connected

@@ -8,6 +8,7 @@ from sync_project.interfaces.plan import Schedules
 from sync_project.interfaces.reports import TableStatus
 from sync_project.interfaces.source import Backlog
 from sync_project.model.status import Phase
+from sync_project.operations.equality import equality
 from sync_project.operations.health_report import Check, Finding, TableHealth
 
 LAG_LIMIT_SECONDS = 300.0
@@ -27,7 +28,7 @@ class LogDistance:
 
 
 def judged(
-    status: TableStatus, state: TaskState | None, distance: LogDistance, schedules: Schedules
+    status: TableStatus, state: TaskState | None, distance: LogDistance, schedules: Schedules, shortfall: str
 ) -> TableHealth:
     parked = status.phase is Phase.PARKED
     if state is None or (status.phase is Phase.COPYING and state.published is None):
@@ -38,8 +39,11 @@ def judged(
     findings = (
         _lag(status, distance, lag, schedules) if status.phase is Phase.FOLLOWING else _absence(state),
         _altered_values(status),
-        Finding(Check.NOT_PARKED, not parked, f"Parked. {status.note}" if parked else "Not parked."),
+        Finding(
+            Check.NOT_PARKED, not parked, f"Parked. {status.note}" if parked else "Not parked.", severe=True
+        ),
         _retention(status, distance),
+        equality(status, schedules, shortfall),
     )
     if status.is_blocked:
         findings = (Finding(Check.LAG, False, status.note), *findings[1:])

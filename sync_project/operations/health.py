@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sync_project.engine.audit.schedule import shortfall
 from sync_project.engine.runtime.overview import Sources, StoredTask, listed_sources, read_overview
 from sync_project.interfaces.plan import SourceEndpoint, SyncPlan
 from sync_project.interfaces.source import DatingSource
 from sync_project.model.errors import HistoryLostError, SyncError
+from sync_project.model.status import Phase
 from sync_project.operations.findings import LogDistance, judged
 from sync_project.operations.health_report import SyncHealth
 from sync_project.operations.stalls import Stalls
@@ -20,6 +22,7 @@ def read_health(plan: SyncPlan, stalls: Stalls | None = None) -> SyncHealth:
         overview = read_overview(plan, sources, with_unreachable=True)
         for task in overview.tasks:
             in_step[task.status.mapping.source, task.position].append(task)
+        shortfalls = {source: _shortfall(plan, sources, source, overview.tasks) for source in plan.sources}
         for (source, position), tasks in in_step.items():
             distance = _distance(sources, source, position, tasks)
             for task in tasks:
@@ -28,11 +31,18 @@ def read_health(plan: SyncPlan, stalls: Stalls | None = None) -> SyncHealth:
                     if stalls
                     else None
                 )
-                found.append(
-                    judged(task.status, task.state, replace(distance, stall_seconds=stall), plan.schedules)
-                )
+                own = replace(distance, stall_seconds=stall)
+                found.append(judged(task.status, task.state, own, plan.schedules, shortfalls[source]))
     found.sort(key=lambda each: (each.status.mapping.label, each.status.mapping.partition))
     return SyncHealth(tuple(found), overview.holder, tuple(sources.problems), overview.complete)
+
+
+def _shortfall(
+    plan: SyncPlan, sources: Sources, endpoint: SourceEndpoint, tasks: Sequence[StoredTask]
+) -> str:
+    own = (task.status for task in tasks if task.status.mapping.source == endpoint)
+    tables = [(status.audit, status.rows) for status in own if status.phase is Phase.FOLLOWING]
+    return shortfall(plan.schedules.audit, tables, sources.all[endpoint].rows_per_second)
 
 
 def _distance(

@@ -14,14 +14,19 @@ class Check(StrEnum):
     ALTERED_VALUES = "no_altered_values"
     NOT_PARKED = "not_parked"
     RETENTION = "binlog_retention"
+    EQUALS_SOURCE = "equals_source"
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A failure is a warning unless it is `severe`. A finding that is not about the present holds `as_of` then."""
+
     check: Check
     passed: bool
     message: str
     figures: Mapping[str, float] = field(default_factory=dict)
+    severe: bool = False
+    as_of: float = 0.0
 
 
 @dataclass(frozen=True)

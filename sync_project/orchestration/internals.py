@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import dagster as dg
+from dagster._core.storage.asset_check_execution_record import (
+    COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES as _EVALUATED,
+)
 
 from sync_project.orchestration.names import slot
 
@@ -15,6 +18,7 @@ class StoredCheck(NamedTuple):
     status: str  # PLANNED, SUCCEEDED or FAILED
     created_at: float
     evaluated_at: float | None
+    evaluation: dg.AssetCheckEvaluation | None
 
 
 def check_step(
@@ -44,10 +48,32 @@ def latest_check_results(
     records = instance.event_log_storage.get_latest_asset_check_execution_by_key(list(keys))
     return {
         key: StoredCheck(
-            each.run_id, each.status.value, each.create_timestamp, each.event and each.event.timestamp
+            each.run_id,
+            each.status.value,
+            each.create_timestamp,
+            each.event and each.event.timestamp,
+            each.evaluation if each.status in _EVALUATED else None,
         )
         for key, each in records.items()
     }
+
+
+def last_evaluations(
+    instance: dg.DagsterInstance, keys: Iterable[dg.AssetCheckKey]
+) -> Mapping[dg.AssetCheckKey, dg.AssetCheckEvaluation | None]:
+    """Looks past the runs that have planned a check and given no result."""
+
+    def before_planned(key: dg.AssetCheckKey) -> dg.AssetCheckEvaluation | None:
+        records = instance.event_log_storage.get_asset_check_execution_history(key, 1, status=_EVALUATED)
+        return records[0].evaluation if records else None
+
+    latest = latest_check_results(instance, keys)
+    return {key: each.evaluation or before_planned(key) for key, each in latest.items()}
+
+
+def assets_of_run(context: dg.OpExecutionContext) -> AbstractSet[dg.AssetKey]:
+    """Returns the assets that any step of the run materializes."""
+    return context.job_def.asset_layer.selected_asset_keys
 
 
 def report_check_in_run(

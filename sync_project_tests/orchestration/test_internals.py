@@ -15,6 +15,8 @@ PRIVATE = {
     "create": dg.AssetChecksDefinition,
     "asset_check_keys": BaseAssetGraph,
     "get_latest_asset_check_execution_by_key": EventLogStorage,
+    "get_asset_check_execution_history": EventLogStorage,
+    "asset_layer": dg.JobDefinition,
     "path_for_shard": SqliteEventLogStorage,
     "delete_logs": ComputeLogManager,
     "consume_events": dg.OpExecutionContext,

@@ -6,7 +6,9 @@ from typing import Any
 import dagster as dg
 
 from sync_project.interfaces.reports import TableStatus
+from sync_project.model.audit import Audit
 from sync_project.model.schema import Column, TableSchema
+from sync_project.operations.equality import omission, open_doubt, proven_equal_at
 from sync_project.orchestration.names import as_markdown, asset_key
 
 _NAMES_SHOWN = 5
@@ -51,7 +53,8 @@ def inserted_metadata(statuses: Sequence[TableStatus]) -> dict[str, Any]:
         name: sum(part[name] for part in parts)
         for name in ("rows", "changes", "altered_values", "zero_dates")
     }
-    return sources | sums | {"lag_seconds": max(part["lag_seconds"] for part in parts)}
+    lag = {"lag_seconds": max(part["lag_seconds"] for part in parts)}
+    return sources | sums | lag | _comparison([status.audit for status in statuses])
 
 
 def shard_metadata(status: TableStatus, table_rows: int | None) -> dict[str, Any]:
@@ -69,6 +72,23 @@ def _progress(status: TableStatus) -> dict[str, Any]:
         "altered_values": status.altered_values,
         "zero_dates": status.zero_dates,
         **{name: text for name, text in texts.items() if text},
+        **_comparison([status.audit]),
+    }
+
+
+def _comparison(audits: Sequence[Audit]) -> dict[str, Any]:
+    """A table with several sources is proven equal only if each is. The first of them with a text gives it."""
+    texts = {
+        "mended_why": (audit.mended_why for audit in audits),
+        "doubt": map(open_doubt, audits),
+        "difference": (audit.difference for audit in audits),
+        "not_compared": map(omission, audits),
+    }
+    proven = min(proven_equal_at(audit) or 0.0 for audit in audits)
+    return {
+        "mended_rows": sum(audit.mended for audit in audits),
+        **({"proven_equal_at": dg.MetadataValue.timestamp(proven)} if proven else {}),
+        **{name: text for name, each in texts.items() if (text := next(filter(None, each), ""))},
     }
 
 

@@ -1,22 +1,19 @@
-"""Four asset checks for each table, which a sensor evaluates without a run."""
+"""Four asset checks for each table. A sensor evaluates them without a run, and reports the rolling comparison."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import dagster as dg
 
-from sync_project.interfaces.plan import TableMapping
 from sync_project.model.errors import SyncError
 from sync_project.operations.health import read_health
-from sync_project.operations.health_report import Check, Finding, SyncHealth
+from sync_project.operations.health_report import Check, SyncHealth
 from sync_project.operations.stalls import Stalls
 from sync_project.orchestration import internals
 from sync_project.orchestration.assets.graph import Graph
 from sync_project.orchestration.background import BackgroundPoll
+from sync_project.orchestration.checks.outcomes import outcomes
 from sync_project.orchestration.checks.results import CheckResults
-from sync_project.orchestration.discovery import Label
-from sync_project.orchestration.names import as_markdown, asset_key
+from sync_project.orchestration.names import asset_key
 from sync_project.orchestration.sync import LoadedSync
 
 POLL_SECONDS = 30
@@ -27,8 +24,6 @@ _DESCRIPTIONS = {
     Check.NOT_PARKED: "No fault has stopped the table.",
     Check.RETENTION: "At least half of the binlog's retention is left for the checkpoint.",
 }
-
-Keys = Mapping[dg.AssetCheckKey, tuple[Label, Check]]
 
 
 def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
@@ -44,6 +39,7 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
     specs = [
         dg.AssetCheckSpec(key.name, asset=key.asset_key, description=_DESCRIPTIONS[check])
         for key, (_, check) in keys.items()
+        if check in _DESCRIPTIONS
     ]
 
     def check_now(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
@@ -51,8 +47,8 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
             healths = [read_health(each.plan(context.resources)) for each in syncs]
         except SyncError as error:
             raise dg.Failure(str(error)) from None
-        for key, finding in _findings({key: keys[key] for key in context.selected_asset_check_keys}, healths):
-            yield dg.AssetCheckResult(**_outcome(key, finding))
+        selected = {key: keys[key] for key in context.selected_asset_check_keys}
+        yield from (dg.AssetCheckResult(**each) for each in outcomes(context.instance, selected, healths))
 
     poll, stalls, results = BackgroundPoll[list[SyncHealth]](), Stalls(), CheckResults()
 
@@ -71,51 +67,9 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
             return dg.SkipReason(str(error))
         if healths is None:
             return dg.SkipReason("Waiting for the databases to answer.")
-        found = [dg.AssetCheckEvaluation(**_outcome(*each)) for each in _findings(keys, healths)]
+        found = [dg.AssetCheckEvaluation(**each) for each in outcomes(context.instance, keys, healths)]
         stored, failing = results.store(context.instance, found), sum(not each.passed for each in found)
         return dg.SkipReason(f"{failing:,} of {len(found):,} checks fail. Results stored: {stored:,}.")
 
     step = internals.check_step(f"check_health_of_{sync.identifier}", specs, resources, check_now)
     return dg.Definitions(asset_checks=[step], sensors=[look])
-
-
-def _findings(keys: Keys, healths: Sequence[SyncHealth]) -> Iterator[tuple[dg.AssetCheckKey, Finding]]:
-    findings: dict[tuple[Label, Check], list[tuple[TableMapping, Finding]]] = defaultdict(list)
-    for each in (each for health in healths for each in health.mappings):
-        for finding in each.findings:
-            findings[each.status.mapping.label, finding.check].append((each.status.mapping, finding))
-    seen = {each.status.mapping.label for health in healths for each in health.mappings}
-    problem = next((problem for health in healths for problem in health.problems), None)
-    for key, (label, check) in keys.items():
-        if own := findings.get((label, check)):
-            yield key, _worst(check, own)
-        elif problem and check is Check.LAG and label not in seen:
-            yield key, Finding(check, False, f"The lag is unknown. {problem}")
-
-
-def _worst(check: Check, own: Sequence[tuple[TableMapping, Finding]]) -> Finding:
-    """A table with several sources gets the result of the worst one."""
-    sign = 1 if check is Check.RETENTION else -1
-    mapping, worst = min(
-        own, key=lambda each: (each[1].passed, sign * next(iter(each[1].figures.values()), 0))
-    )
-    if len(own) == 1 or worst.passed:
-        return worst
-    failing = sum(not finding.passed for _, finding in own)
-    message = (
-        f"{failing:,} of {len(own):,} source tables fail. {'.'.join(mapping.source_label)}: {worst.message}"
-    )
-    return Finding(check, False, message, worst.figures)
-
-
-def _outcome(key: dg.AssetCheckKey, finding: Finding) -> dict[str, Any]:
-    """Returns the arguments of a run's result, which are also those of a sensor's evaluation."""
-    severe = finding.check is Check.NOT_PARKED
-    return {
-        "asset_key": key.asset_key,
-        "check_name": key.name,
-        "passed": finding.passed,
-        "metadata": dict(finding.figures),
-        "severity": dg.AssetCheckSeverity.ERROR if severe else dg.AssetCheckSeverity.WARN,
-        "description": as_markdown(finding.message),
-    }

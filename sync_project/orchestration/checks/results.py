@@ -17,7 +17,7 @@ from sync_project.orchestration import internals
 
 STORED_AT_A_TIME = 200  # Storing one result takes about 10 ms.
 HOUR = 3600.0
-REPEATS_AN_HOUR = 4  # A passing result that the UI has hidden is stored again at most this often.
+REPEATS_AN_HOUR = 4  # A passing result that is hidden or outdated is stored again at most this often.
 
 
 class _Check(NamedTuple):
@@ -31,6 +31,12 @@ class _Check(NamedTuple):
     def is_hidden(self) -> bool:
         _, stored, made = self
         return bool(stored and made and stored.run_id != made.run_id and stored.created_at <= made.timestamp)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the stored result is about another comparison of the rows than the new one."""
+        old = self.stored and self.stored.evaluation
+        return old is not None and old.metadata.get("compared_at") != self.new.metadata.get("compared_at")
 
 
 class CheckResults:
@@ -52,7 +58,7 @@ class CheckResults:
         due.sort(key=lambda entry: entry[0])
         for _, check in due[:STORED_AT_A_TIME]:
             each, _, made = check
-            if each.passed and check.is_hidden:
+            if each.passed and (check.is_hidden or check.is_outdated):
                 self._repeated_at[each.asset_check_key].append(time.time())
             run = run_of(made.run_id) if made else None
             if run and self._has_room(run, check):
@@ -70,9 +76,11 @@ class CheckResults:
             return 0 if run is None or run.is_finished else None
         if result is None or (result.status == "SUCCEEDED") != new.passed:
             return 0
+        if not new.passed and result.evaluation and result.evaluation.severity != new.severity:
+            return 0
         if not new.passed:  # The message and figures of a failure change over time.
             return 1 if check.is_hidden or time.time() - (result.evaluated_at or 0) > HOUR else None
-        if not check.is_hidden:
+        if not (check.is_hidden or check.is_outdated):
             return None
         times = self._repeated_at[new.asset_check_key]
         times[:] = [at for at in times if time.time() - at < HOUR]

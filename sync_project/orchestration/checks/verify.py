@@ -1,5 +1,6 @@
 """The asset check that compares a table with its source, and the job that runs it for a whole sync."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,17 +10,20 @@ import dagster as dg
 from sync_project.engine.compare.verdicts import Difference, Mismatch, Verdict
 from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.model.errors import SyncError
+from sync_project.operations.health import read_health
+from sync_project.operations.health_report import Check
 from sync_project.operations.verify.repair import repair_sync
 from sync_project.operations.verify.verifier import verify_sync
 from sync_project.orchestration import internals
 from sync_project.orchestration.assets.graph import Graph
+from sync_project.orchestration.checks.outcomes import VERIFIED_AT, outcomes
 from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.history import RunLog
 from sync_project.orchestration.names import as_markdown, asset_key, is_partition, partition_key
 from sync_project.orchestration.runs import working
 from sync_project.orchestration.sync import LoadedSync
 
-CHECK = "equals_source"
+CHECK = Check.EQUALS_SOURCE.value
 KEYS_SHOWN = 100
 
 
@@ -34,10 +38,32 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
     syncs = list({each.name: each for own in writers.values() for each in own}.values())
 
     def verify(context: dg.AssetCheckExecutionContext, config: VerifyConfig) -> Iterator[dg.AssetCheckResult]:
-        selected, op_context = context.selected_asset_check_keys, context.op_execution_context
+        """A table that the run materializes gets the result of the rolling comparison. The others are read."""
+        selected, made = (
+            context.selected_asset_check_keys,
+            internals.assets_of_run(context.op_execution_context),
+        )
         chosen = {label for label in writers if keys[label] in selected}
-        partitioned = op_context.has_partition_key or op_context.has_partition_key_range
-        shards = set(op_context.partition_keys) if partitioned else set()
+        unread = {label for label in chosen if keys[label].asset_key in made and not config.repair}
+        yield from recall(context, unread)
+        yield from compare(context.op_execution_context, chosen - unread, repair=config.repair)
+
+    def writers_of(labels: set[Label]) -> list[LoadedSync]:
+        return [each for each in syncs if any(each in writers[label] for label in labels)]
+
+    def recall(context: dg.AssetCheckExecutionContext, chosen: set[Label]) -> Iterator[dg.AssetCheckResult]:
+        try:
+            healths = [read_health(each.plan(context.resources)) for each in writers_of(chosen)]
+        except SyncError as error:
+            raise dg.Failure(str(error)) from None
+        own = {keys[label]: (label, Check.EQUALS_SOURCE) for label in sorted(chosen)}
+        return (dg.AssetCheckResult(**each) for each in outcomes(context.instance, own, healths))
+
+    def compare(
+        context: dg.OpExecutionContext, chosen: set[Label], *, repair: bool
+    ) -> Iterator[dg.AssetCheckResult]:
+        partitioned = context.has_partition_key or context.has_partition_key_range
+        shards = set(context.partition_keys) if partitioned else set()
         verdicts: dict[Label, list[Verdict]] = defaultdict(list)
         outage = ""
 
@@ -46,19 +72,18 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
                 not (shards and is_partition(mapping)) or partition_key(mapping) in shards
             )
 
-        for each in (each for each in syncs if any(each in writers[label] for label in chosen)):
-            with working(op_context, each):
+        for each in writers_of(chosen):
+            with working(context, each):
                 try:
-                    for verdict in _verdicts(
-                        op_context, each.plan(context.resources), wanted, repair=config.repair
-                    ):
+                    for verdict in _verdicts(context, each.plan(context.resources), wanted, repair=repair):
                         verdicts[verdict.mapping.label].append(verdict)
                 except SyncError as error:
                     outage = str(error)
         sources = Counter(mapping.label for each in syncs for mapping in each.cache.loaded.mappings)
         for label in sorted(chosen):
             due = len(shards) if shards and graph.tables[label].logical else sources[label]
-            yield _result(keys[label], verdicts[label], outage if len(verdicts[label]) < due else "")
+            own = verdicts[label]
+            yield _result(keys[label], own, outage if len(own) < due else "", whole=due >= sources[label])
 
     description = "The target holds the source's rows, value for value."
     specs = [
@@ -90,7 +115,9 @@ def _verdicts(
             yield verdict
 
 
-def _result(key: dg.AssetCheckKey, verdicts: Sequence[Verdict], outage: str) -> dg.AssetCheckResult:
+def _result(
+    key: dg.AssetCheckKey, verdicts: Sequence[Verdict], outage: str, *, whole: bool
+) -> dg.AssetCheckResult:
     failed = [verdict for verdict in verdicts if not verdict.passed]
     counts = Counter(each.kind for verdict in verdicts for each in verdict.differences)
     named = [(verdict, each) for verdict in failed for each in verdict.named[:KEYS_SHOWN]][:KEYS_SHOWN]
@@ -101,9 +128,12 @@ def _result(key: dg.AssetCheckKey, verdicts: Sequence[Verdict], outage: str) -> 
     }
     if named:
         metadata["keys"] = dg.MetadataValue.table([_key_record(*each) for each in named])
+    passed = bool(verdicts) and not failed and not outage
+    if whole or not passed:  # Some equal shards must not hide what is known about the others.
+        metadata[VERIFIED_AT] = dg.MetadataValue.timestamp(time.time())
     undecided = bool(failed) and all(verdict.undecided for verdict in failed) and not outage
     return dg.AssetCheckResult(
-        passed=bool(verdicts) and not failed and not outage,
+        passed=passed,
         severity=dg.AssetCheckSeverity.WARN if undecided else dg.AssetCheckSeverity.ERROR,
         asset_key=key.asset_key,
         check_name=key.name,

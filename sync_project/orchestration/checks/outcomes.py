@@ -1,0 +1,86 @@
+"""Turns the findings about source tables into one check result for each asset."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dagster as dg
+
+from sync_project.interfaces.plan import TableMapping
+from sync_project.interfaces.reports import TableStatus
+from sync_project.operations.equality import all_equal
+from sync_project.operations.health_report import Check, Finding, SyncHealth
+from sync_project.orchestration import internals
+from sync_project.orchestration.discovery import Label
+from sync_project.orchestration.names import as_markdown
+
+VERIFIED_AT = "verified_at"  # Only the result of a run that has read every row has this metadata.
+
+Keys = Mapping[dg.AssetCheckKey, tuple[Label, Check]]
+
+
+def outcomes(instance: dg.DagsterInstance, keys: Keys, healths: Sequence[SyncHealth]) -> list[dict[str, Any]]:
+    """Returns the arguments of a run's results, which are also those of a sensor's evaluations.
+
+    Where a run has read every row since the rolling comparison did, its result is given again.
+    """
+    findings = _findings(keys, healths)
+    dated = [key for key, finding in findings.items() if finding.check is Check.EQUALS_SOURCE]
+    earlier = internals.last_evaluations(instance, dated)
+    return [
+        {"asset_key": key.asset_key, "check_name": key.name} | _newer(finding, earlier.get(key))
+        for key, finding in findings.items()
+    ]
+
+
+def _findings(keys: Keys, healths: Sequence[SyncHealth]) -> dict[dg.AssetCheckKey, Finding]:
+    findings: dict[tuple[Label, Check], list[tuple[TableMapping, Finding]]] = defaultdict(list)
+    statuses: dict[Label, list[TableStatus]] = defaultdict(list)
+    for each in (each for health in healths for each in health.mappings):
+        statuses[each.status.mapping.label].append(each.status)
+        for finding in each.findings:
+            findings[each.status.mapping.label, finding.check].append((each.status.mapping, finding))
+    problem = next((problem for health in healths for problem in health.problems), None)
+    complete = all(health.complete for health in healths)
+
+    def result(label: Label, check: Check) -> Finding | None:
+        own = findings[label, check]
+        if check is Check.EQUALS_SOURCE and all(finding.passed for _, finding in own):
+            return all_equal(statuses[label], [finding for _, finding in own]) if complete else None
+        if own:
+            return _worst(check, own, len(statuses[label]))
+        if problem and check is Check.LAG and not statuses[label]:
+            return Finding(check, False, f"The lag is unknown. {problem}")
+        return None
+
+    return {key: found for key, (label, check) in keys.items() if (found := result(label, check))}
+
+
+def _worst(check: Check, own: Sequence[tuple[TableMapping, Finding]], sources: int) -> Finding:
+    """A table with several sources gets the result of the worst one."""
+    sign = 1 if check is Check.RETENTION else -1
+
+    def rank(found: Finding) -> tuple[float, ...]:
+        return found.passed, not found.severe, -found.as_of, sign * next(iter(found.figures.values()), 0)
+
+    mapping, worst = min(own, key=lambda each: rank(each[1]))
+    if sources == 1 or worst.passed:
+        return worst
+    failing, source = sum(not finding.passed for _, finding in own), ".".join(mapping.source_label)
+    return replace(worst, message=f"{failing:,} of {sources:,} source tables fail. {source}: {worst.message}")
+
+
+def _newer(finding: Finding, earlier: dg.AssetCheckEvaluation | None) -> dict[str, Any]:
+    verified = earlier.metadata.get(VERIFIED_AT) if earlier else None
+    if earlier and isinstance(verified, dg.TimestampMetadataValue) and verified.value > finding.as_of:
+        return {name: getattr(earlier, name) for name in ("passed", "metadata", "severity", "description")}
+    return {
+        "passed": finding.passed,
+        "metadata": {
+            name: dg.MetadataValue.timestamp(float(value)) if name.endswith("_at") else value
+            for name, value in finding.figures.items()
+        },
+        "severity": dg.AssetCheckSeverity.ERROR if finding.severe else dg.AssetCheckSeverity.WARN,
+        "description": as_markdown(finding.message),
+    }
