@@ -31,6 +31,7 @@ class MySqlSource(Source):
         self._filters = ("", "")
         self._closed = False
         self.copy_connections = options.snapshot_connections
+        self.rows_per_second = options.rows_per_second
 
     @property
     def _server(self) -> Server:
