@@ -10,7 +10,8 @@ HEADING = """# Options
 
 <!-- Written by make_options.py from the option models. Edit those, not this page. -->
 
-[Scripts](sql.md#options) says how options layer, and lists those of `SET` and of lookups. Options marked ✓ mean the
+[Scripts](sql.md#options) says how options layer, and lists those of lookups and of `SET`, such as
+`verify.interval`, `verify.budget` and `verify.repair`. Options marked ✓ mean the
 same in a catalog, `SET`, `WITH` and a hint. Keys take any letter case. A duration is a number with `ms`, `s`, `min` or
 `h`, or else milliseconds. Paths are relative to the project folder.
 """

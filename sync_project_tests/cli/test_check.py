@@ -18,3 +18,17 @@ def test_a_wrong_password_fails_the_check_without_being_shown(project):
     result = project.run("check", "shop")
     assert result.returncode == 1 and "cdc" in result.stderr
     assert CDC_PASSWORD not in result.stdout + result.stderr and "Traceback" not in result.stderr
+
+
+def test_check_and_status_say_what_would_meet_the_interval(project):
+    project.create_tables("a")
+    project.source.execute("INSERT INTO a SELECT seq, '' FROM seq_3_to_50; ANALYZE TABLE a")
+    project.write("shop")
+    assert project.run("run", "--once").returncode == 0
+    assert project.run("check").stderr == ""
+
+    limits = "SET 'verify.interval' = '10 s'; SET 'scan.snapshot.rows-per-second' = '1';"
+    project.write("shop", limits + "CREATE DATABASE dst.{target} AS DATABASE src.{source};")
+    result, remedy = project.run("check"), "Set 'verify.interval' to '56 s'."
+    assert result.returncode == 0 and "warning: Catalog src" in result.stderr and remedy in result.stderr
+    assert remedy in project.run("status").stdout

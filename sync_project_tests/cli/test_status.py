@@ -1,6 +1,6 @@
 import json
 
-from sync_project_tests.cli.scratch import LITERAL_PASSWORD
+from sync_project_tests.cli.scratch import LITERAL_PASSWORD, copy_of
 from sync_project_tests.support.servers import free_port
 from sync_project_tests.support.waiting import wait_until
 
@@ -29,3 +29,21 @@ def test_status_tells_each_tables_state_and_whether_anything_is_running(project)
     down = project.run("status")
     assert down.returncode == 1 and "unknown" in down.stdout
     assert "dst" in down.stderr and "Traceback" not in down.stderr and LITERAL_PASSWORD not in down.stderr
+
+
+def test_status_tells_when_a_table_was_proven_equal_and_what_was_mended(project):
+    def table():
+        return json.loads(project.run("status", "--json").stdout)["syncs"][0]["tables"][0]
+
+    project.create_tables("a")
+    project.write("shop")
+    assert project.run("run", "--once").returncode == 0
+    assert table()["proven_equal_at"] is None and "not yet" in project.run("status").stdout
+
+    project.target.execute("DELETE FROM a WHERE id = 1")
+    project.write("shop", "SET 'verify.interval' = '1 s'; SET 'verify.budget' = '100%';" + copy_of("a"))
+    wait_until(lambda: project.run("run", "--once").returncode == 0 and project.ids("a") == [1, 2])
+    found, text = table(), project.run("status").stdout
+    assert found["proven_equal_at"] and found["checks"]["equals_source"]["passed"]
+    assert found["mended_rows"] == 1 and "missing: id = 1" in found["mended_why"]
+    assert " s ago" in text and "Mended so far: 1 row." in text

@@ -56,6 +56,14 @@ def test_a_wrong_schedule_takes_only_its_own_script_out(project, load):
         "'verify.cron' = '0 0 30 2 *'": "Bad day-of-month",
         "'verify.cron' = '0 0 31 2 1'": "days of the week",
         "'schedule.time-zone' = '+08:00'": "Europe/Berlin",
+        "'verify.interval' = 'daily'": "Give 'off', or a second or more",
+        "'verify.interval' = '24'": "with its unit",
+        "'verify.interval' = '-1 h'": "with its unit",
+        "'verify.budget' = '0.05'": "Give a percentage",
+        "'verify.budget' = '0%'": "above 0",
+        "'verify.budget' = '101%'": "up to 100",
+        "'verify.repair' = 'no'": "false",
+        "'verify.intervall' = '1 h'": "verify.interval",
         "'schedule.crn' = '@daily'": "schedule.cron",
     }
     for number, setting in enumerate(mistakes):
