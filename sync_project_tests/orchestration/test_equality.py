@@ -45,7 +45,7 @@ def test_materialize_settles_doubts_and_gives_the_newest_result_without_comparin
     look(definitions, instance)
     assert shown(instance, a, CHECK).description == found.description
     assert click(definitions, instance, a).description == found.description
-    assert not shown(instance, b, CHECK)
+    assert [each.status.value for each in history(instance, b, CHECK)] == ["PLANNED"]
 
     config = {"ops": {"compare_shop": {"config": {"repair": True}}}}
     assert click(definitions, instance, a, run_config=config).passed and project.ids("a") == [1, 2]

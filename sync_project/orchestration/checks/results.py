@@ -17,7 +17,7 @@ from sync_project.orchestration import internals
 
 STORED_AT_A_TIME = 200  # Storing one result takes about 10 ms.
 HOUR = 3600.0
-REPEATS_AN_HOUR = 4  # A passing result that is hidden or outdated is stored again at most this often.
+REPEATS_AN_HOUR = 4  # An outdated result, or a hidden one that passes, is stored again at most this often.
 
 
 class _Check(NamedTuple):
@@ -58,7 +58,7 @@ class CheckResults:
         due.sort(key=lambda entry: entry[0])
         for _, check in due[:STORED_AT_A_TIME]:
             each, _, made = check
-            if each.passed and (check.is_hidden or check.is_outdated):
+            if check.is_outdated or (each.passed and check.is_hidden):
                 self._repeated_at[each.asset_check_key].append(time.time())
             run = run_of(made.run_id) if made else None
             if run and self._has_room(run, check):
@@ -78,8 +78,8 @@ class CheckResults:
             return 0
         if not new.passed and result.evaluation and result.evaluation.severity != new.severity:
             return 0
-        if not new.passed:  # The message and figures of a failure change over time.
-            return 1 if check.is_hidden or time.time() - (result.evaluated_at or 0) > HOUR else None
+        if not new.passed and (check.is_hidden or time.time() - (result.evaluated_at or 0) > HOUR):
+            return 1  # The message and figures of a failure change over time.
         if not (check.is_hidden or check.is_outdated):
             return None
         times = self._repeated_at[new.asset_check_key]
