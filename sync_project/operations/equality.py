@@ -58,6 +58,8 @@ def equality(status: TableStatus, schedules: Schedules, shortfall: str = "") -> 
         return finding(audit.difference, audit.current.began_at, severe=True)
     if audit.difference:
         return finding(f"Compared at {ended}. {audit.difference}", audit.compared_at, severe=True)
+    if status.phase is not Phase.FOLLOWING:
+        return None
     if last is None:
         told = "It has not been compared since it was copied."
     else:
@@ -65,7 +67,7 @@ def equality(status: TableStatus, schedules: Schedules, shortfall: str = "") -> 
     if interval and ((overdue := _is_overdue(audit, schedules, now)) or shortfall):
         told += " A comparison is overdue." * overdue
         return finding(told, max(audit.covered_at, now - 2 * interval))
-    if last is None or not last.compared or status.phase is not Phase.FOLLOWING:
+    if last is None or not last.compared:
         return None
     # Rows were read from the start of the pass on, so only a difference counts from its end.
     return finding(told, audit.covered_at, passed=last.is_equal)

@@ -52,9 +52,9 @@ def test_materialize_settles_doubts_and_gives_the_newest_result_without_comparin
 
 
 def test_a_quiet_source_gets_a_run_for_each_pass_and_the_sensor_reports_it(project, load, instance):
-    project.create_tables("a")
+    project.create_tables("s1", "s2")
     settings = "SET 'verify.interval' = '4 s'; SET 'verify.budget' = '100%';"
-    project.write("shop", settings + "SET 'verify.repair' = 'false';" + copy_of("a"))
+    project.write("shop", settings + "SET 'verify.repair' = 'false';" + copy_of("s[0-9]", "a"))
     definitions, asset = load(), key(project, "a")
     assert execute(definitions, "materialize_shop", instance).success
 
@@ -71,7 +71,7 @@ def test_a_quiet_source_gets_a_run_for_each_pass_and_the_sensor_reports_it(proje
     assert look(definitions, instance) == "0 of 5 checks fail. Results stored: 0."
 
     assert execute(definitions, "verify_shop", instance).success
-    project.target.execute("DELETE FROM a WHERE id = 1")
+    project.target.execute("DELETE FROM a WHERE id = 1 AND _table_name = 's2'")
     left = next_result()
     assert (left.passed, left.severity) == (False, dg.AssetCheckSeverity.ERROR)
-    assert "missing: id = 1" in left.description
+    assert "1 of 2 source tables" in left.description and "missing: id = 1" in left.description
