@@ -64,6 +64,7 @@ class Audit:
 
     `last` is of the pass that ended at `compared_at`, unless a new copy has come since. `doubt` waits for the next
     pass, and `settled_at` is when one last settled a doubt. `mended` counts rows, and `mended_why` is about the last.
+    It `needs_recheck` once someone has acted on a difference that was left.
     """
 
     covered_at: float = 0.0
@@ -75,6 +76,7 @@ class Audit:
     settled_at: float = 0.0
     mended: int = 0
     mended_why: str = ""
+    needs_recheck: bool = False
 
     @property
     def doubts(self) -> set[Doubt]:
@@ -108,11 +110,17 @@ class Audit:
             compared_at=now,
             equal_at=now if findings.is_equal else self.equal_at,
             last=findings,
+            needs_recheck=False,
             current=None,
             settled_at=now if self.current.doubt else self.settled_at,
         )
 
+    def acted_on(self, now: float) -> "Audit":
+        return replace(self.begun(now), needs_recheck=True) if self.difference else self
+
     def copied(self, now: float) -> "Audit":
         """For a snapshot that begins now. It proves nothing, but it ends all doubts and differences."""
         settled_at = now if self.doubts else self.settled_at
-        return replace(self, covered_at=now, last=None, current=None, doubt=None, settled_at=settled_at)
+        return replace(
+            self.acted_on(now), covered_at=now, last=None, current=None, doubt=None, settled_at=settled_at
+        )

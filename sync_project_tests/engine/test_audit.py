@@ -121,6 +121,7 @@ def test_a_repair_that_would_delete_most_of_a_table_waits_for_resync(sync, sourc
     assert target.execute("SELECT count(*) FROM plain") == [(2000,)]
 
     sync.once(copy_again=True)
+    assert audits(sync)["plain"].equal_at
     assert sync.settle() == [] and "resync" not in read_status(sync.plan).mappings[0].note
 
 
@@ -133,6 +134,10 @@ def test_with_repair_off_a_difference_is_only_reported(sync, source, target):
     (status,) = read_status(sync.plan).mappings
     assert "in 2 rows" in status.note and "id = 150 (in v)" in status.note
     assert (status.audit.mended, status.audit.equal_at) == (0, 0) and sync.differences()
+
+    assert sync.write(settings={"verify.repair": "false"}).repair() == []
+    sync.once()
+    assert audits(sync)["plain"].equal_at and not audits(sync)["plain"].difference
 
 
 def test_a_repair_that_the_target_undoes_is_reported_and_not_repeated_for_ever(sync, source, target):

@@ -131,7 +131,7 @@ class Auditor:
             for task in tasks
             if is_comparable(task) and goal.includes(task.mapping)
             if due_at(audit := task.state.audit, self._settings) <= horizon
-            if goal.follow or audit.covered_at < self._began_at
+            if goal.follow or audit.needs_recheck or audit.current or audit.covered_at < self._began_at
         ]
 
     def _new_budget(self, tasks: Collection[TableTask], goal: Goal | None) -> Budget:

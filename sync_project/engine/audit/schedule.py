@@ -14,7 +14,7 @@ _LEAD, _FIRST_LEAD = 0.1, 0.5
 
 def due_at(audit: Audit, settings: AuditSettings) -> float:
     times = [math.inf]
-    if audit.current and (audit.current.doubt or settings.interval):
+    if audit.needs_recheck or (audit.current and (audit.current.doubt or settings.interval)):
         times.append(0.0)
     if audit.doubt:
         times.append(audit.settled_at + DOUBT_PAUSE_SECONDS if audit.settled_at else 0.0)

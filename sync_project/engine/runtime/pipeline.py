@@ -280,6 +280,7 @@ class Pipeline:
             task for task in self.tasks if task.id == repair.task and request.goal.includes(task.mapping)
         ]:
             self._mend(task, repair)
+            task.cache.put_audit(task.id, task.state.audit.acted_on(time.time()))
         request.repaired.add(self._endpoint)
 
     def _mend(self, task: TableTask, repair: Repair) -> None:

@@ -25,6 +25,7 @@ def audit_json(audit: Audit) -> Json:
         "settled_at": audit.settled_at,
         "mended": audit.mended,
         "mended_why": audit.mended_why,
+        "needs_recheck": audit.needs_recheck,
     }
 
 
@@ -52,6 +53,7 @@ def read_audit(stored: Json | None) -> Audit:
         stored["settled_at"],
         stored["mended"],
         stored["mended_why"],
+        stored["needs_recheck"],
     )
 
 
