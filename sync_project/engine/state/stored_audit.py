@@ -29,10 +29,7 @@ def audit_json(audit: Audit) -> Json:
     }
 
 
-def read_audit(stored: Json | None) -> Audit:
-    """The first release stored none."""
-    if stored is None:
-        return Audit()
+def read_audit(stored: Json) -> Audit:
     current = stored["pass"]
     return Audit(
         stored["covered_at"],

@@ -19,6 +19,7 @@ from sync_project.engine.state.lifecycle import (
 )
 from sync_project.engine.state.stored_audit import audit_json, read_audit
 from sync_project.engine.state.task_state import InsertState, TableState, TaskState
+from sync_project.model.audit import Audit
 from sync_project.model.schema import SourceSchema
 from sync_project.model.status import Counters
 from sync_project.model.stored_schemas import (
@@ -103,7 +104,8 @@ def read_task(text: str, counters: str, checkpoint: str | None) -> TaskState:
         ),
         stored.get("sync", ""),
         stored.get("replaced", False),
-        read_audit(stored.get("audit")),
+        # The first release stored no audit. Its rows are as old as their copy.
+        read_audit(stored["audit"]) if "audit" in stored else Audit(covered_at=stored["setback"]["at"]),
     )
 
 
