@@ -15,7 +15,7 @@ KERNEL_SOURCES := $(shell find sync_project -name '*.pyx' -o -name '*.pxi' -o -n
 .NOTPARALLEL:
 
 test: setup
-	$(BIN)/python -m sync_project_tests.support.servers
+	$(BIN)/python -m harness.servers
 	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 test-long: export SYNC_TEST_SEEDS ?= 20

@@ -8,8 +8,8 @@ from benchmarks.backlog import Backlog
 from benchmarks.latency import delays_of
 from benchmarks.rig import BenchmarkError, rig
 from benchmarks.shapes import ORDERS
+from harness.waiting import wait_until
 from sync_project.operations.status import read_status
-from sync_project_tests.support.waiting import wait_until
 
 _TRANSACTIONS = 30_000
 _MOST = 1.1

@@ -5,7 +5,7 @@ import duckdb
 from benchmarks.backlog import Backlog
 from benchmarks.rig import BenchmarkError, rig
 from benchmarks.shapes import ORDERS
-from sync_project_tests.support.syncing import mysql_catalog
+from harness.syncing import mysql_catalog
 
 
 def beside_postgres(report, rows):

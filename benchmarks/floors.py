@@ -3,8 +3,8 @@
 import os
 import subprocess
 
-from sync_project_tests.support import programs
-from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER, HOST
+from harness import programs
+from harness.servers import CDC_PASSWORD, CDC_USER, HOST
 
 _TRANSACTIONS_A_BATCH = 500
 _TEXT = "(NULL 'NULL')"

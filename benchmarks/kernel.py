@@ -6,6 +6,7 @@ from contextlib import closing
 from benchmarks.backlog import Backlog
 from benchmarks.rig import BenchmarkError, rig
 from benchmarks.shapes import ORDERS
+from harness.binlogs import log_end
 from sync_project.connectors.mysql import describing
 from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES
 from sync_project.connectors.mysql.source.binlog import events
@@ -13,7 +14,6 @@ from sync_project.connectors.mysql.source.binlog.dump import Dump
 from sync_project.connectors.mysql.source.binlog.tracker import decoder_for
 from sync_project.connectors.mysql.source.position import LogPoint
 from sync_project.model.schema import TableName
-from sync_project_tests.support.binlogs import log_end
 
 _EVENTS_AT_A_TIME = 1000
 

@@ -7,9 +7,9 @@ from statistics import quantiles
 from benchmarks.rig import rig
 from benchmarks.shapes import ORDERS
 from examples.demo.dagster_service import DagsterService
+from harness.servers import free_port
+from harness.waiting import wait_until
 from sync_project.operations.status import read_status
-from sync_project_tests.support.servers import free_port
-from sync_project_tests.support.waiting import wait_until
 
 _ROWS, _RATE, _SECONDS = 1000, 1000, 90
 _LOOK_SECONDS = 0.005

@@ -6,7 +6,7 @@ from statistics import median
 from benchmarks.backlog import Backlog
 from benchmarks.rig import rig
 from benchmarks.shapes import ORDERS, Column
-from sync_project_tests.support.syncing import Sync
+from harness.syncing import Sync
 
 _ROUNDS = 3
 _LEAST_SHARE = 0.7

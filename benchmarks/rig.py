@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sync_project_tests.support.databases import MySqlDatabase, PostgresDatabase
-from sync_project_tests.support.servers import MySqlServer, PostgresServer
-from sync_project_tests.support.syncing import Sync, numbers
+from harness.databases import MySqlDatabase, PostgresDatabase
+from harness.servers import MySqlServer, PostgresServer
+from harness.syncing import Sync, numbers
 
 # The source's commits are not measured, and waiting for the disk would make writing a backlog take hours.
 _SOURCE = (

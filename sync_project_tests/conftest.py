@@ -5,9 +5,9 @@ import functools
 
 import pytest
 
-from sync_project_tests.support.databases import MySqlDatabase, PostgresDatabase
-from sync_project_tests.support.servers import MySqlServer, PostgresServer, chosen_flavors
-from sync_project_tests.support.syncing import Sync
+from harness.databases import MySqlDatabase, PostgresDatabase
+from harness.servers import MySqlServer, PostgresServer, chosen_flavors
+from harness.syncing import Sync
 
 
 @pytest.fixture(scope="session")

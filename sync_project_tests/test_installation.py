@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from sync_project_tests.support.servers import CDC_PASSWORD
+from harness.servers import CDC_PASSWORD
 
 CHECKOUT = Path(__file__).parents[1]
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from benchmarks.peers.installing import environment_with
 from benchmarks.rig import BenchmarkError
-from sync_project_tests.support.servers import HOST
+from harness.servers import HOST
 
 SCHEMA = "copied"
 SOURCE_OPTIONS = ("--binlog-row-metadata=FULL",)

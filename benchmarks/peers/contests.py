@@ -9,7 +9,7 @@ from benchmarks.peers import chameleon, copiers
 from benchmarks.peers.debezium import Debezium
 from benchmarks.rig import BenchmarkError, rig
 from benchmarks.shapes import ORDERS
-from sync_project_tests.support.programs import SetupError
+from harness.programs import SetupError
 
 
 def on_mariadb(report, rows):

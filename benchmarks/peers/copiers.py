@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchmarks.peers.installing import environment_with
 from benchmarks.rig import run
-from sync_project_tests.support import programs
-from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER, HOST
+from harness import programs
+from harness.servers import CDC_PASSWORD, CDC_USER, HOST
 
 
 def pgloader(bench, shape, target):

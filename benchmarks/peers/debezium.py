@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.peers.installing import environment_with
 from benchmarks.rig import BenchmarkError, run
-from sync_project_tests.support.programs import SetupError
-from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER, HOST
+from harness.programs import SetupError
+from harness.servers import CDC_PASSWORD, CDC_USER, HOST
 
 
 class Debezium:

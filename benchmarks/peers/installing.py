@@ -3,7 +3,7 @@
 import re
 import sys
 
-from sync_project_tests.support import programs
+from harness import programs
 
 
 def environment_with(*requirements, python=sys.executable):

@@ -15,9 +15,9 @@ from rich.table import Table
 
 from examples.demo.dagster_service import DagsterService, DemoError
 from examples.demo.shop import CHANGES, EXAMPLE, Contents, Shop
-from sync_project_tests.support.programs import SetupError
-from sync_project_tests.support.servers import HOST, MySqlServer, PostgresServer, free_port
-from sync_project_tests.support.waiting import wait_until
+from harness.programs import SetupError
+from harness.servers import HOST, MySqlServer, PostgresServer, free_port
+from harness.waiting import wait_until
 
 console = Console(markup=False, highlight=False, emoji=False)
 

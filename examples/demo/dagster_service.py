@@ -9,8 +9,8 @@ import sys
 import urllib.request
 from pathlib import Path
 
-from sync_project_tests.support.servers import HOST
-from sync_project_tests.support.waiting import wait_until
+from harness.servers import HOST
+from harness.waiting import wait_until
 
 LOCATION = "sync_project"
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from psycopg import sql
 
+from harness.servers import CDC_PASSWORD, mysql_rows
 from sync_project.console import Console
 from sync_project.planning import Project
 from sync_project.planning.files import read_statements
-from sync_project_tests.support.servers import CDC_PASSWORD, mysql_rows
 
 EXAMPLE = Path(__file__).parents[1] / "shop"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psycopg
 
-from sync_project_tests.support.servers import CDC_PASSWORD, HOST
+from harness.servers import CDC_PASSWORD, HOST
 
 COMMAND = Path(sys.executable).with_name("sync-project")
 LITERAL_PASSWORD = "written-in-the-script"

@@ -1,4 +1,4 @@
-from sync_project_tests.support.servers import CDC_PASSWORD
+from harness.servers import CDC_PASSWORD
 
 
 def test_check_prints_the_plan_and_the_ddl_and_writes_nothing(project):

@@ -2,9 +2,9 @@ import signal
 import subprocess
 import sys
 
+from harness.servers import free_port
+from harness.waiting import wait_until
 from sync_project_tests.cli.scratch import LITERAL_PASSWORD, copy_of, run_command
-from sync_project_tests.support.servers import free_port
-from sync_project_tests.support.waiting import wait_until
 
 
 def test_a_broken_script_and_a_dead_server_fail_the_run_but_not_the_other_syncs(project):

@@ -1,5 +1,5 @@
+from harness.servers import HOST, PostgresServer
 from sync_project_tests.cli.scratch import run_command
-from sync_project_tests.support.servers import HOST, PostgresServer
 
 
 def test_the_slot_of_a_sync_is_listed_and_dropped(tmp_path):

@@ -8,11 +8,11 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.output import DummyOutput
 
+from harness.waiting import wait_until
 from sync_project.cli.completion import NameCompleter
 from sync_project.cli.prompt import run_prompt
 from sync_project_tests.cli.scratch import COMMAND, environment, run_command
 from sync_project_tests.console.shell import Shell, mysql_catalog, postgres_catalog
-from sync_project_tests.support.waiting import wait_until
 
 
 def test_statements_come_from_arguments_a_file_or_a_pipe_and_text_stays_text(tmp_path, target):

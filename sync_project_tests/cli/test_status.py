@@ -1,8 +1,8 @@
 import json
 
+from harness.servers import free_port
+from harness.waiting import wait_until
 from sync_project_tests.cli.scratch import LITERAL_PASSWORD, copy_of
-from sync_project_tests.support.servers import free_port
-from sync_project_tests.support.waiting import wait_until
 
 
 def test_status_tells_each_tables_state_and_whether_anything_is_running(project):

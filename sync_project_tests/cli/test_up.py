@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from harness.servers import HOST
+from harness.waiting import wait_until
 from sync_project_tests.cli.scratch import run_command
-from sync_project_tests.support.servers import HOST
-from sync_project_tests.support.waiting import wait_until
 
 
 def test_a_port_in_use_gets_a_plain_message(tmp_path):

@@ -1,4 +1,4 @@
-from sync_project_tests.support.waiting import wait_until
+from harness.waiting import wait_until
 
 
 def test_the_exit_code_tells_whether_all_is_equal_and_the_output_names_the_keys(project):

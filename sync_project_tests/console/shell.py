@@ -2,11 +2,11 @@
 
 import pytest
 
+from harness.servers import CDC_PASSWORD, HOST
 from sync_project.console import Console
 from sync_project.frontends.sql.parser import parse_script
 from sync_project.model.errors import SyncError
 from sync_project.planning import Project
-from sync_project_tests.support.servers import CDC_PASSWORD, HOST
 
 
 def mysql_catalog(source, name="src", more="", password=CDC_PASSWORD, user="cdc"):

@@ -2,12 +2,12 @@ import subprocess
 
 import pytest
 
+from harness.servers import CDC_PASSWORD
 from sync_project.console.storage import write_secret
 from sync_project.model.errors import SyncError
 from sync_project.planning.environment import parse_env
 from sync_project.planning.secrets import Secrets
 from sync_project_tests.console.shell import mysql_catalog, postgres_catalog
-from sync_project_tests.support.servers import CDC_PASSWORD
 
 AWKWARD = [' it\'s "a" #1 ', "ends in \\", "a\\'b\\n", "$HOME ${x} y", "two\nlines\\", "cr\r\nlf", "pä€😀"]
 

@@ -2,12 +2,12 @@ import threading
 
 import pytest
 
+from harness.waiting import wait_until
 from sync_project.cli.progress import reporters
 from sync_project.engine.runtime.runner import run_sync
 from sync_project.interfaces.reports import Goal
 from sync_project.model.status import Phase
 from sync_project_tests.console.shell import mysql_catalog, postgres_catalog
-from sync_project_tests.support.waiting import wait_until
 
 TYPES = {
     "BOOLEAN": "boolean",

@@ -5,9 +5,9 @@ import struct
 from collections import Counter
 from decimal import Decimal
 
+from harness.comparing import source_columns, source_rows
+from harness.syncing import Sync, mysql_catalog, options_sql
 from sync_project.connectors.starrocks.sink.lease import SILENCE_SECONDS
-from sync_project_tests.support.comparing import source_columns, source_rows
-from sync_project_tests.support.syncing import Sync, mysql_catalog, options_sql
 
 
 class SinkSync(Sync):

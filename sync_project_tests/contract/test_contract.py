@@ -2,9 +2,9 @@
 
 import datetime
 
+from harness.syncing import numbers, traffic, unlogged
+from harness.waiting import wait_until
 from sync_project_tests.contract.driving import SinkSync, needs
-from sync_project_tests.support.syncing import numbers, traffic, unlogged
-from sync_project_tests.support.waiting import wait_until
 
 SMALL = (
     "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(5), n INT); INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2)"

@@ -1,8 +1,8 @@
 """What every sink that takes INSERT INTO does."""
 
+from harness.syncing import numbers, traffic
+from harness.waiting import wait_until
 from sync_project_tests.contract.driving import SinkSync, needs
-from sync_project_tests.support.syncing import numbers, traffic
-from sync_project_tests.support.waiting import wait_until
 
 SOURCE = """CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(5), n INT);
             INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2), (3, 'c', -3)"""

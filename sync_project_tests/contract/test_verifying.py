@@ -1,8 +1,8 @@
 """Verification and repair, on every sink."""
 
+from harness.syncing import numbers, unlogged
+from harness.waiting import wait_until
 from sync_project_tests.contract.driving import needs
-from sync_project_tests.support.syncing import numbers, unlogged
-from sync_project_tests.support.waiting import wait_until
 
 ROWS = "VALUES (1, 'a', 1), (2, 'b', 2), (3, 'c', 3)"
 TABLE = f"CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(5), n INT); INSERT INTO t {ROWS}"

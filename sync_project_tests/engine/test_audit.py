@@ -7,11 +7,11 @@ from random import Random
 
 import pytest
 
+from harness.syncing import numbers, traffic, unlogged
+from harness.waiting import wait_until
 from sync_project.engine.audit import auditor
 from sync_project.model.errors import SyncError
 from sync_project.operations.status import read_status
-from sync_project_tests.support.syncing import numbers, traffic, unlogged
-from sync_project_tests.support.waiting import wait_until
 
 SEEDS = int(os.environ.get("SYNC_TEST_SEEDS", "1"))
 OFTEN = {"verify.interval": "1 s", "verify.budget": "100%", "scan.incremental.snapshot.chunk.size": 40}

@@ -1,10 +1,10 @@
 import pytest
 
+from harness.databases import MySqlDatabase
+from harness.servers import MySqlServer, chosen_flavors
+from harness.syncing import Sync, numbers, traffic
+from harness.waiting import wait_until
 from sync_project.interfaces.reports import Selection
-from sync_project_tests.support.databases import MySqlDatabase
-from sync_project_tests.support.servers import MySqlServer, chosen_flavors
-from sync_project_tests.support.syncing import Sync, numbers, traffic
-from sync_project_tests.support.waiting import wait_until
 
 CHUNK = "scan.incremental.snapshot.chunk.size"
 RATE = "scan.snapshot.rows-per-second"

@@ -1,6 +1,6 @@
+from harness.syncing import numbers, traffic
+from harness.waiting import wait_until
 from sync_project.interfaces.reports import Selection
-from sync_project_tests.support.syncing import numbers, traffic
-from sync_project_tests.support.waiting import wait_until
 
 
 def test_others_keep_streaming_and_readers_see_the_old_rows_until_a_new_copy_is_whole(mariadb_sync):

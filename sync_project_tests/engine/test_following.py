@@ -1,9 +1,9 @@
 from random import Random
 
-from sync_project_tests.support.databases import MySqlDatabase, PostgresDatabase
-from sync_project_tests.support.servers import MySqlServer, PostgresServer
-from sync_project_tests.support.syncing import Sync, numbers, traffic
-from sync_project_tests.support.waiting import wait_until
+from harness.databases import MySqlDatabase, PostgresDatabase
+from harness.servers import MySqlServer, PostgresServer
+from harness.syncing import Sync, numbers, traffic
+from harness.waiting import wait_until
 
 BANK = f"""CREATE TABLE a (id INT PRIMARY KEY, money INT); CREATE TABLE b LIKE a; CREATE TABLE log (n INT);
            INSERT INTO a SELECT n, 100 FROM {numbers(20)}; INSERT INTO b SELECT * FROM a"""

@@ -4,14 +4,14 @@ from decimal import Decimal
 
 import pytest
 
+from harness.databases import MySqlDatabase
+from harness.servers import MySqlServer
+from harness.syncing import Sync, mysql_catalog, numbers, traffic
+from harness.waiting import wait_until
 from sync_project.connectors.postgres.sink.writing import SORTED_FROM_ROWS
 from sync_project.model.errors import SyncError
 from sync_project.operations.check import check
 from sync_project.operations.status import read_status
-from sync_project_tests.support.databases import MySqlDatabase
-from sync_project_tests.support.servers import MySqlServer
-from sync_project_tests.support.syncing import Sync, mysql_catalog, numbers, traffic
-from sync_project_tests.support.waiting import wait_until
 
 BIG = "INSERT INTO t SELECT id, UPPER(name), qty * 2 FROM src.o WHERE qty >= 10"
 BIG_AT_SOURCE = "SELECT id, UPPER(name), qty * 2 FROM o WHERE qty >= 10 ORDER BY id"

@@ -1,5 +1,5 @@
-from sync_project_tests.support.syncing import numbers, traffic
-from sync_project_tests.support.waiting import wait_until
+from harness.syncing import numbers, traffic
+from harness.waiting import wait_until
 
 
 def test_twins_are_kept_exactly(sync, source):

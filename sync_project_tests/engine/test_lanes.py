@@ -4,14 +4,14 @@ from random import Random
 
 import pytest
 
+from harness.syncing import numbers, traffic
+from harness.waiting import wait_until
 from sync_project.engine.runtime import pipeline
 from sync_project.engine.stream import applier
 from sync_project.model.errors import SyncError
 from sync_project.operations.health import read_health
 from sync_project.operations.status import read_status
 from sync_project_tests.engine.test_following import BANK, TOTAL, transfer
-from sync_project_tests.support.syncing import numbers, traffic
-from sync_project_tests.support.waiting import wait_until
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import signal
 
+from harness.syncing import Sync, traffic
+from harness.waiting import wait_until
 from sync_project.interfaces.reports import Selection
 from sync_project.operations.status import read_status
 from sync_project_tests.engine.test_following import BANK, transfer
-from sync_project_tests.support.syncing import Sync, traffic
-from sync_project_tests.support.waiting import wait_until
 
 
 def test_workers_that_race_write_each_change_once(mariadb_sync):

@@ -1,12 +1,12 @@
 import pytest
 
+from harness.databases import MySqlDatabase
+from harness.servers import MySqlServer
+from harness.syncing import Sync, numbers
+from harness.waiting import wait_until
 from sync_project.engine.materialize.mirror import columns
 from sync_project.model.errors import SyncError
 from sync_project.operations.check import check
-from sync_project_tests.support.databases import MySqlDatabase
-from sync_project_tests.support.servers import MySqlServer
-from sync_project_tests.support.syncing import Sync, numbers
-from sync_project_tests.support.waiting import wait_until
 
 
 @pytest.fixture

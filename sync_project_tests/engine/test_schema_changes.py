@@ -1,7 +1,7 @@
 import pytest
 
-from sync_project_tests.support.syncing import numbers
-from sync_project_tests.support.waiting import wait_until
+from harness.syncing import numbers
+from harness.waiting import wait_until
 
 BEHAVIOR = "schema.change.behavior"
 TABLE = """CREATE TABLE t (id INT PRIMARY KEY, a SMALLINT, s VARCHAR(5), e ENUM('x', 'y'), f BOOL);

@@ -3,14 +3,14 @@ from contextlib import ExitStack
 
 import pytest
 
+from harness.comparing import difference
+from harness.databases import MySqlDatabase
+from harness.servers import MySqlServer
+from harness.syncing import mysql_catalog
+from harness.waiting import wait_until
 from sync_project.interfaces.reports import Selection
 from sync_project.model.errors import SyncError
 from sync_project.operations.check import check
-from sync_project_tests.support.comparing import difference
-from sync_project_tests.support.databases import MySqlDatabase
-from sync_project_tests.support.servers import MySqlServer
-from sync_project_tests.support.syncing import mysql_catalog
-from sync_project_tests.support.waiting import wait_until
 
 MERGE = r"CREATE TABLE u AS TABLE src.`u\d+`"
 

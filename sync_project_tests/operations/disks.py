@@ -9,7 +9,7 @@ import subprocess
 import warnings
 from contextlib import contextmanager
 
-from sync_project_tests.support.servers import HOST, MySqlServer, PostgresServer, mysql_rows, postgres_rows
+from harness.servers import HOST, MySqlServer, PostgresServer, mysql_rows, postgres_rows
 
 _POSTGRES_REFUSAL = """
     CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS

@@ -11,11 +11,11 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+from harness.databases import MySqlDatabase, PostgresDatabase
+from harness.servers import MySqlServer, PostgresServer, free_port
+from harness.syncing import traffic
+from harness.waiting import wait_until
 from sync_project_tests.cli.scratch import ScratchProject
-from sync_project_tests.support.databases import MySqlDatabase, PostgresDatabase
-from sync_project_tests.support.servers import MySqlServer, PostgresServer, free_port
-from sync_project_tests.support.syncing import traffic
-from sync_project_tests.support.waiting import wait_until
 
 WARM_UP_SECONDS = 90
 

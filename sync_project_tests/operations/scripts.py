@@ -4,9 +4,9 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from harness.syncing import numbers
+from harness.waiting import wait_until
 from sync_project_tests.contract.driving import SinkSync
-from sync_project_tests.support.syncing import numbers
-from sync_project_tests.support.waiting import wait_until
 
 SLOWLY = {"scan.incremental.snapshot.chunk.size": 20, "scan.snapshot.rows-per-second": 20}
 _STATE = ("units", "tables", "checkpoints", "chunks", "history", "altered_values", "requests", "leases")

@@ -2,9 +2,9 @@
 
 import pytest
 
+from harness.syncing import traffic
 from sync_project.engine.runtime import cleanup, runner
 from sync_project_tests.operations.scripts import SLOWLY, on_every_target
-from sync_project_tests.support.syncing import traffic
 
 
 @on_every_target(quick=("postgres", "mysql"))

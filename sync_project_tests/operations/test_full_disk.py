@@ -4,13 +4,13 @@ import re
 
 import pytest
 
+from harness.databases import MySqlDatabase
+from harness.servers import MySqlServer
+from harness.waiting import wait_until
 from sync_project.engine.runtime import runner
 from sync_project.model.errors import DiskFullError
 from sync_project_tests.operations.disks import small_mariadb, small_postgres
 from sync_project_tests.operations.scripts import SLOWLY, AnySync
-from sync_project_tests.support.databases import MySqlDatabase
-from sync_project_tests.support.servers import MySqlServer
-from sync_project_tests.support.waiting import wait_until
 
 NO_ROOM = re.compile("No space left|is full|No more room")
 

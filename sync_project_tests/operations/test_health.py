@@ -1,12 +1,12 @@
 import time
 
+from harness.databases import MySqlDatabase, PostgresDatabase
+from harness.servers import MySqlServer, PostgresServer
+from harness.syncing import Sync
 from sync_project.connectors.mysql.source import backlog
 from sync_project.operations import findings
 from sync_project.operations.health import read_health
 from sync_project.operations.stalls import Stalls
-from sync_project_tests.support.databases import MySqlDatabase, PostgresDatabase
-from sync_project_tests.support.servers import MySqlServer, PostgresServer
-from sync_project_tests.support.syncing import Sync
 
 HOUR = 3600
 

@@ -1,12 +1,12 @@
 import pytest
 
+from harness.databases import PostgresDatabase
+from harness.servers import PostgresServer
 from sync_project.model.errors import SyncError
 from sync_project.operations.remove import remove_sync
 from sync_project_tests.cli.scratch import run_command
 from sync_project_tests.connectors.postgres.source.reading import Reading
 from sync_project_tests.operations.scripts import SLOWLY, on_every_target
-from sync_project_tests.support.databases import PostgresDatabase
-from sync_project_tests.support.servers import PostgresServer
 
 
 @on_every_target(quick=("postgres", "starrocks", "mysql"))

@@ -6,6 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.databases import PostgresDatabase
+from harness.servers import CDC_PASSWORD, CDC_USER, HOST, PostgresServer
+from harness.syncing import mysql_catalog
+from harness.waiting import wait_until
 from sync_project.connectors.common import watchdog
 from sync_project.connectors.hologres.sink.lease import HologresLease
 from sync_project.connectors.mysql import client as mysql
@@ -18,11 +22,7 @@ from sync_project.connectors.starrocks.sink import loading
 from sync_project.model.errors import UnavailableError
 from sync_project_tests.connectors.postgres.source.reading import Reading
 from sync_project_tests.operations.scripts import SLOWLY, on_every_target
-from sync_project_tests.support.databases import PostgresDatabase
-from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER, HOST, PostgresServer
 from sync_project_tests.support.switchboard import Switchboard
-from sync_project_tests.support.syncing import mysql_catalog
-from sync_project_tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("impatient")
 

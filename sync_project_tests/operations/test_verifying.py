@@ -1,10 +1,10 @@
 import pytest
 
+from harness.syncing import numbers, traffic, unlogged
+from harness.waiting import wait_until
 from sync_project.engine.compare import examination
 from sync_project.operations.verify import verifier
 from sync_project.operations.verify.verifier import verify_sync
-from sync_project_tests.support.syncing import numbers, traffic, unlogged
-from sync_project_tests.support.waiting import wait_until
 
 TABLE = f"CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t SELECT n, 0 FROM {numbers(1000)}"
 

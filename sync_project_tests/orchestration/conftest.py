@@ -5,10 +5,10 @@ from unittest import mock
 import dagster as dg
 import pytest
 
+from harness.servers import HOST
 from sync_project.orchestration.loading import load_definitions
 from sync_project.planning import Project
 from sync_project_tests.cli.scratch import ScratchProject
-from sync_project_tests.support.servers import HOST
 
 
 @pytest.fixture

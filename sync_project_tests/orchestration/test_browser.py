@@ -5,11 +5,11 @@ import re
 import pytest
 from playwright.sync_api import TimeoutError as BrowserTimeoutError
 
+from harness.servers import HOST, free_port
+from harness.waiting import wait_until
 from sync_project_tests.cli.scratch import copy_of
 from sync_project_tests.orchestration.test_service import PATIENCE, Ui
 from sync_project_tests.support.browser import browser_page
-from sync_project_tests.support.servers import HOST, free_port
-from sync_project_tests.support.waiting import wait_until
 
 
 def visit(page, url, sight):

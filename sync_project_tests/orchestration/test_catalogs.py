@@ -2,10 +2,10 @@ import threading
 
 import dagster as dg
 
+from harness.servers import CDC_PASSWORD, HOST
+from harness.waiting import wait_until
 from sync_project_tests.console.shell import Shell, mysql_catalog, postgres_catalog
 from sync_project_tests.orchestration.observing import execute, failure, key, materializations, specs
-from sync_project_tests.support.servers import CDC_PASSWORD, HOST
-from sync_project_tests.support.waiting import wait_until
 
 SRC = dg.AssetKey(["catalogs", "src"])
 

@@ -16,11 +16,11 @@ from unittest import mock
 import dagster as dg
 import pytest
 
+from harness.servers import HOST, PostgresServer, free_port
+from harness.waiting import wait_until
 from sync_project_tests.cli.scratch import copy_of, environment
 from sync_project_tests.orchestration.test_service import Ui
 from sync_project_tests.support.redis_server import RedisServer
-from sync_project_tests.support.servers import HOST, PostgresServer, free_port
-from sync_project_tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(900)
 

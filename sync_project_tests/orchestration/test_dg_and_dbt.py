@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.servers import CDC_PASSWORD, HOST
 from sync_project_tests.cli.scratch import environment
-from sync_project_tests.support.servers import CDC_PASSWORD, HOST
 
 MANUAL = Path(__file__).parents[2] / "docs/dbt.md"
 COMMENT = "Not {{ 1 + 1 }}, {% this %} or {# that #}"

@@ -11,6 +11,8 @@ import pytest
 import sqlalchemy
 import yaml
 
+from harness.databases import PostgresDatabase
+from harness.servers import CDC_PASSWORD, HOST
 from sync_project.cli.dbt_sources import export_sources
 from sync_project.model.errors import SyncError
 from sync_project.orchestration import (
@@ -22,8 +24,6 @@ from sync_project.orchestration import (
 )
 from sync_project_tests.cli.scratch import ScratchProject, copy_of
 from sync_project_tests.orchestration.observing import execute, key, source_key, specs
-from sync_project_tests.support.databases import PostgresDatabase
-from sync_project_tests.support.servers import CDC_PASSWORD, HOST
 
 
 @pytest.fixture(autouse=True)

@@ -2,13 +2,13 @@
 
 import dagster as dg
 
+from harness.waiting import wait_until
 from sync_project.model.audit import Audit
 from sync_project.orchestration.checks import verify
 from sync_project_tests.cli.scratch import copy_of
 from sync_project_tests.orchestration.observing import execute, key, materializations
 from sync_project_tests.orchestration.test_health_checks import history, look, shown
 from sync_project_tests.orchestration.test_sensors import decide
-from sync_project_tests.support.waiting import wait_until
 
 CHECK = "equals_source"
 

@@ -5,10 +5,10 @@ import pytest
 from dagster._core.events import StepMaterializationData
 from dagster._core.loader import LoadingContextForTest
 
+from harness.waiting import wait_until
 from sync_project.orchestration.checks import results
 from sync_project.orchestration.checks.results import CheckResults
 from sync_project_tests.orchestration.observing import execute, key, tick
-from sync_project_tests.support.waiting import wait_until
 
 CHECKS = ("lag", "no_altered_values", "not_parked", "binlog_retention")
 SHARDS = "CREATE TABLE dst.{target}.merged AS TABLE src.{source}.`s[0-9]`;"

@@ -2,9 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dagster as dg
 
+from harness.waiting import wait_until
 from sync_project_tests.cli.scratch import copy_of
 from sync_project_tests.orchestration.observing import execute, failure, key, materializations
-from sync_project_tests.support.waiting import wait_until
 
 
 def test_materializing_one_table_copies_only_that_table(project, load, instance):

@@ -14,13 +14,13 @@ import dagster as dg
 import pytest
 
 from examples.demo.shop import Shop
+from harness.servers import MySqlServer, PostgresServer
+from harness.waiting import wait_until
 from sync_project.model.errors import SyncError
 from sync_project.operations.health_report import Check
 from sync_project.orchestration import CatalogResource, SyncTranslator, load_sync_definitions, names
 from sync_project_tests.cli.scratch import copy_of, environment
 from sync_project_tests.orchestration.observing import execute, key, materializations, specs, tick
-from sync_project_tests.support.servers import MySqlServer, PostgresServer
-from sync_project_tests.support.waiting import wait_until
 
 MANUAL = Path(__file__).parents[2] / "docs/python.md"
 

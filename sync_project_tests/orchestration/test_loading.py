@@ -1,10 +1,10 @@
 import dagster as dg
 import pytest
 
+from harness.servers import CDC_PASSWORD, free_port
 from sync_project.orchestration import loading
 from sync_project_tests.cli.scratch import copy_of
 from sync_project_tests.orchestration.observing import failure, key, source_key, specs, tick
-from sync_project_tests.support.servers import CDC_PASSWORD, free_port
 
 
 def test_a_project_without_syncs_loads(load):

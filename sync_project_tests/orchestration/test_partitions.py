@@ -4,14 +4,14 @@ from contextlib import contextmanager
 import dagster as dg
 import pytest
 
+from harness.servers import CDC_PASSWORD, HOST, free_port
+from harness.waiting import wait_until
 from sync_project.orchestration import history
 from sync_project.orchestration.assets.partitions import partitions_name
 from sync_project.orchestration.discovery import DiscoveryCache
 from sync_project.planning import Project
 from sync_project_tests.cli.scratch import copy_of
 from sync_project_tests.orchestration.observing import execute, failure, key, materializations, specs, tick
-from sync_project_tests.support.servers import CDC_PASSWORD, HOST, free_port
-from sync_project_tests.support.waiting import wait_until
 
 USERS = copy_of("u.+", "users")
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from harness.servers import HOST, free_port
+from harness.waiting import wait_until
 from sync_project_tests.cli.scratch import copy_of
 from sync_project_tests.orchestration.test_service import PATIENCE, REPOSITORY, Ui
-from sync_project_tests.support.servers import HOST, free_port
-from sync_project_tests.support.waiting import wait_until
 
 WATCH = {**REPOSITORY, "sensorName": "watch_live"}
 SENSOR = "query ($at: SensorSelector!) { sensorOrError(sensorSelector: $at) { ... on Sensor { sensorState { id } } } }"

@@ -1,10 +1,10 @@
 import dagster as dg
 import pytest
 
+from harness.waiting import wait_until
 from sync_project.orchestration import loading, runs
 from sync_project_tests.cli.scratch import copy_of
 from sync_project_tests.orchestration.observing import key, specs, tick
-from sync_project_tests.support.waiting import wait_until
 
 Status = dg.DagsterRunStatus
 

@@ -11,9 +11,9 @@ from contextlib import closing, suppress
 
 import pytest
 
+from harness.servers import CDC_PASSWORD, HOST, free_port
+from harness.waiting import wait_until
 from sync_project_tests.cli.scratch import LITERAL_PASSWORD
-from sync_project_tests.support.servers import CDC_PASSWORD, HOST, free_port
-from sync_project_tests.support.waiting import wait_until
 
 PATIENCE = 150
 REPOSITORY = {"repositoryLocationName": "sync_project", "repositoryName": "__repository__"}

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.databases import MySqlDatabase
 from sync_project.model.settings import Startup
 from sync_project_tests.contract.driving import SinkSync
 from sync_project_tests.contract.sinks import SINKS
 from sync_project_tests.stored_formats import samples
-from sync_project_tests.support.databases import MySqlDatabase
 
 SAMPLES = sorted(Path(__file__).parent.glob("format_*/*.json"))
 

@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 
 from playwright.sync_api import sync_playwright
 
-from sync_project_tests.support import programs
-from sync_project_tests.support.servers import HOST
+from harness import programs
+from harness.servers import HOST
 
 _FLAGS = [
     "--disable-gpu",

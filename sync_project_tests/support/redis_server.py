@@ -4,8 +4,8 @@ import signal
 import socket
 import sys
 
-from sync_project_tests.support import programs
-from sync_project_tests.support.servers import HOST, _Server
+from harness import programs
+from harness.servers import HOST, _Server
 
 
 def redis():

@@ -4,7 +4,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from sync_project_tests.support.servers import HOST
+from harness.servers import HOST
 
 
 class Switchboard:

@@ -5,8 +5,8 @@ from pathlib import Path
 import pymysql
 import pytest
 
-from sync_project_tests.support.servers import CDC_PASSWORD, HOST, MySqlServer, PostgresServer, mysql_rows
-from sync_project_tests.support.waiting import wait_until
+from harness.servers import CDC_PASSWORD, HOST, MySqlServer, PostgresServer, mysql_rows
+from harness.waiting import wait_until
 
 
 def test_the_cdc_user_can_read_and_cannot_write(source):
@@ -37,7 +37,7 @@ def test_a_stopped_postgres_comes_back_with_its_data_and_settings():
 
 def test_a_server_and_its_folder_go_when_their_owner_is_killed():
     owner = (
-        "from sync_project_tests.support.servers import MySqlServer\n"
+        "from harness.servers import MySqlServer\n"
         "with MySqlServer() as server: print(server.port, server.folder, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -11,6 +11,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 
+from harness.waiting import wait_until
 from sync_project.connectors.duckdb import file
 from sync_project.connectors.duckdb.sink import lease
 from sync_project.interfaces.records import CHECKPOINTS
@@ -21,7 +22,6 @@ from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.model.types import DataType, Kind
 from sync_project_tests.contract.driving import SinkSync
 from sync_project_tests.contract.test_contract import SMALL
-from sync_project_tests.support.waiting import wait_until
 
 READER = """
 import duckdb, sys, time

@@ -5,11 +5,11 @@ from contextlib import closing
 import duckdb
 import pytest
 
+from harness.syncing import unlogged
 from sync_project.model.errors import SyncError
 from sync_project.model.schema import TableName
 from sync_project_tests.console.shell import Shell
 from sync_project_tests.contract.test_contract import SMALL
-from sync_project_tests.support.syncing import unlogged
 
 
 def test_nul_json_and_wide_decimals_are_kept_as_they_are(sync):

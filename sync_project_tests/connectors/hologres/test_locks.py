@@ -2,7 +2,7 @@
 
 import pytest
 
-from sync_project_tests.support.waiting import wait_until
+from harness.waiting import wait_until
 
 
 @pytest.mark.parametrize("sink", ["imitation", "plain"], indirect=True)

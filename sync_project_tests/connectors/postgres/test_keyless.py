@@ -1,6 +1,6 @@
 """Deletes in a large table with no key."""
 
-from sync_project_tests.support.waiting import wait_until
+from harness.waiting import wait_until
 
 INDEXES = "SELECT count(*) FROM pg_index WHERE indrelid = 't'::regclass AND indisvalid"
 READ = "SELECT n_tup_del, seq_tup_read FROM pg_stat_user_tables WHERE relid = 't'::regclass"

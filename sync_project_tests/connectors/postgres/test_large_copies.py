@@ -2,12 +2,12 @@
 
 import pytest
 
+from harness.syncing import unlogged
+from harness.waiting import wait_until
 from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.names import destination_sql
 from sync_project.connectors.postgres.sink import filling, merge_insert, written_keys
 from sync_project.engine.snapshot.stage_writer import StageWriter
-from sync_project_tests.support.syncing import unlogged
-from sync_project_tests.support.waiting import wait_until
 
 ROWS = [(1, "a", 10), (2, "b", 20), (3, "c", 30)]
 INSERT = "INSERT INTO t SELECT * FROM src.o"

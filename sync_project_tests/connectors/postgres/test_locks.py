@@ -8,12 +8,12 @@ from contextlib import closing
 
 import pytest
 
+from harness.servers import PostgresServer
+from harness.waiting import wait_until
 from sync_project.connectors.postgres.client import Address, Session
 from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.sink import loading, session
 from sync_project.model.errors import TooManyLocksError
-from sync_project_tests.support.servers import PostgresServer
-from sync_project_tests.support.waiting import wait_until
 
 
 def notes(sync):

@@ -2,8 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from harness.servers import PgBouncer
 from sync_project.model.errors import SyncError
-from sync_project_tests.support.servers import PgBouncer
 
 SETTINGS = "SELECT name, setting FROM pg_settings WHERE source = 'session' AND name <> 'application_name'"
 

@@ -7,11 +7,11 @@ import threading
 
 import pytest
 
+from harness.syncing import numbers
+from harness.waiting import wait_until
 from sync_project.connectors.starrocks.sink import lease
 from sync_project.operations.status import read_status
 from sync_project_tests.support.starrocks.faults import OPERATIONS
-from sync_project_tests.support.syncing import numbers
-from sync_project_tests.support.waiting import wait_until
 
 SMALL = "CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 0), (2, 0)"
 STATE = "_sync_state"

@@ -4,10 +4,10 @@ import datetime
 import json
 import math
 
+from harness.waiting import wait_until
 from sync_project.operations.check import check
 from sync_project_tests.console.shell import Shell
 from sync_project_tests.contract.test_contract import SMALL, VALUES
-from sync_project_tests.support.waiting import wait_until
 
 
 def statements(double, word):

@@ -5,12 +5,12 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from harness.servers import CDC_PASSWORD, CDC_USER
+from harness.syncing import Recorder
 from sync_project.engine.runtime.runner import run_sync
 from sync_project.interfaces.reports import Goal
 from sync_project.operations.check import check
 from sync_project.planning import Project
-from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER
-from sync_project_tests.support.syncing import Recorder
 
 NORMAL = """'starrocks.create.table.properties'=' engine = olap primary key(post_id)
     distributed by hash(post_id ) buckets 8'"""

@@ -1,8 +1,8 @@
 import pytest
 
+from harness.databases import PostgresDatabase
 from sync_project_tests.connectors.hologres.source.binlog_imitation import enable_binlog, imitate
 from sync_project_tests.connectors.postgres.source.reading import Reading
-from sync_project_tests.support.databases import PostgresDatabase
 
 KEYED = "id int PRIMARY KEY, v text"
 METADATA = "catalog.table.metadata-columns"

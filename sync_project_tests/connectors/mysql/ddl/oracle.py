@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import pymysql
 
+from harness.servers import mysql_rows
 from sync_project.connectors.mysql.ddl import statements as ddl
 from sync_project.connectors.mysql.ddl.create_table import parse_create_table
 from sync_project.connectors.mysql.ddl.dialect import Dialect
@@ -16,7 +17,6 @@ from sync_project.connectors.mysql.ddl.errors import NotReplayableError
 from sync_project.connectors.mysql.ddl.replay import apply_alter
 from sync_project.connectors.mysql.ddl.statement_parser import parse_statement
 from sync_project.connectors.mysql.definition import BLOB_TYPES, INTEGER_BYTES
-from sync_project_tests.support.servers import mysql_rows
 
 STRICT = "STRICT_TRANS_TABLES"
 MODE_BITS = {

@@ -8,6 +8,7 @@ from itertools import count
 import pyarrow as pa
 import pymysql
 
+from harness.servers import CDC_PASSWORD, CDC_USER, mysql_rows
 from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES
 from sync_project.connectors.mysql.decoding.charsets import Charsets
 from sync_project.connectors.mysql.decoding.result_set import read_rows
@@ -18,7 +19,6 @@ from sync_project.connectors.mysql.definition import (
     TableDefinition,
     UniqueKey,
 )
-from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER, mysql_rows
 
 TABLE_MAP = 19
 _numbers = count()

@@ -6,11 +6,11 @@ from decimal import Decimal
 import pymysql
 import pytest
 
+from harness.servers import mysql_rows
 from sync_project.connectors.mysql.decoding.errors import DecodeError
 from sync_project.connectors.mysql.decoding.result_set import literal_rows, read_rows
 from sync_project.connectors.mysql.definition import ColumnDefinition, TableDefinition
 from sync_project_tests.connectors.mysql.decoding.tables import Table, column, mysql_8_only, reader
-from sync_project_tests.support.servers import mysql_rows
 
 FULL_PACKET = 0xFFFFFF
 NUMBERS = TableDefinition((ColumnDefinition("seq", "bigint"),))

@@ -2,7 +2,7 @@
 
 import pymysql
 
-from sync_project_tests.support.databases import MySqlDatabase
+from harness.databases import MySqlDatabase
 
 
 class MySqlSink:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sync_project_tests.support.waiting import wait_until
+from harness.waiting import wait_until
 
 
 @pytest.mark.parametrize("holding", ["SELECT * FROM r FOR UPDATE", "LOCK TABLES r READ"])

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from harness.waiting import wait_until
 from sync_project.connectors.mysql.sink.lease import MySqlLease
 from sync_project.engine.runtime.runner import run_sync
 from sync_project.engine.state.store import StateStore
@@ -13,7 +14,6 @@ from sync_project.interfaces.reports import Goal, Observer
 from sync_project.model.errors import SyncError, TargetUnavailableError
 from sync_project.model.settings import Pace
 from sync_project.operations.status import read_status
-from sync_project_tests.support.waiting import wait_until
 
 
 @pytest.fixture

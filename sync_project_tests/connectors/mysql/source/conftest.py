@@ -2,13 +2,13 @@ from contextlib import closing
 
 import pytest
 
+from harness.servers import CDC_PASSWORD, CDC_USER
 from sync_project.connectors.mysql.options import MySqlOptions
 from sync_project.connectors.mysql.source.source import MySqlSource
 from sync_project.interfaces.source import Cursor
 from sync_project.model.changes import Doubted, SnapshotNeeded
 from sync_project.model.schema import TableName
 from sync_project.model.settings import Startup
-from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER
 
 
 def connect(source, user=CDC_USER, options=None):

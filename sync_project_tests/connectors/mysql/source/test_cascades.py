@@ -1,4 +1,4 @@
-from sync_project_tests.support.syncing import numbers, traffic
+from harness.syncing import numbers, traffic
 
 BOTH = "ON DELETE CASCADE ON UPDATE CASCADE"
 CHAIN = f"""

@@ -4,13 +4,13 @@ from contextlib import ExitStack
 
 import pytest
 
+from harness.binlogs import log_end, next_second, reconnect, reset_log
+from harness.databases import MySqlDatabase
+from harness.servers import CDC_PASSWORD, CDC_USER, HOST, MySqlServer
+from harness.waiting import wait_until
 from sync_project.connectors.mysql.source.binlog import dump
 from sync_project.model.errors import SyncError
-from sync_project_tests.support.binlogs import log_end, next_second, reconnect, reset_log
-from sync_project_tests.support.databases import MySqlDatabase
-from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER, HOST, MySqlServer
 from sync_project_tests.support.switchboard import Switchboard
-from sync_project_tests.support.waiting import wait_until
 
 TABLES = """CREATE TABLE t (id INT PRIMARY KEY, v TEXT); CREATE TABLE bag (n INT);
             INSERT INTO t VALUES (1, 'a'), (2, 'b'); INSERT INTO bag VALUES (1)"""

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from sync_project_tests.support.binlogs import reset_log, restart
-from sync_project_tests.support.databases import MySqlDatabase, PostgresDatabase
-from sync_project_tests.support.servers import MySqlServer, chosen_flavors
-from sync_project_tests.support.syncing import Sync
+from harness.binlogs import reset_log, restart
+from harness.databases import MySqlDatabase, PostgresDatabase
+from harness.servers import MySqlServer, chosen_flavors
+from harness.syncing import Sync
 
 PRIMARY = uuid.uuid4()
 HISTORY = {

@@ -3,11 +3,11 @@ from contextlib import closing
 
 import pytest
 
+from harness.waiting import wait_until
 from sync_project.interfaces.source import Chunk, Cursor
 from sync_project.model.errors import BusyError
 from sync_project.model.schema import TableName
 from sync_project.model.settings import Startup
-from sync_project_tests.support.waiting import wait_until
 
 
 def test_a_locked_table_is_busy_for_a_copy_and_for_the_log(source, connected):

@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
+from harness.binlogs import log_end, next_second, purge_log, reset_log, restart
+from harness.databases import MySqlDatabase
+from harness.servers import MySqlServer, chosen_flavors
+from harness.syncing import numbers, unlogged
 from sync_project_tests.connectors.mysql.source.conftest import LogProbe, connect
-from sync_project_tests.support.binlogs import log_end, next_second, purge_log, reset_log, restart
-from sync_project_tests.support.databases import MySqlDatabase
-from sync_project_tests.support.servers import MySqlServer, chosen_flavors
-from sync_project_tests.support.syncing import numbers, unlogged
 
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, 'a'), (2, 'b')"
 GROW = f"INSERT INTO t SELECT n + 10, REPEAT('x', 100) FROM {numbers(100)}"

@@ -2,11 +2,11 @@ from contextlib import closing
 
 import pytest
 
+from harness.syncing import numbers
 from sync_project.interfaces.source import Chunk, Cursor
 from sync_project.model.schema import TableName
 from sync_project.model.settings import Startup
 from sync_project_tests.connectors.mysql.source.conftest import connect
-from sync_project_tests.support.syncing import numbers
 
 MEGABYTE = 1 << 20
 SHAPES = {

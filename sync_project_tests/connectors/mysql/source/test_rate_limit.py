@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pyarrow as pa
 
+from harness.syncing import numbers
 from sync_project.model.schema import TableName
 from sync_project_tests.connectors.mysql.source.conftest import connect
-from sync_project_tests.support.syncing import numbers
 
 
 def test_lookups_through_a_fork_obey_the_rate_limit(mariadb_source):

@@ -2,10 +2,10 @@ import subprocess
 
 import pytest
 
+from harness.databases import MySqlDatabase
+from harness.servers import CDC_PASSWORD, MySqlServer, chosen_flavors
+from harness.syncing import Sync
 from sync_project.model.errors import SyncError
-from sync_project_tests.support.databases import MySqlDatabase
-from sync_project_tests.support.servers import CDC_PASSWORD, MySqlServer, chosen_flavors
-from sync_project_tests.support.syncing import Sync
 
 
 @pytest.mark.parametrize(

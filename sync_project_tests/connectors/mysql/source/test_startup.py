@@ -1,6 +1,6 @@
 import pytest
 
-from sync_project_tests.support.binlogs import log_end, next_second, purge_log
+from harness.binlogs import log_end, next_second, purge_log
 
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, 'old'), (2, 'old')"
 OFFSET = "scan.startup.specific-offset"

@@ -4,9 +4,9 @@ from datetime import date
 
 import pytest
 
+from harness.databases import MySqlDatabase
+from harness.syncing import Sync
 from sync_project.connectors.mysql.source.binlog import interpreter
-from sync_project_tests.support.databases import MySqlDatabase
-from sync_project_tests.support.syncing import Sync
 
 
 @pytest.fixture

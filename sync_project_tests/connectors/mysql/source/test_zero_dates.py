@@ -1,6 +1,6 @@
 import pytest
 
-from sync_project_tests.support.syncing import numbers, unlogged
+from harness.syncing import numbers, unlogged
 
 
 @pytest.mark.parametrize("kind", ["DATE", "DATETIME(3)", "TIMESTAMP"])

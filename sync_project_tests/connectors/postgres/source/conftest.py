@@ -1,8 +1,8 @@
 import pytest
 
+from harness.databases import PostgresDatabase
+from harness.servers import PostgresServer
 from sync_project_tests.connectors.postgres.source.reading import Reading
-from sync_project_tests.support.databases import PostgresDatabase
-from sync_project_tests.support.servers import PostgresServer
 
 
 @pytest.fixture(scope="package")

@@ -1,8 +1,8 @@
 """A script that reads one PostgreSQL database into another."""
 
+from harness.syncing import Sync, options_sql
+from harness.waiting import wait_until
 from sync_project.operations.status import read_status
-from sync_project_tests.support.syncing import Sync, options_sql
-from sync_project_tests.support.waiting import wait_until
 
 
 class Reading(Sync):

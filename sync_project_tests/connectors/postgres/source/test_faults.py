@@ -2,7 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from sync_project_tests.support.waiting import wait_until
+from harness.waiting import wait_until
 
 COLUMNS = "id int, n int, v text"
 

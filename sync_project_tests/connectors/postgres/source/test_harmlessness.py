@@ -2,9 +2,9 @@
 
 import pytest
 
+from harness.waiting import wait_until
 from sync_project.operations.check import check
 from sync_project_tests.connectors.postgres.source.test_stream import KEYED, SLOT, published, started
-from sync_project_tests.support.waiting import wait_until
 
 T, U = (f"INSERT INTO dst.{name} SELECT * FROM src.{name};" for name in "tu")
 

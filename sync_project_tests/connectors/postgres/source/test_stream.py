@@ -3,13 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.waiting import wait_until
 from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.source.cleanup import drop_slot, list_slots
 from sync_project.engine.runtime.runner import run_sync
 from sync_project.interfaces.reports import Goal
 from sync_project.model.errors import SyncError
 from sync_project.operations.discovery import discover
-from sync_project_tests.support.waiting import wait_until
 
 KEYED = "id int PRIMARY KEY, v text"
 LONG = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 500) AS n)"

@@ -1,4 +1,4 @@
-from sync_project_tests.support.waiting import wait_until
+from harness.waiting import wait_until
 
 
 def test_a_batch_is_compared_with_the_source_as_it_is_now(batch):

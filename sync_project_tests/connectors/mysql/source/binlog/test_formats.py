@@ -2,9 +2,9 @@ import uuid
 
 import pytest
 
-from sync_project_tests.support.binlogs import log_end, logged_since, only_on
-from sync_project_tests.support.servers import mysql_rows
-from sync_project_tests.support.syncing import numbers
+from harness.binlogs import log_end, logged_since, only_on
+from harness.servers import mysql_rows
+from harness.syncing import numbers
 
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, 'a'), (2, 'b')"
 

@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
+from harness.binlogs import only_on, purge_log
+from harness.syncing import numbers, unlogged
 from sync_project.connectors.mysql.source.position import BinlogPosition
 from sync_project.engine.runtime.runner import run_sync
 from sync_project.interfaces.reports import Goal, Observer
-from sync_project_tests.support.binlogs import only_on, purge_log
-from sync_project_tests.support.syncing import numbers, unlogged
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
+from harness.servers import CDC_PASSWORD
 from sync_project_tests.connectors.mysql.source.conftest import LogProbe, connect
-from sync_project_tests.support.servers import CDC_PASSWORD
 
 CHECKSUM = """REPLACE INTO sums (id, cnt, crc) SELECT 1, COUNT(*) AS cnt, COALESCE(LOWER(CONV(BIT_XOR(CAST(CRC32(
     CONCAT_WS('#', `id`, convert(`id` using utf8mb4), CONCAT(ISNULL(`id`)))) AS UNSIGNED)), 10, 16)), 0) AS crc

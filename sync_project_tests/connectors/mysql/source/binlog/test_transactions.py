@@ -2,8 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from sync_project_tests.support.binlogs import log_end
-from sync_project_tests.support.servers import mysql_rows
+from harness.binlogs import log_end
+from harness.servers import mysql_rows
 
 TABLES = """CREATE TABLE t (id INT PRIMARY KEY, v LONGTEXT); CREATE TABLE bag (n INT);
             INSERT INTO t VALUES (1, 'a'), (2, 'b')"""

@@ -151,17 +151,8 @@ def _oracle_mysql(flavor):
             return Program(path)
 
     def install(prefix):
-        micromamba = shutil.which("micromamba") or os.environ.get("MAMBA_EXE")
-        if not micromamba:
-            raise SetupError(
-                f"MySQL {flavor} is not on this machine, and fetching conda-forge's build takes micromamba. "
-                "Put micromamba on PATH, or test on MariaDB alone with SYNC_TEST_MYSQL=mariadb."
-            )
         _announce(f"MySQL {flavor}", "conda-forge", prefix)
-        create = [micromamba, "create", "--yes", "--prefix", prefix, "--platform", "linux-64"]
-        channel = ["--override-channels", "--channel", "conda-forge"]
-        # The solver cannot see an x86-64 C library on another architecture.
-        run([*create, *channel, *CONDA_MYSQL[flavor]], {"CONDA_OVERRIDE_GLIBC": "2.28"})
+        run([sys.executable, Path(__file__).with_name("conda_install.py"), prefix, *CONDA_MYSQL[flavor]])
 
     return Program(cached(f"mysql-{flavor}", install) / "bin/mysqld", emulator=_x86_64_emulator())
 

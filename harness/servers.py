@@ -20,8 +20,8 @@ import psycopg
 import pymysql
 from pymysql.constants import CLIENT
 
-from sync_project_tests.support import programs
-from sync_project_tests.support.waiting import wait_until
+from harness import programs
+from harness.waiting import wait_until
 
 HOST = "127.0.0.1"
 CDC_USER = "cdc"

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from sync_project_tests.support.waiting import wait_until
+from harness.waiting import wait_until
 
 _NEWER = ("8.4", "9")
 

@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness.comparing import difference
+from harness.servers import CDC_PASSWORD, CDC_USER
+from harness.waiting import wait_until
 from sync_project.engine.runtime.runner import run_sync
 from sync_project.interfaces.reports import Goal, Observer
 from sync_project.model.status import Phase
 from sync_project.operations.verify.repair import repair_sync
 from sync_project.operations.verify.verifier import verify_sync
 from sync_project.planning import Project
-from sync_project_tests.support.comparing import difference
-from sync_project_tests.support.servers import CDC_PASSWORD, CDC_USER
-from sync_project_tests.support.waiting import wait_until
 
 
 class Recorder(Observer):

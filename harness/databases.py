@@ -5,7 +5,7 @@ import uuid
 
 import pymysql
 
-from sync_project_tests.support.servers import mysql_rows, postgres_rows
+from harness.servers import mysql_rows, postgres_rows
 
 
 class MySqlDatabase:
