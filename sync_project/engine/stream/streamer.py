@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 
 from sync_project.engine.materialize.transform import wants_stamps
 from sync_project.engine.snapshot.publisher import publish_ready
@@ -112,6 +113,13 @@ class Streamer:
             self._reader.close()
             self._reader = None
 
+    @cached_property
+    def _can_read_aside(self) -> bool:
+        """If the log serves one reader, a side lane could only hand long work back."""
+        if forked := self._source.fork():
+            forked.close()
+        return forked is not None
+
     @contextmanager
     def _handling_faults(self) -> Iterator[None]:
         """The batch has been undone, so the reader starts again from the checkpoints."""
@@ -163,10 +171,8 @@ class Streamer:
         )
 
     def _apply(self, batch: Batch, reader: LogReader) -> Batch:
-        applier, unopened = (
-            Applier(self._tasks, shared=self.is_shared),
-            {task.cache for task in self._tasks.values()},
-        )
+        shared = self.is_shared and self._can_read_aside
+        applier, unopened = Applier(self._tasks, shared=shared), {task.cache for task in self._tasks.values()}
         with ExitStack() as transactions:
             while True:
                 while batch.events and unopened:
@@ -183,7 +189,7 @@ class Streamer:
                 )
         if slow := [task for task, seconds in applier.seconds.items() if seconds > _SLOW_SECONDS]:
             self.slow_at = time.monotonic()
-            for task in (task for task in slow if self.is_shared and task.state.checkpoint):
+            for task in (task for task in slow if shared and task.state.checkpoint):
                 task.delay(Obstacle.SLOWNESS, f"writing to {task.mapping.target_table} is slow.")
         # Tasks that have come into step get one checkpoint, so that a batch writes one record for them all.
         if len({(cache, cache.positions[id]) for cache, id in checkpoints}) < len(checkpoints):

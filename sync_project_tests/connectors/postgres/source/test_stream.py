@@ -6,6 +6,7 @@ import pytest
 from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.source.cleanup import drop_slot, list_slots
 from sync_project.engine.runtime.runner import run_sync
+from sync_project.engine.stream import applier
 from sync_project.interfaces.reports import Goal
 from sync_project.model.errors import SyncError
 from sync_project.operations.discovery import discover
@@ -39,6 +40,16 @@ def test_changes_are_followed_and_own_writes_are_no_work(stream):
     run_sync(stream.plan, Goal(follow=True, idle_seconds=0.5), stream.seen, threading.Event())
     assert not stream.differences()
     assert not stream.work
+
+
+def test_long_work_is_done_in_step_since_the_log_has_one_reader(stream, monkeypatch):
+    monkeypatch.setattr(applier, "QUICK_ROWS", 1)
+    stream.create(KEYED, "u")
+    run = started(stream)
+    stream.write("INSERT INTO dst.t SELECT * FROM src.t; INSERT INTO dst.u SELECT * FROM src.u;").once()
+    run("TRUNCATE t; INSERT INTO t VALUES (7, 'g'); INSERT INTO u VALUES (1, 'a')")
+    with stream.following():
+        stream.wait_until_equal("t", "u")
 
 
 def test_a_huge_transaction_appears_whole(stream):
