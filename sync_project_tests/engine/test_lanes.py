@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from sync_project.engine.runtime import pipeline
+from sync_project.engine.state import lifecycle
 from sync_project.engine.stream import applier
 from sync_project.model.errors import SyncError
 from sync_project.operations.health import read_health
@@ -138,6 +139,25 @@ def test_a_long_cascade_is_done_beside_the_stream_with_no_new_copy(sync, source,
 
     assert seen.copied == []
     assert sync.settle() == []
+
+
+def test_parked_tables_that_a_foreign_key_joins_are_tried_again_together(pair, source, target, monkeypatch):
+    source.execute("INSERT INTO free VALUES (1, 1)")
+    pair.once()
+    target.execute(
+        """ALTER TABLE free ADD FOREIGN KEY (n) REFERENCES held, ADD CONSTRAINT low CHECK (n < 3);
+           ALTER TABLE held ADD CONSTRAINT low CHECK (id < 3)"""
+    )
+    source.execute("BEGIN; UPDATE held SET id = 3 WHERE id = 1; UPDATE free SET n = 3; COMMIT")
+    monkeypatch.setattr(lifecycle, "_FIRST_WAIT_SECONDS", 3600)
+    assert len(pair.attempt()) == 2
+    with monkeypatch.context() as patch:
+        patch.setattr(lifecycle, "_FIRST_WAIT_SECONDS", 0)
+        assert pair.write("CREATE TABLE held AS TABLE src.held;").attempt()
+    target.execute("ALTER TABLE free DROP CONSTRAINT low; ALTER TABLE held DROP CONSTRAINT low")
+
+    with pair.write().following():
+        pair.wait_until_equal()
 
 
 def test_a_small_table_that_is_swapped_again_and_again_is_never_parked(sync, source, target):

@@ -23,6 +23,7 @@ from sync_project.engine.state.lifecycle import (
 )
 from sync_project.engine.stream.streamer import Streamer
 from sync_project.engine.tasks.dimensions import SyncedDimensions
+from sync_project.engine.tasks.groups import with_linked
 from sync_project.engine.tasks.stages import sweep_stages
 from sync_project.engine.tasks.task import TableTask, by_cache
 from sync_project.interfaces.plan import SourceEndpoint, SyncPlan, TargetEndpoint
@@ -88,7 +89,7 @@ class Pipeline:
 
         goals = [*filter(None, [following]), *(request.goal for request in requests)]
         worked = self._snapshotter.collect()
-        due = [task for task in self.tasks if _needs_snapshot(task, goals, following)]
+        due = _due_for_snapshots(self.tasks, goals, following)
         dimensions = SyncedDimensions(self.tasks if due else ())
         worked |= self._snapshotter.start(
             due, dimensions, aside=bool(following) and self._streamer.is_reading
@@ -342,11 +343,25 @@ def _positions(tasks: Iterable[TableTask]) -> list[Position]:
     return [position for task in one_of_each.values() if (position := task.position)]
 
 
-def _needs_snapshot(task: TableTask, goals: Collection[Goal], following: Goal | None) -> bool:
-    state = task.state.lifecycle.state
-    if isinstance(state, Parked):
-        return following is not None and state.retry_at <= time.time() and following.includes(task.mapping)
-    return task.state.phase is Phase.COPYING and any(goal.includes(task.mapping) for goal in goals)
+def _due_for_snapshots(
+    tasks: Collection[TableTask], goals: Collection[Goal], following: Goal | None
+) -> list[TableTask]:
+    """Parked tables that a foreign key joins are tried together, since each alone may violate it."""
+    retry_at = {
+        task: state.retry_at
+        for task in tasks
+        if isinstance(state := task.state.lifecycle.state, Parked)
+        if following and following.includes(task.mapping)
+    }
+    now = time.time()
+    retried = {task for task, at in retry_at.items() if at <= now}
+    retried.update(with_linked({task for task in retried if not task.state.delay}, retry_at))
+    return [
+        task
+        for task in tasks
+        if task in retried
+        or (task.state.phase is Phase.COPYING and any(goal.includes(task.mapping) for goal in goals))
+    ]
 
 
 def _resolve_doubt(task: TableTask) -> None:

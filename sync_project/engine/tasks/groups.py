@@ -1,5 +1,6 @@
 """Finds the tasks that cannot move without each other."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from typing import TypeVar
@@ -7,6 +8,7 @@ from typing import TypeVar
 from sync_project.engine.tasks.task import TableTask, by_cache
 
 _Node = TypeVar("_Node", bound=Hashable)
+_Label = tuple[str, str, str]
 
 
 def connected(start: Iterable[_Node], links: Iterable[tuple[_Node, _Node]]) -> set[_Node]:
@@ -39,9 +41,7 @@ def with_dependents(leaving: Collection[TableTask], tasks: Collection[TableTask]
         for table in task.source.chained_tables(task.state.source)
         for label in readers.get(table, ())
     ]
-    for cache, own in by_cache(tasks).items():
-        labels = {task.mapping.target_table: task.mapping.label for task in own}
-        links += [(labels[first], labels[second]) for first, second in cache.sink.linked_tables(labels)]
+    links += _target_links(tasks)
     found, more = set(), {task.mapping.label for task in leaving}
     while more:
         found |= connected(more, links)
@@ -49,3 +49,18 @@ def with_dependents(leaving: Collection[TableTask], tasks: Collection[TableTask]
             t.mapping.label for t in tasks if t.mapping.query and found & set(t.mapping.query.dimensions)
         } - found
     return [task for task in tasks if task.mapping.label in found]
+
+
+def with_linked(chosen: Collection[TableTask], tasks: Collection[TableTask]) -> list[TableTask]:
+    """The chosen, and those of the `tasks` that users' foreign keys join to them."""
+    links = _target_links(tasks) if chosen else []
+    found = connected({task.mapping.label for task in chosen}.intersection(itertools.chain(*links)), links)
+    return [task for task in tasks if task in chosen or task.mapping.label in found]
+
+
+def _target_links(tasks: Collection[TableTask]) -> list[tuple[_Label, _Label]]:
+    links = []
+    for cache, own in by_cache(tasks).items():
+        labels = {task.mapping.target_table: task.mapping.label for task in own}
+        links += [(labels[first], labels[second]) for first, second in cache.sink.linked_tables(labels)]
+    return links
