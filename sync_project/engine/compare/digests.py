@@ -91,8 +91,9 @@ class Digests:
         return int(self._database.sql("SELECT count(*) FROM unshared").fetchall()[0][0])
 
     def count_extra(self) -> int:
-        """The number of those identities that the target has more of."""
-        return int(self._database.sql("SELECT count(*) FROM unshared WHERE balance < 0").fetchall()[0][0])
+        """The number of rows that the target has too many of those identities."""
+        query = "SELECT coalesce(-sum(balance), 0) FROM unshared WHERE balance < 0"
+        return int(self._database.sql(query).fetchall()[0][0])
 
     def unshared(self, start: int, count: int) -> dict[int, dict[str, Any]]:
         """Some of those identities, each with its key."""
