@@ -121,6 +121,14 @@ class Audit:
     def copied(self, now: float) -> "Audit":
         """For a snapshot that begins now. It proves nothing, but it ends all doubts and differences."""
         settled_at = now if self.doubts else self.settled_at
+        # A copy that a recheck has led to is not rechecked, or one that does not help would recur without end.
+        recheck = bool(self.difference) or (self.needs_recheck and self.current is None)
         return replace(
-            self.acted_on(now), covered_at=now, last=None, current=None, doubt=None, settled_at=settled_at
+            self,
+            covered_at=now,
+            last=None,
+            current=None,
+            doubt=None,
+            settled_at=settled_at,
+            needs_recheck=recheck,
         )
