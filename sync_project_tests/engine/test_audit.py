@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from sync_project.engine.audit import auditor
+from sync_project.engine.audit import auditor, conclusion
 from sync_project.model.errors import SyncError
 from sync_project.operations.status import read_status
 from sync_project_tests.support.syncing import numbers, traffic, unlogged
@@ -22,6 +22,8 @@ SHAPES = {
     "texts": ("id VARCHAR(9) PRIMARY KEY", "concat(elt(n % 4 + 1, 'a', 'B', '_', 'é'), n)"),
     "keyless": ("id INT", "n % 50"),
 }
+ZEROING = """CREATE FUNCTION zero() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.v = 0; RETURN NEW; END';
+             CREATE TRIGGER zero BEFORE INSERT OR UPDATE ON {table} FOR EACH ROW EXECUTE FUNCTION zero();"""
 
 
 @pytest.fixture
@@ -125,6 +127,41 @@ def test_a_repair_that_would_delete_most_of_a_table_waits_for_resync(sync, sourc
     assert sync.settle() == [] and "resync" not in read_status(sync.plan).mappings[0].note
 
 
+def test_equal_rows_of_a_keyless_table_each_count_as_deleted(sync, source, target):
+    source.execute(f"CREATE TABLE alike (v INT); INSERT INTO alike SELECT n % 5 FROM {numbers(1000)}")
+    sync.write(settings=OFTEN).once()
+    source.execute(unlogged("DELETE FROM alike"))
+
+    with pytest.raises(SyncError, match="would delete most of the table"):
+        once_due(sync)
+    assert target.execute("SELECT count(*) FROM alike") == [(1000,)]
+
+
+def test_a_repair_that_meets_a_lock_is_not_given_up(sync, source, target, monkeypatch):
+    monkeypatch.setattr(conclusion, "_MOST_TRIES", 2)
+    create(source, "plain", 10)
+    sync.write(settings=OFTEN).once()
+    target.execute("UPDATE plain SET v = 0 WHERE id = 7")
+    with target.server.connect(target.name, autocommit=False) as holder, sync.following() as seen:
+        holder.execute("SELECT * FROM plain FOR UPDATE")
+        wait_until(lambda: sum(event.startswith("Blocked") for event in seen.events) > 2)
+        holder.rollback()
+        sync.wait_until_equal()
+
+    assert not any("did not help" in event for event in seen.events)
+    assert audits(sync)["plain"].mended == 1
+
+
+def test_a_copy_that_the_target_undoes_is_not_repeated_at_once(sync, source, target):
+    create(source, "keyless", 10)
+    sync.write(settings={**OFTEN, "verify.repair": "false"}).once()
+    target.execute(ZEROING.format(table="keyless") + "UPDATE keyless SET v = 0")
+    once_due(sync)
+
+    assert sync.write().once(copy_again=True) == ["keyless"] * 2
+    assert not read_status(sync.plan).work
+
+
 def test_with_repair_off_a_difference_is_only_reported(sync, source, target):
     create(source, "plain")
     sync.write(settings={**OFTEN, "verify.repair": "false"}).once()
@@ -143,11 +180,7 @@ def test_with_repair_off_a_difference_is_only_reported(sync, source, target):
 def test_a_repair_that_the_target_undoes_is_reported_and_not_repeated_for_ever(sync, source, target):
     create(source, "plain")
     sync.write(settings=OFTEN).once()
-    target.execute(
-        """CREATE FUNCTION zero() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.v = 0; RETURN NEW; END';
-           CREATE TRIGGER zero BEFORE INSERT OR UPDATE ON plain FOR EACH ROW EXECUTE FUNCTION zero();
-           UPDATE plain SET v = 0 WHERE id = 7"""
-    )
+    target.execute(ZEROING.format(table="plain") + "UPDATE plain SET v = 0 WHERE id = 7")
     once_due(sync)
 
     audit = audits(sync)["plain"]

@@ -179,7 +179,8 @@ class Auditor:
         if outcome.onward:
             outcome = replace(outcome, onward=replace(outcome.onward, worked_at=now))
         conclusion = conclude(audit, outcome, attempts.tries, self._settings, now)
-        attempts.tries, attempts.error = attempts.tries + 1 if conclusion.again else 0, None
+        attempts.tries = attempts.tries + 1 if conclusion.again else 0
+        attempts.error = attempts.error if conclusion.repairs else None
         self._repairs = [(task, repair) for repair in conclusion.repairs]
         with task.cache.transaction():
             task.cache.put_audit(task.id, conclusion.audit)
@@ -195,11 +196,15 @@ class Auditor:
         return misses_changes and self._settings.repairs and not task.state.audit.is_held
 
     def _repair(self, task: TableTask, repair: Repair) -> None:
+        """A repair that was held up is not one that did not help, so it costs no try."""
+        attempts = self._attempts[task.handle]
         try:
             if is_comparable(task):
                 self._mend(task, repair)
+            if delay := task.state.delay:
+                raise BusyError(delay.reason)
         except BusyError as error:
-            self._repairs, self._attempts[task.handle].tries = [], 0
+            self._repairs, attempts.tries = [], 1
             self._fail(task, error)
 
     def _fail(self, task: TableTask, error: SyncError) -> None:
