@@ -8,6 +8,7 @@ from random import Random
 import pytest
 
 from sync_project.engine.audit import auditor, conclusion
+from sync_project.engine.compare import digests
 from sync_project.model.errors import SyncError
 from sync_project.operations.status import read_status
 from sync_project_tests.support.syncing import numbers, traffic, unlogged
@@ -160,6 +161,16 @@ def test_a_copy_that_the_target_undoes_is_not_repeated_at_once(sync, source, tar
 
     assert sync.write().once(copy_again=True) == ["keyless"] * 2
     assert not read_status(sync.plan).work
+
+
+def test_a_comparison_with_no_room_says_so_and_stops_no_table(sync, source, monkeypatch):
+    monkeypatch.setitem(digests._SETTINGS, "memory_limit", "300KB")
+    create(source, "plain")
+    sync.write(settings=OFTEN).once()
+    with sync.following() as seen:
+        assert "No room to compare" in wait_until(lambda: seen.notices)[0]
+        source.execute("DELETE FROM plain WHERE id = 3")
+        sync.wait_until_equal()
 
 
 def test_with_repair_off_a_difference_is_only_reported(sync, source, target):

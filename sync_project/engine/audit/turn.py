@@ -13,7 +13,7 @@ import pyarrow as pa
 from sync_project.engine.audit.paced_sides import NeedsWholeError, RangeSides, WholeSides
 from sync_project.engine.audit.schedule import Budget
 from sync_project.engine.compare.comparison import Comparison
-from sync_project.engine.compare.digests import Digests, digests
+from sync_project.engine.compare.digests import Digests, digests, needing_room
 from sync_project.engine.compare.examination import MovedError
 from sync_project.engine.compare.orphan_rows import orphan_rows_verdict
 from sync_project.engine.compare.sides import Sides
@@ -25,7 +25,7 @@ from sync_project.interfaces.sink import Sink
 from sync_project.interfaces.source import Chunk, Rereader, Source, TableReader
 from sync_project.model.audit import Pass
 from sync_project.model.changes import Position
-from sync_project.model.errors import SyncError, TableError, blaming_table
+from sync_project.model.errors import SyncError, TableError, unforeseen
 from sync_project.model.rows import packed, unpacked
 
 LARGE_ROWS = 1000
@@ -126,12 +126,15 @@ class Turn:
 
     def _run(self) -> None:
         try:
-            with blaming_table():
+            with needing_room():
                 outcome = self._compare()
         except Exception as error:
             self._charge()
             self._connections.close()
-            self.result.set_exception(error)
+            # No fault of a comparison may end the sync.
+            self.result.set_exception(
+                error if isinstance(error, MovedError | SyncError) else unforeseen(error)
+            )
         else:
             self._charge()
             self.result.set_result(outcome)

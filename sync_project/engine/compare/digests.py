@@ -36,12 +36,21 @@ def digests() -> Iterator["Digests"]:
     with (
         tempfile.TemporaryDirectory(prefix="sync-verify-") as folder,
         closing(duckdb.connect(config={**_SETTINGS, "temp_directory": folder})) as database,
+        needing_room(),
     ):
-        try:
-            yield Digests(database)
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            detail = str(error).partition("\n")[0]
-            raise SyncError(f"No room to compare: {detail}", "Point TMPDIR at a larger disk.") from None
+        yield Digests(database)
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    """Around the use of digests."""
+    import duckdb
+
+    try:
+        yield
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        detail = str(error).partition("\n")[0]
+        raise SyncError(f"No room to compare: {detail}", "Point TMPDIR at a larger disk.") from None
 
 
 class Digests:
