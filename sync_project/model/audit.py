@@ -63,7 +63,8 @@ class Audit:
     """Every row has been compared or copied since `covered_at`. Times are 0 for never.
 
     `last` is of the pass that ended at `compared_at`, unless a new copy has come since. `doubt` waits for the next
-    pass, and `settled_at` is when one last settled a doubt. `mended` counts rows, and `mended_why` is about the last.
+    pass, and `settled_at` is when one last settled a doubt. If that took a copy, it is when the budget has paid for it.
+    `mended` counts rows, and `mended_why` is about the last.
     It `needs_recheck` once someone has acted on a difference that was left.
     """
 
@@ -120,7 +121,7 @@ class Audit:
 
     def copied(self, now: float) -> "Audit":
         """For a snapshot that begins now. It proves nothing, but it ends all doubts and differences."""
-        settled_at = now if self.doubts else self.settled_at
+        settled_at = max(now, self.settled_at) if self.doubts else self.settled_at
         # A copy that a recheck has led to is not rechecked, or one that does not help would recur without end.
         recheck = bool(self.difference) or (self.needs_recheck and self.current is None)
         return replace(

@@ -172,8 +172,9 @@ class Auditor:
             return
         if outcome.verdict.unreadable or (outcome.onward and outcome.onward.whole):
             self.close()  # a read may have broken off
-        if not is_current:
-            return
+        stored = task.state.audit.current if is_current else None
+        if not is_current or (stored and stored.began_at > turn.current.began_at):
+            return  # the task has changed, or another pass has taken this one's place
         findings = replace(turn.current.findings, seconds=turn.current.findings.seconds + turn.seconds)
         audit = replace(task.state.audit, current=replace(turn.current, findings=findings, worked_at=now))
         if outcome.onward:
@@ -188,6 +189,8 @@ class Auditor:
                 task.report(conclusion.event)
             doubt = turn.current.doubt
             if doubt and not conclusion.audit.current and self._must_copy(task):
+                rest = task.state.lifecycle.interruption.work / self._settings.budget
+                task.cache.put_audit(task.id, replace(conclusion.audit, settled_at=now + rest))
                 task.apply(Invalidated(f"{doubt.reason}, and not all of it can be compared"))
 
     def _must_copy(self, task: TableTask) -> bool:
