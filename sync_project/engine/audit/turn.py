@@ -95,6 +95,7 @@ class Turn:
         self._connections, self._budget, self._wake = connections, budget, wake
         self._state, self._layout, self._shape = task.state, task.table.layout, _shape(task)
         self._position, self._moved = task.position, threading.Event()
+        self._has_new_end = False
         # One shard looks for the rows that belong to none.
         shards = [each.id for each in task.cache.siblings(task.state) if each.is_streaming]
         self._leads = bool(task.mapping.shard) and not task.mapping.settings.shares_table
@@ -108,6 +109,9 @@ class Turn:
             self._moved.set()
         else:
             self._position = self.task.position
+        if self._has_new_end:
+            self._has_new_end = False
+            self.task.source.end_position()  # a stream may pass others' log only up to an end that its source gave
         return not self._moved.is_set()
 
     def cancel(self) -> None:
@@ -121,6 +125,7 @@ class Turn:
 
     def catches_up(self) -> bool:
         end = self._connections.source.end_position()
+        self._has_new_end = not (self._position and self._position.covers(end))
         self._wait(lambda: self._position is not None and self._position.covers(end))
         return True
 

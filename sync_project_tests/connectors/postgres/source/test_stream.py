@@ -52,6 +52,15 @@ def test_long_work_is_done_in_step_since_the_log_has_one_reader(stream, monkeypa
         stream.wait_until_equal("t", "u")
 
 
+def test_the_rolling_comparison_goes_on_while_only_others_write_to_the_log(stream):
+    started(stream)
+    stream.write("SET 'verify.interval' = '1 s'; INSERT INTO dst.t SELECT * FROM src.t;")
+    with stream.following():
+        for _ in range(2):
+            stream.target.execute("UPDATE t SET v = 'x'")
+            stream.wait_until_equal()
+
+
 def test_a_huge_transaction_appears_whole(stream):
     run, counts = started(stream), set()
     with stream.following():
