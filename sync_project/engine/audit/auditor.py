@@ -172,14 +172,16 @@ class Auditor:
             return
         if outcome.verdict.unreadable or (outcome.onward and outcome.onward.whole):
             self.close()  # a read may have broken off
-        if not is_current:
-            return
+        stored = task.state.audit.current if is_current else None
+        if not is_current or (stored and stored.began_at > turn.current.began_at):
+            return  # the task has changed, or another pass has taken this one's place
         findings = replace(turn.current.findings, seconds=turn.current.findings.seconds + turn.seconds)
         audit = replace(task.state.audit, current=replace(turn.current, findings=findings, worked_at=now))
         if outcome.onward:
             outcome = replace(outcome, onward=replace(outcome.onward, worked_at=now))
         conclusion = conclude(audit, outcome, attempts.tries, self._settings, now)
-        attempts.tries, attempts.error = attempts.tries + 1 if conclusion.again else 0, None
+        attempts.tries = attempts.tries + 1 if conclusion.again else 0
+        attempts.error = attempts.error if conclusion.repairs else None
         self._repairs = [(task, repair) for repair in conclusion.repairs]
         with task.cache.transaction():
             task.cache.put_audit(task.id, conclusion.audit)
@@ -187,6 +189,8 @@ class Auditor:
                 task.report(conclusion.event)
             doubt = turn.current.doubt
             if doubt and not conclusion.audit.current and self._must_copy(task):
+                rest = task.state.lifecycle.interruption.work / self._settings.budget
+                task.cache.put_audit(task.id, replace(conclusion.audit, settled_at=now + rest))
                 task.apply(Invalidated(f"{doubt.reason}, and not all of it can be compared"))
 
     def _must_copy(self, task: TableTask) -> bool:
@@ -195,11 +199,15 @@ class Auditor:
         return misses_changes and self._settings.repairs and not task.state.audit.is_held
 
     def _repair(self, task: TableTask, repair: Repair) -> None:
+        """A repair that was held up is not one that did not help, so it costs no try."""
+        attempts = self._attempts[task.handle]
         try:
             if is_comparable(task):
                 self._mend(task, repair)
+            if delay := task.state.delay:
+                raise BusyError(delay.reason)
         except BusyError as error:
-            self._repairs, self._attempts[task.handle].tries = [], 0
+            self._repairs, attempts.tries = [], 1
             self._fail(task, error)
 
     def _fail(self, task: TableTask, error: SyncError) -> None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from sync_project.engine.audit.paced_sides import NeedsWholeError, RangeSides, WholeSides
 from sync_project.engine.audit.schedule import Budget
 from sync_project.engine.compare.comparison import Comparison
-from sync_project.engine.compare.digests import Digests, digests
+from sync_project.engine.compare.digests import Digests, digests, needing_room
 from sync_project.engine.compare.examination import MovedError
 from sync_project.engine.compare.orphan_rows import orphan_rows_verdict
 from sync_project.engine.compare.sides import Sides
@@ -25,7 +25,7 @@ from sync_project.interfaces.sink import Sink
 from sync_project.interfaces.source import Chunk, Rereader, Source, TableReader
 from sync_project.model.audit import Pass
 from sync_project.model.changes import Position
-from sync_project.model.errors import SyncError, TableError, blaming_table
+from sync_project.model.errors import SyncError, TableError, unforeseen
 from sync_project.model.rows import packed, unpacked
 
 LARGE_ROWS = 1000
@@ -95,6 +95,7 @@ class Turn:
         self._connections, self._budget, self._wake = connections, budget, wake
         self._state, self._layout, self._shape = task.state, task.table.layout, _shape(task)
         self._position, self._moved = task.position, threading.Event()
+        self._has_new_end = False
         # One shard looks for the rows that belong to none.
         shards = [each.id for each in task.cache.siblings(task.state) if each.is_streaming]
         self._leads = bool(task.mapping.shard) and not task.mapping.settings.shares_table
@@ -108,6 +109,9 @@ class Turn:
             self._moved.set()
         else:
             self._position = self.task.position
+        if self._has_new_end:
+            self._has_new_end = False
+            self.task.source.end_position()  # a stream may pass others' log only up to an end that its source gave
         return not self._moved.is_set()
 
     def cancel(self) -> None:
@@ -121,17 +125,21 @@ class Turn:
 
     def catches_up(self) -> bool:
         end = self._connections.source.end_position()
+        self._has_new_end = not (self._position and self._position.covers(end))
         self._wait(lambda: self._position is not None and self._position.covers(end))
         return True
 
     def _run(self) -> None:
         try:
-            with blaming_table():
+            with needing_room():
                 outcome = self._compare()
         except Exception as error:
             self._charge()
             self._connections.close()
-            self.result.set_exception(error)
+            # No fault of a comparison may end the sync.
+            self.result.set_exception(
+                error if isinstance(error, MovedError | SyncError) else unforeseen(error)
+            )
         else:
             self._charge()
             self.result.set_result(outcome)

@@ -36,12 +36,21 @@ def digests() -> Iterator["Digests"]:
     with (
         tempfile.TemporaryDirectory(prefix="sync-verify-") as folder,
         closing(duckdb.connect(config={**_SETTINGS, "temp_directory": folder})) as database,
+        needing_room(),
     ):
-        try:
-            yield Digests(database)
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            detail = str(error).partition("\n")[0]
-            raise SyncError(f"No room to compare: {detail}", "Point TMPDIR at a larger disk.") from None
+        yield Digests(database)
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    """Around the use of digests."""
+    import duckdb
+
+    try:
+        yield
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        detail = str(error).partition("\n")[0]
+        raise SyncError(f"No room to compare: {detail}", "Point TMPDIR at a larger disk.") from None
 
 
 class Digests:
@@ -91,8 +100,9 @@ class Digests:
         return int(self._database.sql("SELECT count(*) FROM unshared").fetchall()[0][0])
 
     def count_extra(self) -> int:
-        """The number of those identities that the target has more of."""
-        return int(self._database.sql("SELECT count(*) FROM unshared WHERE balance < 0").fetchall()[0][0])
+        """The number of rows that the target has too many of those identities."""
+        query = "SELECT coalesce(-sum(balance), 0) FROM unshared WHERE balance < 0"
+        return int(self._database.sql(query).fetchall()[0][0])
 
     def unshared(self, start: int, count: int) -> dict[int, dict[str, Any]]:
         """Some of those identities, each with its key."""
