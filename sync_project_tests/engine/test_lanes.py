@@ -6,7 +6,7 @@ import pytest
 
 from harness.syncing import numbers, traffic
 from harness.waiting import wait_until
-from sync_project.engine.runtime import pipeline
+from sync_project.engine.runtime import request_progress
 from sync_project.engine.state import lifecycle
 from sync_project.engine.stream import applier
 from sync_project.model.errors import SyncError
@@ -96,7 +96,7 @@ def test_a_lock_at_the_source_holds_up_only_the_table_that_has_to_be_copied(pair
 
 
 def test_a_run_that_waits_too_long_for_a_lock_fails_and_has_synced_the_rest(pair, source, monkeypatch):
-    monkeypatch.setattr(pipeline, "LOCK_PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(request_progress, "LOCK_PATIENCE_SECONDS", 1)
     source.execute("UPDATE held SET n = 1; INSERT INTO free VALUES (1, 1)")
     with holding(pair, "LOCK held"), pytest.raises(SyncError, match=r"Blocked: .*held waits for a lock"):
         pair.once()

@@ -1,15 +1,15 @@
 """All the work on one source server, for as long as it stays connected."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from sync_project.engine.audit.auditor import Auditor
-from sync_project.engine.audit.schedule import is_owed
 from sync_project.engine.compare.orphan_rows import remove_orphan_rows
 from sync_project.engine.compare.repair import Repair, corrections, recount
 from sync_project.engine.runtime.assigner import Assigner, TargetDatabase, check_rows
 from sync_project.engine.runtime.failover import relocate
 from sync_project.engine.runtime.lanes import Lanes
+from sync_project.engine.runtime.request_progress import RequestProgress
 from sync_project.engine.runtime.requests import Request
 from sync_project.engine.snapshot.snapshotter import Snapshotter
 from sync_project.engine.state.lifecycle import (
@@ -25,19 +25,16 @@ from sync_project.engine.stream.streamer import Streamer
 from sync_project.engine.tasks.dimensions import SyncedDimensions
 from sync_project.engine.tasks.groups import with_linked
 from sync_project.engine.tasks.stages import sweep_stages
-from sync_project.engine.tasks.task import TableTask, by_cache
+from sync_project.engine.tasks.task import TableTask, by_cache, positions_of
 from sync_project.interfaces.plan import SourceEndpoint, SyncPlan, TargetEndpoint
 from sync_project.interfaces.reports import Goal, Observer, TableStatus
 from sync_project.interfaces.source import Source
-from sync_project.model.changes import Position
-from sync_project.model.errors import SyncError, UnavailableError
+from sync_project.model.errors import UnavailableError
 from sync_project.model.status import Phase
 
 _RELIST_SECONDS = 60  # for what no log tells: new grants, or a log that was reset under the reader
 _EAGER_RELIST_SECONDS = 1
-_CLAIM_PATIENCE_SECONDS = 30
 _OLD_STAGE_SECONDS = 3
-LOCK_PATIENCE_SECONDS = 120
 
 
 class Pipeline:
@@ -59,6 +56,7 @@ class Pipeline:
         self._snapshotter = Snapshotter(source, wake)
         self._streamer = Streamer(source, wake)
         self._auditor = Auditor(plan.schedules, self._mend, wake)
+        self.progress = RequestProgress(endpoint, self._assigner, self._auditor)
         self._listed_at: float | None = None
         self._stages: set[str] | None = None
         self.active_at = self._checked_at = time.monotonic()
@@ -78,9 +76,8 @@ class Pipeline:
         if self._returns != self._lanes.returns:
             self._returns = self._lanes.returns
             retired = any(task.state.phase is Phase.RETIRED for task in self.tasks)
-            if (
-                self._assigner.deferred or retired
-            ):  # the main lane may have passed their DDL while they were lent
+            # The main lane may have passed their DDL while they were lent.
+            if self._assigner.deferred or retired:
                 self._relist(())
             for request in requests:
                 self._renew(request)
@@ -109,10 +106,15 @@ class Pipeline:
         awaited = streamer.has_stages or any(map(dimensions.lag_behind, due))
         if streamer.publish(due):
             worked = True
-        elif repairs := [each for each in requests if self._can_repair(each)]:
+        elif repairs := [each for each in requests if self.progress.can_repair(each)]:
             self._repair(repairs[0])
             worked = True
-        elif following or awaited or self._auditor.awaits_stream or not all(map(self._has_reached, requests)):
+        elif (
+            following
+            or awaited
+            or self._auditor.awaits_stream
+            or not all(map(self.progress.has_reached, requests))
+        ):
             streamer.hurry = bool(requests) or streamer.has_stages
             if batch := streamer.read():
                 worked = True
@@ -128,52 +130,8 @@ class Pipeline:
         """Whether work is under way that a new run would have to begin again."""
         return self._auditor.is_comparing_whole or any(task.state.snapshot for task in self.tasks)
 
-    def satisfies(self, request: Request, *, with_share: bool = False) -> bool:
-        if not self._has_caught_up(request):
-            return False
-        if not request.goal.settles:
-            return True
-        busy = with_share and (self._auditor.has_work or self._auditor.is_busy)
-        return self._endpoint in request.audits and not (
-            busy or self._owed(request) or self._auditor.is_mending
-        )
-
-    def _has_caught_up(self, request: Request) -> bool:
-        if self._endpoint not in request.ends or self._listed_at is None:
-            return False
-        patient = time.monotonic() - request.since < _CLAIM_PATIENCE_SECONDS
-        if patient and any(map(request.goal.includes, self._assigner.elsewhere)):
-            return False
-        if any(task.id in task.cache.in_doubt and not task.is_lent for task in self.tasks):
-            return False
-        if any(map(request.goal.includes, self._assigner.deferred)):
-            return False
-        awaited = (
-            t for t in self.tasks if request.goal.includes(t.mapping) and not self._is_given_up(t, request)
-        )
-        unfinished = any(
-            task.state.phase is Phase.COPYING or task.state.delay or task.is_lent for task in awaited
-        )
-        return (
-            not unfinished
-            and (not self._has_repair(request) or bool(self.blockage(request)))
-            and self._has_reached(request)
-        )
-
-    def blockage(self, request: Request) -> SyncError | None:
-        """Why a request has failed that it `satisfies`, as when a lock has outlasted its patience."""
-        audits = request.audits.get(self._endpoint, {})
-        for task in (task for task in self.tasks if request.goal.includes(task.mapping)):
-            if self._is_given_up(task, request):
-                return SyncError(task.status.note, "It goes on with no new copy once the lock is released.")
-            if task.handle in audits and task.state.is_streaming:
-                name = task.mapping.target_table
-                if is_owed(audits[task.handle], task.state.audit):
-                    error = self._auditor.lasting_error(task, 0)
-                    return SyncError(f"{name} may have missed a change, and could not be compared. {error}")
-                if task.state.audit.is_held:
-                    return SyncError(f"{name}: {task.state.audit.difference}")
-        return None
+    def satisfies(self, request: Request, *, with_share: bool) -> bool:
+        return self._listed_at is not None and self.progress.satisfies(request, with_share=with_share)
 
     def statuses(self, goal: Goal) -> list[TableStatus]:
         notes = self._assigner.elsewhere | self._assigner.refused
@@ -186,7 +144,7 @@ class Pipeline:
 
     def release_log(self) -> None:
         """Only when every position in memory has been stored."""
-        self._source.retain(_positions(self.tasks))
+        self._source.retain(positions_of(self.tasks))
 
     def skip_unreadable_log(self, reason: str) -> None:
         for task in self.tasks:
@@ -200,47 +158,18 @@ class Pipeline:
         self._source.close()
 
     def _audit(self, following: Goal | None, requests: Collection[Request]) -> bool:
-        settling = [request for request in requests if request.goal.settles]
-        for request in settling:
-            if self._endpoint not in request.audits and self._has_caught_up(request):
-                own = (task for task in self.tasks if request.goal.includes(task.mapping))
-                request.audits[self._endpoint] = {task.handle: task.state.audit for task in own}
+        for request in requests if self._listed_at is not None else ():
+            self.progress.note_doubts(request)
         # A run that ends has its own request first.
         own_goal = (each.goal for each in list(requests)[:1] if self._endpoint in each.audits)
-        owed = {task: None for request in settling for task in self._owed(request)}
+        owed = {task: None for request in requests for task in self.progress.owed(request)}
         return self._auditor.step(self.tasks, following or next(own_goal, None), owed)
-
-    def _owed(self, request: Request) -> list[TableTask]:
-        """The tasks whose comparison the request is waiting for."""
-        audits = request.audits.get(self._endpoint, {})
-        return [
-            task
-            for task in self.tasks
-            if task.handle in audits and task.state.is_streaming
-            if is_owed(audits[task.handle], task.state.audit) and not self._is_given_up(task, request)
-            if not self._auditor.lasting_error(task, LOCK_PATIENCE_SECONDS)
-        ]
-
-    def _has_reached(self, request: Request) -> bool:
-        end = request.ends[self._endpoint]
-        return all(
-            each.covers(end)
-            for each in _positions(
-                t for t in self.tasks if t.state.is_streaming and not (t.state.delay or t.is_lent)
-            )
-        )
-
-    def _is_given_up(self, task: TableTask, request: Request) -> bool:
-        delay = task.state.delay
-        if delay is None or delay.obstacle is not Obstacle.LOCK:
-            return False
-        return min(time.time() - delay.since, time.monotonic() - request.since) > LOCK_PATIENCE_SECONDS
 
     def _delay_old_stages(self) -> None:
         """Catching up takes the reader back to where the snapshot began, and the streaming tables would wait."""
         now, streaming = (
             time.time(),
-            _positions(t for t in self.tasks if t.state.is_streaming and not t.state.delay),
+            positions_of(t for t in self.tasks if t.state.is_streaming and not t.state.delay),
         )
         old = [
             task
@@ -263,17 +192,6 @@ class Pipeline:
         own = [request for request in requests if request.goal.includes(task.mapping)]
         asked = any(r.goal.copy_again and task.handle not in r.renewed for r in own)
         return asked or (snapshots and self._snapshotter.awaits(task))
-
-    def _has_repair(self, request: Request) -> bool:
-        return bool(request.goal.repair) and self._endpoint not in request.repaired
-
-    def _can_repair(self, request: Request) -> bool:
-        tasks = (task for task in self.tasks if request.goal.includes(task.mapping))
-        return (
-            self._has_repair(request)
-            and self._has_reached(request)
-            and not any(t.state.delay or t.is_lent for t in tasks)
-        )
 
     def _repair(self, request: Request) -> None:
         repair = Repair.load(request.goal.repair)
@@ -313,7 +231,7 @@ class Pipeline:
         for task in (task for task in added if task.state.checkpoint):
             with task.parking():
                 self._source.check_logged(task.mapping.table)
-        if not all(map(self._source.end_position().covers, _positions(self.tasks))):
+        if not all(map(self._source.end_position().covers, positions_of(self.tasks))):
             raise UnavailableError(f"The log of catalog {self._endpoint.catalog} has gone back.")
         self._listed_at = time.monotonic()
 
@@ -336,11 +254,6 @@ class Pipeline:
             for cache, tasks in by_cache(task for task in self.tasks if not task.is_lent).items():
                 sweep_stages(cache.sink, {task.id for task in tasks}, cache.states.values(), stages)
         self._stages = stages
-
-
-def _positions(tasks: Iterable[TableTask]) -> list[Position]:
-    one_of_each = {(task.cache, task.state.checkpoint): task for task in tasks}
-    return [position for task in one_of_each.values() if (position := task.position)]
 
 
 def _due_for_snapshots(

@@ -62,9 +62,8 @@ class SideLane:
                     rejoins = self._advance(streamer, source, tasks)
                 except TargetUnavailableError:
                     raise
-                except (
-                    SyncError
-                ):  # the main lane deals with outages of the source, and with a log that is lost
+                except SyncError:
+                    # The main lane deals with outages of the source, and with a log that is lost.
                     rejoins = True
                 for cache, own in by_cache(tasks).items():
                     with cache.transaction():
@@ -113,9 +112,8 @@ class SideLane:
             ):
                 has_moved = True
                 continue
-            if (
-                self._source is None
-            ):  # only the main lane can read this log, and each try takes its reader back
+            # Only the main lane can read such a log, and each try takes its reader back.
+            if self._source is None:
                 self._ready.wait(
                     _ONE_READER_PAUSE_SECONDS
                     if self._delay.obstacle is Obstacle.LOCK and not has_moved

@@ -115,7 +115,7 @@ class Worker:
         return [supervisor.pipeline for supervisor in self._supervisors if supervisor.pipeline]
 
     def _problem(self, request: Request) -> SyncError | None:
-        problems = [pipeline.blockage(request) for pipeline in self._pipelines]
+        problems = [pipeline.progress.blockage(request) for pipeline in self._pipelines]
         if not request.goal.is_met_by(
             task.mapping for pipeline in self._pipelines for task in pipeline.tasks
         ):

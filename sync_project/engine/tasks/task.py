@@ -120,3 +120,8 @@ def by_cache(tasks: Iterable[TableTask]) -> dict[StateCache, list[TableTask]]:
     for task in tasks:
         groups[task.cache].append(task)
     return groups
+
+
+def positions_of(tasks: Iterable[TableTask]) -> list[Position]:
+    one_of_each = {(task.cache, task.state.checkpoint): task for task in tasks}
+    return [position for task in one_of_each.values() if (position := task.position)]
