@@ -20,14 +20,14 @@ PARKED_SHOWN = 20
 
 HEARTBEAT_SECONDS = 5.0
 # After the first limit of silent seconds, the next run may start. After the second, the run is failed.
-STARTED_LIMITS = (15.0, 45.0)
-STARTING_LIMITS = (45.0, 180.0)
+WORKING_LIMITS = (15.0, 45.0)
+# No heartbeat comes while the definitions are imported, which most executors do again for each step.
+LOADING_LIMITS = (180.0, 600.0)
 FIRST_PAUSE_SECONDS = 10.0
 LONGEST_PAUSE_SECONDS = 300.0
 
 _Status = dg.DagsterRunStatus
-_NOT_YET_STARTED = [_Status.NOT_STARTED, _Status.STARTING]
-_UNFINISHED = [_Status.QUEUED, *_NOT_YET_STARTED, _Status.STARTED, _Status.CANCELING]
+_UNFINISHED = [_Status.QUEUED, _Status.NOT_STARTED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
 
 
 @contextmanager
@@ -146,4 +146,4 @@ def _silence(record: dg.RunRecord) -> float:
 
 
 def _limits(run: dg.DagsterRun) -> tuple[float, float]:
-    return STARTING_LIMITS if run.status in _NOT_YET_STARTED else STARTED_LIMITS
+    return WORKING_LIMITS if run.tags.get(WORKING_TAG) else LOADING_LIMITS

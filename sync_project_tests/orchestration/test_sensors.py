@@ -48,12 +48,21 @@ def test_a_worker_outside_dagster_holds_the_sensor_back(shop, project, load, ins
         assert f"process {process.pid}" in decide(definitions, instance)
 
 
-@pytest.mark.parametrize("status", [Status.STARTING, Status.STARTED])
-def test_a_silent_run_stops_blocking_and_is_marked_failed(shop, load, instance, monkeypatch, status):
+@pytest.mark.parametrize(
+    ("status", "working_on", "alive", "dead"),
+    [(Status.STARTING, "", 120, 601), (Status.STARTED, "", 120, 601), (Status.STARTED, "shop", 10, 46)],
+    ids=["importing for the run", "importing for a step", "working"],
+)
+def test_a_silent_run_stops_blocking_and_is_marked_failed(
+    shop, load, instance, monkeypatch, status, working_on, alive, dead
+):
     definitions = load()
     run = add_run(definitions, instance, status)
+    instance.add_run_tags(run.run_id, {runs.WORKING_TAG: working_on})
+    monkeypatch.setattr(runs, "_silence", lambda record: alive)
     assert run.run_id in decide(definitions, instance)
-    monkeypatch.setattr(runs, f"{status.name}_LIMITS", (0, 0))
+    assert instance.get_run_by_id(run.run_id).status is status
+    monkeypatch.setattr(runs, "_silence", lambda record: dead)
     assert decide(definitions, instance) == "run"
     assert instance.get_run_by_id(run.run_id).status is Status.FAILURE
 
