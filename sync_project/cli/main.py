@@ -1,6 +1,7 @@
 """The commands and their arguments. Each imports its work late, so that starting stays fast."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +27,12 @@ app = typer.Typer(
 Scripts = Annotated[
     list[str] | None,
     typer.Argument(metavar="[SCRIPT]...", help="Names or paths of scripts. By default, all of syncs/."),
+]
+MetricsPort = Annotated[
+    int | None, typer.Option(min=1, max=65535, metavar="PORT", help="Serve Prometheus metrics on this port.")
+]
+MetricsHost = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Serve them on this address instead of 127.0.0.1.")
 ]
 
 
@@ -55,17 +62,25 @@ def init(directory: Annotated[Path, typer.Argument(metavar="DIR")] = Path()) -> 
 
 
 @app.command()
-def up(port: Annotated[int, typer.Option(min=1, max=65535, help="The port of the UI.")] = 3000) -> None:
+def up(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port of the UI.")] = 3000,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = None,
+) -> None:
     """Start Dagster's UI and daemon on 127.0.0.1, and keep every sync current."""
     from sync_project.cli.up import serve
 
-    serve(_project(), port)
+    project = _project()
+    with _metrics(project, None, metrics_host, metrics_port):
+        serve(project, port)
 
 
 @app.command()
 def run(
     scripts: Scripts = None,
     once: Annotated[bool, typer.Option("--once", help="Exit when the target is up to date.")] = False,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = None,
 ) -> None:
     """Copy the tables and follow their changes, without Dagster."""
     load_arrow_without_pandas()
@@ -73,9 +88,9 @@ def run(
     from sync_project.cli.once import run_once
 
     project, paths = _project_and_scripts(scripts)
-    raise typer.Exit(
-        run_once(project, paths) if once else follow(project, paths, take_new_scripts=not scripts)
-    )
+    with _metrics(project, paths if scripts else None, metrics_host, metrics_port):
+        code = run_once(project, paths) if once else follow(project, paths, take_new_scripts=not scripts)
+    raise typer.Exit(code)
 
 
 @app.command()
@@ -117,11 +132,12 @@ def resync(
 def status(
     scripts: Scripts = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if a health check fails.")] = False,
 ) -> None:
     """Show each table's phase, position, lag and last error. Writes nothing."""
     from sync_project.cli.status import show_status
 
-    raise typer.Exit(show_status(*_project_and_scripts(scripts), as_json=as_json))
+    raise typer.Exit(show_status(*_project_and_scripts(scripts), as_json=as_json, strict=strict))
 
 
 @app.command()
@@ -191,6 +207,18 @@ def main() -> None:
     except SyncError as error:
         complain(str(error))
         sys.exit(1)
+
+
+def _metrics(
+    project: "Project", named: list[Path] | None, host: str | None, port: int | None
+) -> AbstractContextManager[None]:
+    if port is None:
+        if host:
+            raise typer.BadParameter("--metrics-host needs --metrics-port.")
+        return nullcontext()
+    from sync_project.cli.metrics import serving_metrics
+
+    return serving_metrics(project, lambda: named or project.scripts(), host or "127.0.0.1", port)
 
 
 def _project() -> "Project":

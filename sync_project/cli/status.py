@@ -16,11 +16,13 @@ from sync_project.operations.health import read_health
 from sync_project.operations.health_report import SyncHealth, TableHealth
 from sync_project.planning import Project
 
+FAILING_CHECKS = 3
+
 _RUN_ID = re.compile(r"[0-9a-f-]{36}")
 
 
-def show_status(project: Project, scripts: Sequence[Path], *, as_json: bool) -> int:
-    """Return the exit code, which says whether all could be read, not whether all is well."""
+def show_status(project: Project, scripts: Sequence[Path], *, as_json: bool, strict: bool) -> int:
+    """Return the exit code, which says whether all could be read, and if `strict` whether all checks pass."""
     syncs = [(plan, read_health(plan)) for plan in readable_plans(project, scripts)]
     if as_json:
         say(json.dumps({"syncs": [_sync_record(plan, health) for plan, health in syncs]}, indent=2))
@@ -29,7 +31,10 @@ def show_status(project: Project, scripts: Sequence[Path], *, as_json: bool) -> 
             say("\n".join([_headline(plan, health), *_table_lines(health.mappings)]))
         for problem in _problems(health):
             complain(f"{plan.name}: {problem}")
-    return int(len(syncs) < len(scripts) or any(health.problems for _, health in syncs))
+    if len(syncs) < len(scripts) or any(health.problems for _, health in syncs):
+        return 1
+    findings = (found for _, health in syncs for table in health.mappings for found in table.findings)
+    return FAILING_CHECKS if strict and not all(found.passed for found in findings) else 0
 
 
 def _problems(health: SyncHealth) -> list[str]:

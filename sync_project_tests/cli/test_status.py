@@ -22,7 +22,10 @@ def test_status_tells_each_tables_state_and_whether_anything_is_running(project)
     assert a["position"] and [check["passed"] for check in a["checks"].values()] == [True] * 4
     assert "sink.existing-rows" in taken["last_error"]
 
-    after = project.run("status").stdout
+    assert project.run("status", "--strict").returncode == 3
+    lenient = project.run("status")
+    after = lenient.stdout
+    assert lenient.returncode == 0
     assert "Nothing is running." in after and "following" in after and "sink.existing-rows" in after
 
     project.write("shop", target_port=free_port())
@@ -43,7 +46,7 @@ def test_status_tells_when_a_table_was_proven_equal_and_what_was_mended(project)
     project.target.execute("DELETE FROM a WHERE id = 1")
     project.write("shop", "SET 'verify.interval' = '1 s'; SET 'verify.budget' = '100%';" + copy_of("a"))
     wait_until(lambda: project.run("run", "--once").returncode == 0 and project.ids("a") == [1, 2])
-    found, text = table(), project.run("status").stdout
+    found, strict = table(), project.run("status", "--strict")
     assert found["proven_equal_at"] and found["checks"]["equals_source"]["passed"]
     assert found["mended_rows"] == 1 and "missing: id = 1" in found["mended_why"]
-    assert " s ago" in text and "Mended so far: 1 row." in text
+    assert strict.returncode == 0 and " s ago" in strict.stdout and "Mended so far: 1 row." in strict.stdout
