@@ -13,7 +13,7 @@ from sync_project.interfaces.reports import Goal
 from sync_project.orchestration.assets.graph import Graph
 from sync_project.orchestration.catching_up import RefreshConfig, caught_up, is_current
 from sync_project.orchestration.history import MaterializationLog
-from sync_project.orchestration.runs import fail_for_parked, is_under_way, working
+from sync_project.orchestration.runs import abridged, fail_for_parked, is_under_way, parked_lines, working
 from sync_project.orchestration.sync import LoadedSync
 
 IDLE_SECONDS = 60.0
@@ -72,7 +72,9 @@ def follow_job(sync: LoadedSync) -> dg.JobDefinition:
                     raise
                 log.notice("Dagster is shutting down. The next run resumes from here.")
                 return
-        fail_for_parked(context, statuses)
+        # The alarm has told of these once. To fail here would alert again at the end of every run.
+        if lines := parked_lines(statuses):
+            context.log.warning(abridged(lines))
 
     return as_job(stream, sync.follow_job, "Applies changes as they come, until the source is quiet.")
 

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from sync_project.interfaces.plan import TableMapping
 from sync_project.interfaces.reports import TableStatus
 from sync_project.model.errors import SyncError
 from sync_project.model.status import Phase
+from sync_project.operations.incidents import table_name
 from sync_project.orchestration import internals
 from sync_project.orchestration.sync import LoadedSync
 
 WORKING_TAG = "sync_project/working_on"
 PARKED_TAG = "sync_project/parked_tables"
-PARKED_SHOWN = 20
+LINES_SHOWN = 20
 
 HEARTBEAT_SECONDS = 5.0
 # After the first limit of silent seconds, the next run may start. After the second, the run is failed.
@@ -63,18 +63,19 @@ def working(context: dg.OpExecutionContext, sync: LoadedSync) -> Iterator[thread
 
 
 def fail_for_parked(context: dg.OpExecutionContext, statuses: Iterable[TableStatus]) -> None:
-    if parked := [status for status in statuses if status.phase is Phase.PARKED]:
-        internals.tag_run(context.instance, context.run_id, PARKED_TAG, str(len(parked)))
-        lines = [
-            f"{_name(status.mapping)} is not up to date. {status.note}" for status in parked[:PARKED_SHOWN]
-        ]
-        more = [f"Nor are {len(parked) - PARKED_SHOWN:,} more."] if len(parked) > PARKED_SHOWN else []
-        raise dg.Failure("\n".join(lines + more))
+    if lines := parked_lines(statuses):
+        internals.tag_run(context.instance, context.run_id, PARKED_TAG, str(len(lines)))
+        raise dg.Failure(abridged(lines))
 
 
-def _name(mapping: TableMapping) -> str:
-    table = ".".join(mapping.label)
-    return f"Shard {mapping.partition} of {table}" if mapping.shard else table
+def parked_lines(statuses: Iterable[TableStatus]) -> list[str]:
+    parked = (status for status in statuses if status.phase is Phase.PARKED)
+    return [f"{table_name(status.mapping)} is not up to date. {status.note}" for status in parked]
+
+
+def abridged(lines: list[str]) -> str:
+    more = [f"And {len(lines) - LINES_SHOWN:,} more."] if len(lines) > LINES_SHOWN else []
+    return "\n".join(lines[:LINES_SHOWN] + more)
 
 
 def is_under_way(instance: dg.DagsterInstance, job: str) -> bool:
@@ -125,7 +126,7 @@ class RunHistory:
         for record in self._records(dg.RunsFilter(job_name=self._sync.follow_job), limit=8):
             run, end = record.dagster_run, record.end_time or record.update_timestamp.timestamp()
             created = record.create_timestamp.timestamp()
-            if run.status is not _Status.FAILURE or PARKED_TAG in run.tags:
+            if run.status is not _Status.FAILURE:
                 break
             if created < int(self._sync.loaded_at) or end - created > 2 * LONGEST_PAUSE_SECONDS:
                 break

@@ -33,6 +33,7 @@ class LoadedSync:
         self.materialize_job = f"materialize_{identifier}"
         self.follow_job = f"follow_{identifier}"
         self.verify_job = f"verify_{identifier}"
+        self.alarm_job = f"alarm_{identifier}"
         self.loaded_at = time.time()
 
     def plan(self, resources: object) -> SyncPlan:
