@@ -25,6 +25,7 @@ from sync_project.orchestration.jobs import follow_job, materialize_job, sync_sc
 from sync_project.orchestration.names import identifiers
 from sync_project.orchestration.neighbours import join_location
 from sync_project.orchestration.resources import catalog_resources
+from sync_project.orchestration.sensors.alarms import alarm_sensor
 from sync_project.orchestration.sensors.prune import pruning_sensor
 from sync_project.orchestration.sensors.reload import file_stamps, reload_sensor
 from sync_project.orchestration.sensors.watch import Discoverer, watch_sensor
@@ -133,7 +134,7 @@ def _sync_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
     work = dg.Definitions(
         assets=assets,
         jobs=[materialize_job(sync, assets, graph), follow],
-        sensors=[watch_sensor(sync, follow)],
+        sensors=[watch_sensor(sync, follow), alarm_sensor(sync)],
         schedules=sync_schedules(sync),
     )
     return dg.Definitions.merge(work, health_definitions(sync, graph), verify_definitions(sync, graph))
