@@ -53,6 +53,9 @@ class Reporter(Observer):
         self.snapshots.pop(status.mapping, None)  # A snapshot that continues will be reported again.
         self.notice(f"{target_name(status.mapping)}: {event}")
 
+    def parked(self, status: TableStatus) -> None:
+        self.snapshots.pop(status.mapping, None)
+
     def notice(self, message: str) -> None:
         if self.repeats or message != self._last_notice:
             say(f"{self.sync}: {message}")

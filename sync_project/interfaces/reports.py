@@ -136,6 +136,9 @@ class Observer:
     def happened(self, status: TableStatus, event: str) -> None:
         """Something for the table's history: a schema change, a new copy and its reason, a stop."""
 
+    def parked(self, status: TableStatus) -> None:
+        """A fault has stopped the table. Unlike `happened`, this is told again after each try that fails."""
+
     def notice(self, message: str) -> None:
         """Something about the run: it waits for a lease, or for a server to come back."""
 

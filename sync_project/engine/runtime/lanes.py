@@ -130,6 +130,9 @@ class _Relay(Observer):
     def happened(self, status: TableStatus, event: str) -> None:
         self._calls.put(partial(self._observer.happened, status, event))
 
+    def parked(self, status: TableStatus) -> None:
+        self._calls.put(partial(self._observer.parked, status))
+
     def pass_on(self) -> None:
         while not self._calls.empty():
             self._calls.get()()

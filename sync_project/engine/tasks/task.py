@@ -81,6 +81,8 @@ class TableTask:
                 after.phase is Phase.PARKED and after.note == before.note
             ):
                 self.report(after.note)
+            if isinstance(event, Departure) and after.phase is Phase.PARKED:
+                self.cache.after_commit(lambda: self.observer.parked(self.status))
 
     def delay(self, obstacle: Obstacle, reason: str) -> None:
         """A task that has just become blocked has that in its history."""
