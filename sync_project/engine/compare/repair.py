@@ -97,3 +97,4 @@ def recount(task: TableTask) -> None:
         task.cache.count(
             task.id, replace(state.counters, rows=task.sink.count(output.written_keys or output.into))
         )
+        task.cache.after_commit(lambda: task.observer.applied(task.status))
