@@ -16,7 +16,7 @@ LAG_LIMIT_SECONDS = 300.0
 
 @dataclass(frozen=True)
 class LogDistance:
-    """A checkpoint against its source's log. `behind` is None if they could not be compared.
+    """A checkpoint against its source's log. `behind` is None if they could not be compared, due to `problem`.
 
     `stall_seconds` is for a source that gives no backlog.
     """
@@ -25,12 +25,13 @@ class LogDistance:
     backlog: Backlog | None = None
     lost: bool = False
     stall_seconds: float | None = None
+    problem: str = ""
 
 
 def judged(
     status: TableStatus, state: TaskState | None, distance: LogDistance, schedules: Schedules, shortfall: str
 ) -> TableHealth:
-    parked = status.phase is Phase.PARKED
+    parked = state is not None and _is_parked(state)
     if state is None or (status.phase is Phase.COPYING and state.published is None):
         return TableHealth(
             status, None, state.lifecycle.interruption.reason if state else "", ()
@@ -74,11 +75,17 @@ def _lag_seconds(status: TableStatus, distance: LogDistance) -> float | None:
     return distance.stall_seconds
 
 
+def _is_parked(state: TaskState) -> bool:
+    """A table is not mended by being tried again, but only once a try has succeeded."""
+    is_retry = state.phase is Phase.COPYING and state.lifecycle.interruption.failures > 0
+    return state.phase is Phase.PARKED or is_retry
+
+
 def _absence(state: TaskState) -> Finding:
     """The lag of a table that does not follow."""
     if state.phase is Phase.RETIRED:
         return Finding(Check.LAG, True, f"It has no log to follow. {state.lifecycle.note}".strip())
-    if state.phase is Phase.PARKED:
+    if _is_parked(state):
         return Finding(Check.LAG, False, "It is parked, so it does not follow its source.")
     since = state.lifecycle.interruption.at or (state.snapshot.began_at if state.snapshot else 0)
     recent = not since or time.time() - since <= LAG_LIMIT_SECONDS
@@ -91,8 +98,8 @@ def _lag(
     status: TableStatus, distance: LogDistance, lag: float | None, schedules: Schedules
 ) -> Finding | None:
     if distance.behind is None or distance.lost:
-        reason = "has lost that part of its log" if distance.lost else "did not answer"
-        return Finding(Check.LAG, False, f"The lag is unknown: the source {reason}.")
+        reason = "The source has lost that part of its log." if distance.lost else distance.problem
+        return Finding(Check.LAG, False, f"The lag is unknown. {reason}".strip())
     if lag is None:
         return None
     backlog = distance.backlog

@@ -19,12 +19,19 @@ def read_health(plan: SyncPlan, stalls: Stalls | None = None) -> SyncHealth:
     in_step: dict[tuple[SourceEndpoint, str], list[StoredTask]] = defaultdict(list)
     found = []
     with listed_sources(plan) as sources:
+        # So far there is one problem for each source that could not be listed, in order.
+        unlisted = (endpoint for endpoint in sources.all if endpoint not in sources.connected)
+        refusals = dict(zip(unlisted, map(str, sources.problems), strict=True))
         overview = read_overview(plan, sources, with_unreachable=True)
         for task in overview.tasks:
             in_step[task.status.mapping.source, task.position].append(task)
         shortfalls = {source: _shortfall(plan, sources, source, overview.tasks) for source in plan.sources}
         for (source, position), tasks in in_step.items():
-            distance = _distance(sources, source, position, tasks)
+            distance = (
+                LogDistance(problem=refusals[source])
+                if source in refusals
+                else _distance(sources, source, position, tasks)
+            )
             for task in tasks:
                 stall = (
                     stalls.lag_seconds(task.status, position, behind=bool(distance.behind))
@@ -48,8 +55,8 @@ def _shortfall(
 def _distance(
     sources: Sources, endpoint: SourceEndpoint, stored: str, tasks: Sequence[StoredTask]
 ) -> LogDistance:
-    source = sources.connected.get(endpoint)
-    if not (stored and source):
+    source = sources.connected[endpoint]
+    if not stored:
         return LogDistance()
     try:
         position, end = source.load_position(stored), source.end_position()
@@ -62,4 +69,4 @@ def _distance(
         return LogDistance(behind=True, lost=True)
     except SyncError as error:
         sources.problems.append(error)
-        return LogDistance()
+        return LogDistance(problem=str(error))

@@ -57,6 +57,32 @@ def test_only_tables_with_old_changes_waiting_are_stale(sync, monkeypatch):
     assert failing(sync) == {}
 
 
+def test_a_column_elsewhere_with_the_name_of_a_quiet_table_is_no_change_to_it(mariadb_sync):
+    sync = mariadb_sync
+    sync.source.execute("CREATE TABLE a (id INT PRIMARY KEY)")
+    sync.once()
+    with MySqlDatabase(sync.source.server) as other:
+        for session in (other, sync.source):
+            table = f"{other.name}.t"
+            write_an_hour_ago(
+                session,
+                f"CREATE TABLE {table} (a INT, b INT)",
+                f"ALTER TABLE {table} CHANGE a a BIGINT COMMENT 'a', ADD KEY a (a)",
+                f"CREATE INDEX b ON {table} (a)",
+                f"CREATE OR REPLACE VIEW {other.name}.v AS SELECT a FROM {table}",
+                f"DROP TABLE {table}",
+            )
+        assert failing(sync) == {}
+
+
+def test_a_refused_login_is_named_as_the_reason_for_an_unknown_lag(mariadb_sync):
+    sync = mariadb_sync
+    sync.source.execute("CREATE TABLE a (id INT PRIMARY KEY)")
+    sync.once()
+    sync.write(source_options={"password": "wrong"})
+    assert "Access denied" in failing(sync)["a", "lag"]
+
+
 def test_altered_values_and_parked_tables_fail_until_they_are_mended(mariadb_sync):
     sync = mariadb_sync
     for name in ("odd", "taken"):
@@ -92,7 +118,7 @@ def test_a_checkpoint_is_reported_before_and_after_its_binlog_goes(tmp_path, tar
         assert "copies the table again" in failing(sync)["a", "binlog_retention"]
 
         server.stop()
-        assert "did not answer" in failing(sync)["a", "lag"]
+        assert str(read_health(sync.plan).problems[0]) in failing(sync)["a", "lag"]
         assert health(sync)["a"].status.position and read_health(sync.plan).problems
 
 
