@@ -6,9 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData,
+)
 from dagster._core.storage.asset_check_execution_record import (
     COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES as _EVALUATED,
 )
+from dagster._record import copy
 from dagster.components.utils.translation import TranslationFn as TranslationFn
 from dagster.components.utils.translation import TranslationFnResolver as TranslationFnResolver
 
@@ -21,6 +25,15 @@ class StoredCheck(NamedTuple):
     created_at: float
     evaluated_at: float | None
     evaluation: dg.AssetCheckEvaluation | None
+
+    def is_about(self, made: dg.EventLogEntry | None) -> bool:
+        """Dagster's rule for whether the UI shows a result, given the asset's last materialization."""
+        if self.evaluation is None:
+            return False
+        if made is None or made.run_id == self.run_id:
+            return True
+        target = self.evaluation.target_materialization_data
+        return target.timestamp == made.timestamp if target else made.timestamp < self.created_at
 
 
 def check_step(
@@ -76,6 +89,18 @@ def last_evaluations(
 def assets_of_run(context: dg.OpExecutionContext) -> AbstractSet[dg.AssetKey]:
     """Returns the assets that any step of the run materializes."""
     return context.job_def.asset_layer.selected_asset_keys
+
+
+def about_latest_materialization(
+    instance: dg.DagsterInstance, result: dg.AssetCheckEvaluation
+) -> dg.AssetCheckEvaluation:
+    """Without this Dagster goes by the time of the result, which SQLite keeps in whole seconds."""
+    assets = instance.get_asset_records([result.asset_key])
+    made = next((each.asset_entry.last_materialization_record for each in assets), None)
+    target = made and AssetCheckEvaluationTargetMaterializationData(
+        storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp
+    )
+    return copy(result, target_materialization_data=target)
 
 
 def report_check_in_run(
