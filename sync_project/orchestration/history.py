@@ -67,6 +67,10 @@ class RunLog(Observer):
         self._note_status(status)
         self._events.append(partial(self.recorder.observed, status, event))
 
+    def parked(self, status: TableStatus) -> None:
+        self._snapshots.pop(status.mapping, None)
+        self._context.log.warning("%s", f"{'.'.join(status.mapping.source_label)} is parked. {status.note}")
+
     def notice(self, message: str) -> None:
         self._context.log.info(message)
 
@@ -91,8 +95,10 @@ class RunLog(Observer):
             self.recorder.remember(heard.values())
             if event:
                 event()
-            elif ending:
-                return
+            else:
+                self.recorder.restate_checks()
+                if ending:
+                    return
             self._ending.wait(EVENT_PAUSE_SECONDS if event else POLL_SECONDS)
 
     def _next_event(self, ending: bool) -> Callable[[], None] | None:

@@ -15,6 +15,7 @@ from sync_project.operations.status import read_status
 from sync_project.orchestration import internals
 from sync_project.orchestration.assets.metadata import inserted_metadata, shard_metadata, table_metadata
 from sync_project.orchestration.assets.partitions import add_partitions
+from sync_project.orchestration.checks.results import Restater
 from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.names import as_markdown, asset_key, is_partition, partition_key
 
@@ -31,6 +32,8 @@ class Recorder:
         self._knows_every_shard = False
         self._counted_at = -math.inf
         self._last_changes: dict[TableMapping, tuple[float, int]] = {}
+        self._restater = Restater(context)
+        self._materialized: set[Label] = set()
 
     def remember(self, statuses: Iterable[TableStatus]) -> None:
         for status in statuses:
@@ -72,6 +75,13 @@ class Recorder:
         internals.log_event(
             self._context, dg.AssetMaterialization(key, metadata=self.metadata(status), partition=partition)
         )
+        self._materialized.add(status.mapping.label)
+
+    def restate_checks(self, others: Iterable[TableStatus] = ()) -> None:
+        """For the tables materialized since the last call, and `others` that the step has reported itself."""
+        labels, self._materialized = self._materialized | {each.mapping.label for each in others}, set()
+        if labels:
+            self._restater.restate(map(asset_key, labels))
 
     def observed(self, status: TableStatus, event: str) -> None:
         key, partition = asset_key(status.mapping.label), self._partition(status.mapping)

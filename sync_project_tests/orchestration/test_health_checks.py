@@ -1,13 +1,13 @@
 import asyncio
+from types import SimpleNamespace
 
 import dagster as dg
-import pytest
 from dagster._core.events import StepMaterializationData
 from dagster._core.loader import LoadingContextForTest
 
 from harness.waiting import wait_until
 from sync_project.orchestration.checks import results
-from sync_project.orchestration.checks.results import CheckResults
+from sync_project.orchestration.checks.results import Restater, store_results
 from sync_project_tests.orchestration.observing import execute, key, tick
 
 CHECKS = ("lag", "no_altered_values", "not_parked", "binlog_retention")
@@ -71,59 +71,87 @@ def test_a_run_checks_the_tables_that_it_materializes_however_they_are_named(pro
     assert found == healthy | {(assets[1], "no_altered_values"): False}
 
 
+def test_a_failed_comparison_outlasts_changes_and_healthy_shards_until_it_is_mended(project, load, instance):
+    project.create_tables("s1", "s2", "s3")
+    project.write("shop", SHARDS)
+    definitions, asset = load(), key(project, "merged")
+    assert execute(definitions, "materialize_shop", instance).success
+    project.target.execute("DELETE FROM merged WHERE id = 1 AND _table_name <> 's3'")
+    execute(definitions, "verify_shop", instance)
+    assert execute(definitions, "materialize_shop", instance).success
+    assert shown(instance, asset, "equals_source").passed is False
+
+    def click(shard, *, repair):
+        definitions.resolve_implicit_global_asset_job_def().execute_in_process(
+            instance=instance,
+            asset_selection=[asset],
+            partition_key=f"{project.source.name}.{shard}",
+            run_config={"ops": {"compare_shop": {"config": {"repair": repair}}}},
+        )
+        return shown(instance, asset, "equals_source").passed
+
+    assert click("s3", repair=False) is False
+    assert [click(shard, repair=True) for shard in ("s3", "s1", "s2")] == [False, False, True]
+
+
+def test_a_new_copy_turns_a_failed_comparison_into_a_warning(project, load, instance):
+    project.create_tables("a")
+    project.write("shop")
+    definitions, asset = load(), key(project, "a")
+    execute(definitions, "materialize_shop", instance)
+    project.target.execute("DELETE FROM a")
+    execute(definitions, "verify_shop", instance)
+    config = {"ops": {"catch_up_shop": {"config": {"full_refresh": True}}}}
+    assert execute(definitions, "materialize_shop", instance, run_config=config).success
+    look(definitions, instance)
+    result = shown(instance, asset, "equals_source")
+    assert result.severity is dg.AssetCheckSeverity.WARN and "copied again" in result.description
+
+
 class Table:
-    """An asset with one check, and runs that materialize it."""
+    """An asset with one check, and a long run that materializes it."""
 
     key = dg.AssetKey("t")
 
     def __init__(self, instance):
-        self.instance, self.results = instance, CheckResults()
-
-    def start_run(self):
-        self.run = self.instance.add_run(dg.DagsterRun("follow"))
+        self.instance, self.run = instance, instance.add_run(dg.DagsterRun("follow"))
+        self.restater = Restater(SimpleNamespace(instance=instance, run=self.run))
 
     def materialize(self):
-        self.instance.report_dagster_event(
-            dg.DagsterEvent(
-                "ASSET_MATERIALIZATION",
-                "follow",
-                event_specific_data=StepMaterializationData(dg.AssetMaterialization(self.key)),
-            ),
-            self.run.run_id,
-        )
+        data = StepMaterializationData(dg.AssetMaterialization(self.key))
+        event = dg.DagsterEvent("ASSET_MATERIALIZATION", "follow", event_specific_data=data)
+        self.instance.report_dagster_event(event, self.run.run_id)
+        self.restater.restate([self.key])
 
-    def check(self, passed):
-        return self.results.store(self.instance, [dg.AssetCheckEvaluation(self.key, "lag", passed)])
+    def check(self, passed, message="", **figures):
+        result = dg.AssetCheckEvaluation(self.key, "lag", passed, figures, description=message)
+        return store_results(self.instance, [result.asset_check_key], [result])
 
     @property
     def shown(self):
         return getattr(shown(self.instance, self.key, "lag"), "passed", None)
 
 
-@pytest.fixture
-def table(instance):
+def test_results_stay_in_view_through_a_long_run_and_past_other_materializations(instance):
     table = Table(instance)
-    table.start_run()
-    table.materialize()
-    return table
-
-
-def test_a_result_stays_in_view_through_a_long_run_without_being_stored_again(table, instance):
-    for passed in (True, False):
-        assert table.check(passed) == 1
+    table.check(True)
+    for _ in range(3):
         table.materialize()
-        assert (table.shown, table.check(passed)) == (passed, 0)
-    assert table.check(True) == 1
-    assert [each.evaluation.passed for each in history(instance, table.key, "lag")] == [True, False]
+        assert (table.shown, table.check(True)) == (True, 0)
+    assert len(history(instance, table.key, "lag")) == 2
 
-
-def test_many_short_runs_restate_a_pass_only_so_often_and_a_failure_always(table):
-    def stored_in_new_runs(passed):
-        table.check(passed)
-        for _ in range(6):
-            table.start_run()
+    for passed in (True, False, True):
+        instance.report_runless_asset_event(dg.AssetMaterialization(table.key))
+        assert (table.check(passed), table.shown) == (1, passed)
+        for _ in range(2):
             table.materialize()
-            yield table.check(passed)
+            assert (table.shown, table.check(passed)) == (passed, 0)
+    assert {each.run_id for each in history(instance, table.key, "lag") if not each.evaluation.passed} == {""}
 
-    assert sum(stored_in_new_runs(True)) == results.REPEATS_AN_HOUR
-    assert sum(stored_in_new_runs(False)) == 6 and table.shown is False
+
+def test_a_new_cause_is_stored_at_once_and_a_moving_figure_now_and_then(instance, monkeypatch):
+    table = Table(instance)
+    assert [table.check(False, f"Row {id} is bad.") for id in (1, 1, 2)] == [1, 0, 1]
+    assert [table.check(False, f"{age} s old.", age=age) for age in (400, 430)] == [1, 0]
+    monkeypatch.setattr(results, "REFRESH_SECONDS", 0)
+    assert table.check(False, "460 s old.", age=460) == 1

@@ -1,11 +1,16 @@
+import logging
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
+from harness.waiting import wait_until
 from sync_project.interfaces.reports import TableStatus
 from sync_project.model.status import Phase
 from sync_project.orchestration import history
 from sync_project_tests.cli.mappings import mapping
+from sync_project_tests.orchestration.observing import execute, key, materializations
+from sync_project_tests.orchestration.test_partitions import following
 
 
 @pytest.mark.parametrize(("tables", "reports"), [(5, 5 * 30), (20, 20 * 30), (200, 20 * 30)])
@@ -22,3 +27,38 @@ def test_half_an_hour_of_changes_is_reported_at_most_twenty_times_a_minute(monke
             count += 1
 
     assert count == reports
+
+
+def test_each_failed_try_of_a_parked_table_is_a_warning_and_no_copy_in_progress(project, load, instance):
+    project.create_tables("a")
+    project.write("shop")
+    definitions = load()
+    execute(definitions, "materialize_shop", instance)
+    project.target.execute("ALTER TABLE a ADD CHECK (id < 3)")
+    project.source.execute("INSERT INTO a VALUES (3, 'three')")
+    for _ in range(2):
+        run = execute(definitions, "materialize_shop", instance).run_id
+        warnings = [each.user_message for each in instance.all_logs(run) if each.level == logging.WARNING]
+        assert any(".a is parked." in each for each in warnings)
+
+    lines = []
+    log = history.RunLog(SimpleNamespace(log=mock.Mock(info=lines.append)), None)
+    status = TableStatus(mapping("db.t", "public.t"), Phase.PARKED)
+    log.copying(status.mapping, 5, 5)
+    log.parked(status)
+    with mock.patch.object(history, "PROGRESS_SECONDS", 0):
+        log.tick()
+    assert lines == []
+
+
+def test_the_row_count_after_a_repair_is_that_of_the_target(project, load, instance):
+    project.create_tables("a")
+    project.write("shop")
+    definitions, asset = load(), key(project, "a")
+    with following(project, definitions, instance):
+        wait_until(lambda: materializations(instance, asset))
+        project.target.execute("DELETE FROM a WHERE id = 1")
+        config = {"ops": {"compare_shop": {"config": {"repair": True}}}}
+        assert execute(definitions, "verify_shop", instance, run_config=config).success
+    *_, last = materializations(instance, asset)
+    assert (last["dagster/row_count"], project.ids("a")) == (2, [1, 2])

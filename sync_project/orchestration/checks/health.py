@@ -12,7 +12,7 @@ from sync_project.orchestration import internals
 from sync_project.orchestration.assets.graph import Graph
 from sync_project.orchestration.background import BackgroundPoll
 from sync_project.orchestration.checks.outcomes import outcomes
-from sync_project.orchestration.checks.results import CheckResults
+from sync_project.orchestration.checks.results import store_results
 from sync_project.orchestration.names import asset_key
 from sync_project.orchestration.sync import LoadedSync
 
@@ -50,7 +50,7 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
         selected = {key: keys[key] for key in context.selected_asset_check_keys}
         yield from (dg.AssetCheckResult(**each) for each in outcomes(context.instance, selected, healths))
 
-    poll, stalls, results = BackgroundPoll[list[SyncHealth]](), Stalls(), CheckResults()
+    poll, stalls = BackgroundPoll[list[SyncHealth]](), Stalls()
 
     @dg.sensor(
         name=f"health_of_{sync.identifier}",
@@ -68,7 +68,7 @@ def health_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
         if healths is None:
             return dg.SkipReason("Waiting for the databases to answer.")
         found = [dg.AssetCheckEvaluation(**each) for each in outcomes(context.instance, keys, healths)]
-        stored, failing = results.store(context.instance, found), sum(not each.passed for each in found)
+        stored, failing = store_results(context.instance, keys, found), sum(not each.passed for each in found)
         return dg.SkipReason(f"{failing:,} of {len(found):,} checks fail. Results stored: {stored:,}.")
 
     step = internals.check_step(f"check_health_of_{sync.identifier}", specs, resources, check_now)

@@ -9,6 +9,7 @@ import dagster as dg
 
 from sync_project.interfaces.plan import TableMapping
 from sync_project.interfaces.reports import TableStatus
+from sync_project.model.status import Phase
 from sync_project.operations.equality import all_equal
 from sync_project.operations.health_report import Check, Finding, SyncHealth
 from sync_project.orchestration import internals
@@ -16,6 +17,7 @@ from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.names import as_markdown
 
 VERIFIED_AT = "verified_at"  # Only the result of a run that has read every row has this metadata.
+_COPIED_SINCE = "It was copied again after this check failed. Execute the check to compare the new copy."
 
 Keys = Mapping[dg.AssetCheckKey, tuple[Label, Check]]
 
@@ -26,12 +28,35 @@ def outcomes(instance: dg.DagsterInstance, keys: Keys, healths: Sequence[SyncHea
     Where a run has read every row since the rolling comparison did, its result is given again.
     """
     findings = _findings(keys, healths)
-    dated = [key for key, finding in findings.items() if finding.check is Check.EQUALS_SOURCE]
-    earlier = internals.last_evaluations(instance, dated)
-    return [
-        {"asset_key": key.asset_key, "check_name": key.name} | _newer(finding, earlier.get(key))
-        for key, finding in findings.items()
-    ]
+    dated = [key for key, (_, check) in keys.items() if check is Check.EQUALS_SOURCE]
+    earlier = {key: each for key, each in internals.last_evaluations(instance, dated).items() if each}
+    covered = _covered_at(healths)
+    results = {key: _arguments(finding) for key, finding in findings.items()}
+    for key, old in earlier.items():
+        verified = old.metadata.get(VERIFIED_AT)
+        if not isinstance(verified, dg.TimestampMetadataValue):
+            continue
+        if key in findings:
+            if verified.value > findings[key].as_of:
+                results[key] = repeated(old)
+        elif not old.passed and verified.value < covered.get(keys[key][0], 0):
+            results[key] = _arguments(Finding(Check.EQUALS_SOURCE, False, _COPIED_SINCE))
+        else:
+            results[key] = repeated(old)
+    return [{"asset_key": key.asset_key, "check_name": key.name} | each for key, each in results.items()]
+
+
+def repeated(earlier: dg.AssetCheckEvaluation) -> dict[str, Any]:
+    return {name: getattr(earlier, name) for name in ("passed", "metadata", "severity", "description")}
+
+
+def _covered_at(healths: Sequence[SyncHealth]) -> dict[Label, float]:
+    """Returns for each table the time since which all of its rows were compared or copied."""
+    times = defaultdict(list)
+    for status in (each.status for health in healths for each in health.mappings):
+        if status.phase is not Phase.RETIRED:
+            times[status.mapping.label].append(status.audit.covered_at * (status.phase is Phase.FOLLOWING))
+    return {label: min(own) for label, own in times.items()}
 
 
 def _findings(keys: Keys, healths: Sequence[SyncHealth]) -> dict[dg.AssetCheckKey, Finding]:
@@ -71,10 +96,7 @@ def _worst(check: Check, own: Sequence[tuple[TableMapping, Finding]], sources: i
     return replace(worst, message=f"{failing:,} of {sources:,} source tables fail. {source}: {worst.message}")
 
 
-def _newer(finding: Finding, earlier: dg.AssetCheckEvaluation | None) -> dict[str, Any]:
-    verified = earlier.metadata.get(VERIFIED_AT) if earlier else None
-    if earlier and isinstance(verified, dg.TimestampMetadataValue) and verified.value > finding.as_of:
-        return {name: getattr(earlier, name) for name in ("passed", "metadata", "severity", "description")}
+def _arguments(finding: Finding) -> dict[str, Any]:
     return {
         "passed": finding.passed,
         "metadata": {

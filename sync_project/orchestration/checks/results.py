@@ -1,95 +1,91 @@
-"""Stores check results from outside a run. Dagster never deletes them, so as few as possible are stored.
+"""Stores check results that no check step has made.
 
-The UI hides a result once its asset is materialized again, unless both belong to one run. A following run
-materializes every minute, so results are filed under that run where they can be. A run has room for one
-result of each check.
+To Dagster a result is about one materialization, or about those of its own run, and the UI hides it after any
+other. So a run that materializes a table restates the table's results, and the sensor restates what is left.
 """
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import dagster as dg
 
+from sync_project.operations.health_report import Check
 from sync_project.orchestration import internals
 
 STORED_AT_A_TIME = 200  # Storing one result takes about 10 ms.
-HOUR = 3600.0
-REPEATS_AN_HOUR = 4  # An outdated result, or a hidden one that passes, is stored again at most this often.
+REFRESH_SECONDS = 300.0
 
 
-class _Check(NamedTuple):
-    """A new result, the last stored one, and the asset's last materialization."""
-
-    new: dg.AssetCheckEvaluation
-    stored: internals.StoredCheck | None
-    made: dg.EventLogEntry | None
-
-    @property
-    def is_hidden(self) -> bool:
-        _, stored, made = self
-        return bool(stored and made and stored.run_id != made.run_id and stored.created_at <= made.timestamp)
-
-    @property
-    def is_outdated(self) -> bool:
-        """Whether the stored result is about another comparison of the rows than the new one."""
-        old = self.stored and self.stored.evaluation
-        return old is not None and old.metadata.get("compared_at") != self.new.metadata.get("compared_at")
+def store_results(
+    instance: dg.DagsterInstance, keys: Collection[dg.AssetCheckKey], found: Sequence[dg.AssetCheckEvaluation]
+) -> int:
+    """Stores what is news, then what is hidden, failures first. Returns the count. The rest wait for the next call."""
+    stored, new = (
+        internals.latest_check_results(instance, keys),
+        {each.asset_check_key: each for each in found},
+    )
+    busy = _awaited(instance, stored)
+    news = {key: each for key, each in new.items() if key not in busy and _is_news(each, stored.get(key))}
+    hidden = [new.get(each.asset_check_key, each) for each in _hidden(instance, set(keys) - news.keys())]
+    due = sorted([*news.values(), *hidden], key=lambda each: (each.asset_check_key not in news, each.passed))
+    for each in due[:STORED_AT_A_TIME]:
+        instance.report_runless_asset_event(internals.about_latest_materialization(instance, each))
+    return min(len(due), STORED_AT_A_TIME)
 
 
-class CheckResults:
-    def __init__(self) -> None:
-        self._filed_under: dict[dg.AssetCheckKey, str] = {}
-        self._repeated_at: defaultdict[dg.AssetCheckKey, list[float]] = defaultdict(list)
+class Restater:
+    """Keeps the results of the tables that one run materializes in view."""
 
-    def store(self, instance: dg.DagsterInstance, found: Sequence[dg.AssetCheckEvaluation]) -> int:
-        """Stores changed outcomes and failures first, and returns the count. The rest wait for the next call."""
-        keys = [each.asset_check_key for each in found]
-        results = internals.latest_check_results(instance, keys)
-        materializations = internals.latest_materializations(instance, {key.asset_key for key in keys})
-        run_of = cache(instance.get_run_by_id)
-        due = []
-        for each in found:
-            check = _Check(each, results.get(each.asset_check_key), materializations.get(each.asset_key))
-            if (rank := self._rank(check, run_of)) is not None:
-                due.append(((rank, each.passed), check))
-        due.sort(key=lambda entry: entry[0])
-        for _, check in due[:STORED_AT_A_TIME]:
-            each, _, made = check
-            if check.is_outdated or (each.passed and check.is_hidden):
-                self._repeated_at[each.asset_check_key].append(time.time())
-            run = run_of(made.run_id) if made else None
-            if run and self._has_room(run, check):
-                self._filed_under[each.asset_check_key] = run.run_id
-                internals.report_check_in_run(instance, run, each)
+    def __init__(self, context: dg.OpExecutionContext) -> None:
+        self._context = context
+        self._in_run: set[dg.AssetCheckKey] = set()
+
+    def restate(self, assets: Iterable[dg.AssetKey]) -> None:
+        """A result in the run lasts until another is stored. A run has room for only one of each check."""
+        instance = self._context.instance
+        keys = [dg.AssetCheckKey(asset, check.value) for asset in assets for check in Check]
+        for each in _hidden(instance, keys):
+            result = internals.about_latest_materialization(instance, each)
+            if each.asset_check_key in self._in_run:
+                instance.report_runless_asset_event(result)
             else:
-                instance.report_runless_asset_event(each)
-        return min(len(due), STORED_AT_A_TIME)
+                self._in_run.add(each.asset_check_key)
+                internals.report_check_in_run(instance, self._context.run, result)
 
-    def _rank(self, check: _Check, run_of: Callable[[str], dg.DagsterRun | None]) -> int | None:
-        """Returns 0 for a changed outcome, 1 for one to store again, and None if the stored one is enough."""
-        new, result, _ = check
-        if result and result.status == "PLANNED":
-            run = run_of(result.run_id)
-            return 0 if run is None or run.is_finished else None
-        if result is None or (result.status == "SUCCEEDED") != new.passed:
-            return 0
-        if not new.passed and result.evaluation and result.evaluation.severity != new.severity:
-            return 0
-        if not new.passed and (check.is_hidden or time.time() - (result.evaluated_at or 0) > HOUR):
-            return 1  # The message and figures of a failure change over time.
-        if not (check.is_hidden or check.is_outdated):
-            return None
-        times = self._repeated_at[new.asset_check_key]
-        times[:] = [at for at in times if time.time() - at < HOUR]
-        return 1 if len(times) < REPEATS_AN_HOUR else None
 
-    def _has_room(self, run: dg.DagsterRun, check: _Check) -> bool:
-        new, result, _ = check
-        if result and result.run_id == run.run_id:
-            # The new result would replace the stored one, and a failure must stay in the history.
-            return not (run.is_finished or new.passed)
-        unused = self._filed_under.get(new.asset_check_key) != run.run_id
-        return unused and (result is None or check.is_hidden)
+def _hidden(
+    instance: dg.DagsterInstance, keys: Collection[dg.AssetCheckKey]
+) -> list[dg.AssetCheckEvaluation]:
+    """Returns the last results that the UI does not show, unless a run is about to make new ones."""
+    stored = internals.latest_check_results(instance, keys)
+    made = internals.latest_materializations(instance, {key.asset_key for key in stored})
+    busy = _awaited(instance, stored)
+    hidden = [
+        key for key, each in stored.items() if not (key in busy or each.is_about(made.get(key.asset_key)))
+    ]
+    return list(filter(None, internals.last_evaluations(instance, hidden).values()))
+
+
+def _awaited(
+    instance: dg.DagsterInstance, stored: Mapping[dg.AssetCheckKey, internals.StoredCheck]
+) -> set[dg.AssetCheckKey]:
+    """Returns the checks that an unfinished run has planned."""
+    planned = {key: each.run_id for key, each in stored.items() if each.evaluation is None}
+    busy = {id for id in set(planned.values()) if (run := instance.get_run_by_id(id)) and not run.is_finished}
+    return {key for key, id in planned.items() if id in busy}
+
+
+def _is_news(new: dg.AssetCheckEvaluation, stored: internals.StoredCheck | None) -> bool:
+    old = stored and stored.evaluation
+    if stored is None or old is None or old.passed != new.passed:
+        return True
+    if old.metadata.get("compared_at") != new.metadata.get("compared_at"):
+        return True
+    if new.passed:
+        return False
+    is_stale = time.time() - (stored.evaluated_at or 0) > REFRESH_SECONDS
+    # A message that quotes a measurement may change at every look. Any other change is a new cause.
+    is_measured = bool(new.metadata) and new.metadata.keys() == old.metadata.keys()
+    return old.severity != new.severity or (
+        old.description != new.description and (is_stale or not is_measured)
+    )

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
@@ -16,7 +16,8 @@ from sync_project.operations.verify.repair import repair_sync
 from sync_project.operations.verify.verifier import verify_sync
 from sync_project.orchestration import internals
 from sync_project.orchestration.assets.graph import Graph
-from sync_project.orchestration.checks.outcomes import VERIFIED_AT, outcomes
+from sync_project.orchestration.assets.partitions import partitions_name
+from sync_project.orchestration.checks.outcomes import VERIFIED_AT, outcomes, repeated
 from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.history import RunLog
 from sync_project.orchestration.names import as_markdown, asset_key, is_partition, partition_key
@@ -25,6 +26,7 @@ from sync_project.orchestration.sync import LoadedSync
 
 CHECK = Check.EQUALS_SOURCE.value
 KEYS_SHOWN = 100
+FAILING_SHARDS = "failing_shards"
 
 
 class VerifyConfig(dg.Config):
@@ -80,10 +82,15 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
                 except SyncError as error:
                     outage = str(error)
         sources = Counter(mapping.label for each in syncs for mapping in each.cache.loaded.mappings)
+        earlier = internals.last_evaluations(context.instance, [keys[label] for label in chosen])
         for label in sorted(chosen):
-            due = len(shards) if shards and graph.tables[label].logical else sources[label]
-            own = verdicts[label]
-            yield _result(keys[label], own, outage if len(own) < due else "", whole=due >= sources[label])
+            # The definitions know only one shard of each shape, so the partitions tell how many there are.
+            partitions = set(context.instance.get_dynamic_partitions(partitions_name(label)))
+            whole = not (shards and graph.tables[label].logical) or shards >= partitions
+            due = max(sources[label], len(partitions)) if whole else len(shards)
+            own, old = verdicts[label], earlier.get(keys[label])
+            result = _result(keys[label], own, outage if len(own) < due else "", whole=whole)
+            yield result if whole or old is None or old.passed else _with_other_shards(result, shards, old)
 
     description = "The target holds the source's rows, value for value."
     specs = [
@@ -128,6 +135,8 @@ def _result(
     }
     if named:
         metadata["keys"] = dg.MetadataValue.table([_key_record(*each) for each in named])
+    if shards := [partition_key(verdict.mapping) for verdict in failed if is_partition(verdict.mapping)]:
+        metadata[FAILING_SHARDS] = dg.MetadataValue.json(shards)
     passed = bool(verdicts) and not failed and not outage
     if whole or not passed:  # Some equal shards must not hide what is known about the others.
         metadata[VERIFIED_AT] = dg.MetadataValue.timestamp(time.time())
@@ -140,6 +149,26 @@ def _result(
         metadata=metadata,
         description=as_markdown(f"Not all was compared. {outage}" if outage else _summary(verdicts, failed)),
     )
+
+
+def _with_other_shards(
+    result: dg.AssetCheckResult, compared: set[str], failure: dg.AssetCheckEvaluation
+) -> dg.AssetCheckResult:
+    """A comparison of some shards ends an earlier failure only if they are all the shards that failed."""
+    before = _failing_shards(failure.metadata)
+    others, kept = before - compared, repeated(failure)
+    if not others and (before or not result.passed):
+        return result
+    if others:
+        names = as_markdown(", ".join(sorted(others)[:KEYS_SHOWN]))
+        kept["description"] = f"Failed earlier, and not compared now: {names}. {result.description}"
+        failing = dg.MetadataValue.json(sorted(others | _failing_shards(result.metadata)))
+        kept["metadata"] = {**(failure if result.passed else result).metadata, FAILING_SHARDS: failing}
+    return dg.AssetCheckResult(asset_key=result.asset_key, check_name=result.check_name, **kept)
+
+
+def _failing_shards(metadata: Mapping[str, Any]) -> set[str]:
+    return set(metadata[FAILING_SHARDS].value) if FAILING_SHARDS in metadata else set()
 
 
 def _key_record(verdict: Verdict, row: Difference) -> dg.TableRecord:
