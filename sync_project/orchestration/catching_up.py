@@ -47,6 +47,7 @@ def caught_up(
             raise dg.Failure("The run was ended before its tables were up to date.")
         log.recorder.remember(statuses)
         yield statuses, log.recorder
+        log.recorder.restate_checks(statuses)
 
 
 def is_current(status: TableStatus) -> bool:
