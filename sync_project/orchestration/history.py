@@ -55,6 +55,8 @@ class RunLog(Observer):
             self._writer.result()
 
     def copying(self, mapping: TableMapping, rows: int, estimate: int) -> None:
+        if not self._snapshots:  # A copy that ends soon, such as a try of a parked table, gets no line.
+            self._logged_at = time.monotonic()
         self._snapshots[mapping] = (rows, max(rows, estimate))
 
     def published(self, status: TableStatus) -> None:
