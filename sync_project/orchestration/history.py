@@ -55,6 +55,8 @@ class RunLog(Observer):
             self._writer.result()
 
     def copying(self, mapping: TableMapping, rows: int, estimate: int) -> None:
+        if not self._snapshots:  # A copy that ends soon, such as a try of a parked table, gets no line.
+            self._logged_at = time.monotonic()
         self._snapshots[mapping] = (rows, max(rows, estimate))
 
     def published(self, status: TableStatus) -> None:
@@ -66,6 +68,10 @@ class RunLog(Observer):
         self._snapshots.pop(status.mapping, None)  # A snapshot that continues will be reported again.
         self._note_status(status)
         self._events.append(partial(self.recorder.observed, status, event))
+
+    def parked(self, status: TableStatus) -> None:
+        self._snapshots.pop(status.mapping, None)
+        self._context.log.warning("%s", f"{'.'.join(status.mapping.source_label)} is parked. {status.note}")
 
     def notice(self, message: str) -> None:
         self._context.log.info(message)
@@ -91,8 +97,10 @@ class RunLog(Observer):
             self.recorder.remember(heard.values())
             if event:
                 event()
-            elif ending:
-                return
+            else:
+                self.recorder.restate_checks()
+                if ending:
+                    return
             self._ending.wait(EVENT_PAUSE_SECONDS if event else POLL_SECONDS)
 
     def _next_event(self, ending: bool) -> Callable[[], None] | None:
