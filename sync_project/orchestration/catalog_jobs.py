@@ -1,8 +1,7 @@
 """Jobs whose launchpad forms create and drop catalogs, and run table DDL."""
 
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import dagster as dg
@@ -16,7 +15,7 @@ from sync_project.frontends.sql.parser import parse_script
 from sync_project.model.errors import Place, SyncError
 from sync_project.orchestration.jobs import as_job
 from sync_project.planning import Project
-from sync_project.planning.secrets import reference_to
+from sync_project.planning.secrets import Secrets, reference_to, sole_variable
 
 FORM = Place("launchpad", 1, 1)
 CATALOG_FIELD = dg.Field(str, description="The name of a stored catalog.")
@@ -57,7 +56,7 @@ def _create_job(project: Project, kind: str) -> dg.JobDefinition:
         with failing_plainly():
             values = {"type": kind} | {key: str(config[key]) for key in fields}
             if "password_secret" in form:
-                values["password"] = _password(config["password_secret"].strip())
+                values["password"] = _password(project, config["password_secret"].strip())
             values |= _other_options(config["options"], values)
             options = tuple(Option(key, value, FORM) for key, value in values.items())
             name = Name((config["name"].strip(),), FORM)
@@ -80,13 +79,20 @@ def _connection_fields(kind: str) -> dict[str, dg.Field]:
     return fields
 
 
-def _password(secret: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_.-]*", secret):
-        raise SyncError(
-            "password_secret is not the name of a secret.",
-            "Put SYNC_SECRET_NAME='...' in .env, and give NAME. If it was the password, delete this run.",
-        )
-    return secret and reference_to(secret.lower().removeprefix("sync_secret_"))
+def _password(project: Project, secret: str) -> str:
+    """A name that no secret has may be the password itself, so the error does not repeat it."""
+    if not secret:
+        return ""
+    reference = reference_to(secret.lower().removeprefix("sync_secret_"))
+    if variable := sole_variable(reference):
+        with suppress(SyncError):
+            Secrets(project.root).lookup(variable, FORM)
+            return reference
+    raise SyncError(
+        "password_secret is not the name of a secret that is set.",
+        "Put SYNC_SECRET_NAME='...' in .env, and give NAME. "
+        "If it was the password, delete this run, whose config Dagster has stored.",
+    )
 
 
 def _other_options(given: Mapping[str, str], taken: Mapping[str, str]) -> dict[str, str]:

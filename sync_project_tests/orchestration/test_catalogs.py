@@ -27,6 +27,9 @@ def test_forms_create_browse_and_drop_a_catalog(project, load, instance):
     definitions = load()
     refused = launch(definitions, instance, "create_mysql_catalog", **form, options={"Password": "x"})
     assert "password_secret" in failure(refused) and not (project.root / "catalogs").exists()
+    typed = launch(definitions, instance, "create_mysql_catalog", **form | {"password_secret": "Hunter2"})
+    assert "delete this run" in failure(typed)
+    assert "hunter2" not in repr(instance.all_logs(typed.run_id)).lower()
     assert launch(definitions, instance, "create_mysql_catalog", **form).success
 
     definitions = load()
