@@ -41,6 +41,17 @@ def test_forms_create_browse_and_drop_a_catalog(project, load, instance):
     metadata = event.asset_observation_data.asset_observation.metadata
     assert [row[:2] for row in cells(metadata["columns"])] == [("id", "INT"), ("*n*", "STRING")]
     assert cells(metadata["preview"]) == [("1", text)]
+    source.execute("CREATE TABLE wide AS SELECT 1 a, CAST(NULL AS CHAR) b, '' c, 'NULL' d, ' x' e, 6 f, 7 g")
+    (event,) = launch(
+        definitions, instance, "browse_catalog", catalog="src", table="wide"
+    ).get_asset_observation_events()
+    assert cells(event.asset_observation_data.asset_observation.metadata["preview"])[:5] == [
+        ("1", "a", "1"),
+        ("1", "b", "NULL"),
+        ("1", "c", "''"),
+        ("1", "d", "'NULL'"),
+        ("1", "e", "' x'"),
+    ]
     assert CDC_PASSWORD not in repr([instance.all_logs(run.run_id) for run in instance.get_runs()])
 
     assert launch(definitions, instance, "drop_catalog", name="src").success

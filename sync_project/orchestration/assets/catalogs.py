@@ -20,6 +20,7 @@ from sync_project.planning import CatalogDeclaration, Project
 GROUP = "catalogs"
 MOST_LISTED = 2000
 MOST_PREVIEWED = 100
+MOST_SIDE_BY_SIDE = 6
 
 
 def catalog_definitions(project: Project, stored: Sequence[CatalogDeclaration]) -> dg.Definitions:
@@ -124,8 +125,29 @@ def _browsed(console: Console, config: Mapping[str, Any]) -> tuple[dg.AssetKey, 
     return key, {
         "table": dg.MetadataValue.text(".".join(name.parts)),
         **_shown("columns", columns),
-        **_shown("preview", console.preview(name, config["rows"])),
+        **_shown("preview", _legible(console.preview(name, config["rows"]))),
     }
+
+
+def _legible(preview: Table) -> Table:
+    """Dagster squeezes all columns into the page's width, so a wide table gets a line for each value."""
+    rows: list[tuple[Cell, ...]] = [tuple(map(_unmistakable, row)) for row in preview.rows]
+    if len(preview.columns) <= MOST_SIDE_BY_SIDE:
+        return Table(preview.columns, rows)
+    values: list[tuple[Cell, ...]] = [
+        (str(number), column, value)
+        for number, row in enumerate(rows, 1)
+        for column, value in zip(preview.columns, row, strict=True)
+    ]
+    return Table(("row", "column", "value"), values)
+
+
+def _unmistakable(value: Cell) -> str:
+    """Dagster shows NULL, empty text and spaces alike. Text that could be mistaken is put in quotes."""
+    if value is None:
+        return "NULL"
+    text = str(value)
+    return f"'{text}'" if text in ("", "NULL") or text != text.strip() or text[0] == "'" else text
 
 
 def _shown(label: str, table: Table) -> dict[str, Any]:
