@@ -15,7 +15,8 @@ _UNFIT_FOR_KEYS = re.compile(r"[^A-Za-z0-9_.-]|-(?=x[0-9a-f]{2})")
 # In partition keys, Dagster gives a meaning to commas, brackets, bars, quotes and `...`. We use the dot.
 _UNFIT_FOR_PARTITIONS = re.compile(r"[^\w$-]|-(?=x[0-9a-f]{2})")
 _ESCAPE = re.compile(r"-x([0-9a-f]{2,6})-")
-_MARKDOWN = re.compile(r"[\\`*\[\]<>#|~&]|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN = re.compile(r"[\\`*\[\]|~]|<.|&.+;|^[#>]|(?<![^\W_])_|_(?![^\W_])")
+_WORD = re.compile(r"(?P<code>\(?`[^`\r\n]+`[.,:;?)]*(?!\S))|\S+")
 
 
 def plain_key(parts: Iterable[str]) -> dg.AssetKey:
@@ -119,5 +120,17 @@ def digest(text: str) -> str:
 
 
 def as_markdown(text: str) -> str:
-    """Escapes text, because Dagster renders descriptions as Markdown."""
-    return _MARKDOWN.sub(lambda found: f"\\{found[0]}", text)
+    """Dagster shows a description as Markdown on some pages and as it is on others, where an escape would show.
+
+    So a word that Markdown would act on is set as code, which reads well both ways.
+    """
+    return _WORD.sub(lambda word: word[0] if word["code"] else _inert(word[0]), text)
+
+
+def _inert(word: str) -> str:
+    if not _MARKDOWN.search(word):
+        return word
+    body = word.rstrip(".,:")
+    fence = "`" * (1 + max(map(len, re.findall("`+", body)), default=0))
+    padding = " " * (len(fence) > 1)
+    return f"{fence}{padding}{body}{padding}{fence}{word[len(body) :]}"

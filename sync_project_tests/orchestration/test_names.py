@@ -24,4 +24,10 @@ def test_identifiers_stay_readable_until_they_would_collide():
 
 
 def test_a_comment_cannot_become_a_link_or_an_image():
-    assert as_markdown("![a](b) <i> _x_ order_id") == r"!\[a\](b) \<i\> \_x\_ order_id"
+    assert as_markdown("![a](b) <i> _x_ order_id") == "`![a](b)` `<i>` `_x_` order_id"
+
+
+def test_descriptions_need_no_backslash_to_keep_markdown_from_acting():
+    plain = "Run `sync-project resync`, if a_b < 3 & c = 4."
+    assert as_markdown(plain) == plain
+    assert as_markdown("See ![x](x.png) <b> _id, a`b.") == "See `![x](x.png)` `<b>` `_id`, `` a`b ``."
