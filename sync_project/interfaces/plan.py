@@ -24,6 +24,7 @@ class SourceEndpoint:
     key: str
     catalog: str = field(compare=False)
     connect: Callable[[], "Source"] = field(compare=False, repr=False)
+    catalog_type: str = field(default="", compare=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class TargetEndpoint:
     database: str = field(compare=False)
     default_namespace: str = field(compare=False)
     connect: Callable[[], "Sink"] = field(compare=False, repr=False)
+    catalog_type: str = field(default="", compare=False, kw_only=True)
 
 
 @dataclass(frozen=True)

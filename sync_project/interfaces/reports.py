@@ -102,6 +102,7 @@ class DiscoveredMapping:
     source_schema: TableSchema
     target_schema: TableSchema
     lineage: "Mapping[str, frozenset[Lineage]] | None" = field(default=None, hash=False)  # if it has a query
+    native: str = ""  # as in `SourceSchema`
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a plan's sources hold now."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cache, partial
 
 from sync_project.engine.materialize.registry import materializer_of
@@ -28,7 +29,8 @@ def discover_mappings(plan: SyncPlan, sources: Sources) -> Discovered:
                     try:
                         if schema := sources.connected[endpoint].describe(mapping.table):
                             target = partial(target_at, mapping.target)
-                            mappings.append(materializer_of(mapping).describe(schema.table, target))
+                            found = materializer_of(mapping).describe(schema.table, target)
+                            mappings.append(replace(found, native=schema.native))
                     except TableError as error:
                         problems.append(error)
                     except SyncError as error:

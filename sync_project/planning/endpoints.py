@@ -62,7 +62,10 @@ class Endpoints:
         if not role.namespace_key:
             server = self._connection(side, "")
             return SourceEndpoint(
-                server.key, catalog, lambda: role.connect(catalog, server.options, "", "", server.secrets)
+                server.key,
+                catalog,
+                lambda: role.connect(catalog, server.options, "", "", server.secrets),
+                catalog_type=side.catalog.type,
             )
         given = (key for key in role.reading_keys if side.options.value_of(key))
         reading = "&".join(f"{key}={side.public_value(key)}" for key in given)
@@ -73,6 +76,7 @@ class Endpoints:
             lambda: role.connect(catalog, shared.options, database, self._consumer(side), shared.secrets),
             database,
             role.default_namespace,
+            catalog_type=side.catalog.type,
         )
 
     def target(self, side: Configuration, role: TargetRole, database: str) -> TargetEndpoint:
@@ -84,6 +88,7 @@ class Endpoints:
             database,
             role.default_namespace or database,
             lambda: role.connect(catalog, shared.options, database, shared.secrets),
+            catalog_type=side.catalog.type,
         )
 
     def _consumer(self, side: Configuration) -> str:
