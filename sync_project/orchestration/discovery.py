@@ -10,13 +10,14 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from sync_project.connectors.type_names import source_types
 from sync_project.engine.schema.merge import union_of
-from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.interfaces.reports import Discovered, DiscoveredMapping
 from sync_project.model.errors import SyncError, UnavailableError
-from sync_project.model.schema import TableName, TableSchema
+from sync_project.model.schema import SourceSchema, TableName, TableSchema
 from sync_project.operations.discovery import discover
-from sync_project.planning.routes import TableRoute
+from sync_project.planning.routes import DatabaseRoute, TableRoute
 
 Label = tuple[str, str, str]
 Key = tuple[str, ...]
@@ -30,6 +31,7 @@ class KnownMapping:
 
     `shard_columns` counts the columns that tell the shards of a logical table apart. `lineage` has, for
     a query, each output with a column that it is made from and that column's dimension table, if it has one.
+    `pattern` is how the script names a shard. `source_types` pairs each column with the source's own type.
     """
 
     label: Label
@@ -41,6 +43,10 @@ class KnownMapping:
     inserts: bool
     dimensions: tuple[Label, ...]
     lineage: tuple[tuple[str, tuple[str, ...], str], ...] | None
+    source_kind: str = ""
+    target_kind: str = ""
+    pattern: str = ""
+    source_types: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,9 @@ class Upstream:
     catalog: str
     schema: TableSchema | None = None
     logical: bool = False
+    kind: str = ""
+    patterns: tuple[str, ...] = ()
+    types: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,7 @@ class KnownTable:
     upstreams: tuple[Upstream, ...]
     target_schema: TableSchema
     lineage: tuple[tuple[str, Key, str], ...]
+    kind: str
 
 
 @dataclass(frozen=True)
@@ -121,10 +131,8 @@ class DiscoveryCache:
 
     def _merge(self, plan: SyncPlan, found: Discovered) -> Discovery:
         """A source that did not answer keeps the tables that it had."""
-        joins = {route.place: route.dimensions for route in plan.routes if isinstance(route, TableRoute)}
-        mappings = [
-            _known(discovered, joins.get(discovered.mapping.place, ())) for discovered in found.mappings
-        ]
+        routes = {each.place: each for each in plan.routes if isinstance(each, TableRoute | DatabaseRoute)}
+        mappings = [_known(discovered, routes[discovered.mapping.place]) for discovered in found.mappings]
         if found.problems:
             # After an outage, even a source that listed some tables may not have listed all.
             answered = set() if _has_outage(found) else {mapping.source[0] for mapping in mappings}
@@ -172,8 +180,9 @@ def _parse(text: bytes) -> Discovery:
         return Discovery("", ())
 
 
-def _known(discovered: DiscoveredMapping, dimensions: tuple[Label, ...]) -> KnownMapping:
+def _known(discovered: DiscoveredMapping, route: TableRoute | DatabaseRoute) -> KnownMapping:
     mapping, lineage = discovered.mapping, None
+    kind = mapping.source.catalog_type
     if discovered.lineage is not None:
         made_from = discovered.lineage.items()
         lineage = tuple(sorted((name, each.table, each.column) for name, own in made_from for each in own))
@@ -185,9 +194,19 @@ def _known(discovered: DiscoveredMapping, dimensions: tuple[Label, ...]) -> Know
         len(mapping.shard),
         mapping.table,
         mapping.settings.shares_table,
-        dimensions,
+        route.dimensions if isinstance(route, TableRoute) else (),
         lineage,
+        kind,
+        mapping.target.catalog_type,
+        _pattern(mapping, route) if mapping.shard else "",
+        tuple(source_types(kind, SourceSchema(discovered.source_schema, discovered.native)).items()),
     )
+
+
+def _pattern(mapping: TableMapping, route: TableRoute | DatabaseRoute) -> str:
+    database = next(each.database.text for each in route.origins if each.endpoint == mapping.source)
+    name = route.name.text if isinstance(route, TableRoute) else mapping.table.name
+    return f"{mapping.source.catalog}.{database}.{name}"
 
 
 def known_table(mappings: list[KnownMapping]) -> KnownTable:
@@ -203,6 +222,9 @@ def known_table(mappings: list[KnownMapping]) -> KnownTable:
             SHARDS if own[0].shard_columns > 2 else own[0].source[0],
             union_of([mapping.source_schema for mapping in own]),
             own[0].shard_columns > 0,
+            own[0].source_kind,
+            tuple(sorted({mapping.pattern for mapping in own if mapping.pattern})),
+            tuple(sorted({pair for mapping in own for pair in mapping.source_types})),
         )
         for key, own in by_source.items()
     ]
@@ -215,6 +237,7 @@ def known_table(mappings: list[KnownMapping]) -> KnownTable:
         (*sources, *(Upstream(label, label[0]) for label in dimensions)),
         union_of([mapping.target_schema for mapping in mappings]),
         tuple(sorted(lineage)),
+        first.target_kind,
     )
 
 

@@ -7,12 +7,18 @@ from sync_project_tests.cli.scratch import copy_of
 from sync_project_tests.orchestration.observing import failure, key, source_key, specs, tick
 
 
+def columns(spec):
+    return [(c.name, c.type, c.description) for c in spec.metadata["dagster/column_schema"].columns]
+
+
 def test_a_project_without_syncs_loads(load):
     assert specs(load()) == {}
 
 
 def test_each_table_is_an_asset_with_columns_and_lineage(project, load):
-    project.source.execute("CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(9) COMMENT 'Full name')")
+    project.source.execute(
+        "CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(9) COMMENT 'Full name', at TIMESTAMP(3) NULL)"
+    )
     project.write("shop", copy_of("users", "ods.people"))
     definitions = load()
     source, synced = source_key(project, "users"), key(project, "ods.people")
@@ -20,13 +26,33 @@ def test_each_table_is_an_asset_with_columns_and_lineage(project, load):
     assert assets.keys() == {source, synced}
     assert definitions.resolve_asset_graph().materializable_asset_keys == {synced}
     assert [dependency.asset_key for dependency in assets[synced].deps] == [source]
-    for spec in assets.values():
-        columns = [(c.name, c.type, c.description) for c in spec.metadata["dagster/column_schema"].columns]
-        assert columns == [("id", "INT", None), ("name", "VARCHAR(9)", "Full name")]
+    assert columns(assets[source]) == [
+        ("id", "int", None),
+        ("name", "varchar(9)", "Full name"),
+        ("at", "timestamp(3)", None),
+    ]
+    users = f"src.{project.source.name}.users"
+    assert columns(assets[synced]) == [
+        ("id", "integer", f"From id of {users}."),
+        ("name", "character varying(9)", f"Full name — From name of {users}."),
+        ("at", "timestamp with time zone", f"From at of {users}."),
+    ]
+    assert (assets[source].kinds, assets[synced].kinds) == ({"mysql"}, {"postgres"})
     lineage = assets[synced].metadata["dagster/column_lineage"].deps_by_column
-    assert lineage == {name: [dg.TableColumnDep(source, name)] for name in ("id", "name")}
+    assert lineage == {name: [dg.TableColumnDep(source, name)] for name in ("id", "name", "at")}
     assert definitions.resources.keys() == {"src", "dst"}
     assert definitions.resolve_sensor_def("watch_shop").default_status is dg.DefaultSensorStatus.RUNNING
+
+
+def test_descriptions_give_a_pattern_and_a_name_that_the_key_cannot_spell(project, load):
+    project.create_tables("u1", "u2")
+    project.source.execute("ALTER TABLE u2 MODIFY id INT UNSIGNED")
+    project.write("shop", copy_of("u[0-9]", "all users"))
+    assets, synced = specs(load()), key(project, "all-x20-users")
+    shards, pattern = assets[synced.with_prefix("shards")], f"src.{project.source.name}.u[0-9]"
+    assert pattern in shards.description and pattern in assets[synced].description
+    assert assets[synced].description.startswith(f"dst.{project.target.name}.all users")
+    assert columns(shards)[0][1] == "int or int unsigned"
 
 
 def test_loading_goes_by_the_cache_until_the_script_changes(project, load):

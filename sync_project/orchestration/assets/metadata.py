@@ -1,10 +1,11 @@
 """What Dagster shows about a table."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
+from sync_project.connectors.type_names import target_types
 from sync_project.interfaces.reports import TableStatus
 from sync_project.model.audit import Audit
 from sync_project.model.schema import Column, TableSchema
@@ -14,10 +15,16 @@ from sync_project.orchestration.names import as_markdown, asset_key
 _NAMES_SHOWN = 5
 
 
-def shape_metadata(name: Sequence[str] | None, schema: TableSchema | None) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"dagster/table_name": ".".join(name)} if name else {}
+def shape_metadata(
+    name: str, schema: TableSchema | None, types: Mapping[str, str], origins: Mapping[str, str] = {}
+) -> dict[str, Any]:
+    """`types` has each column's type as its server spells it, and `origins` a sentence on where it comes from."""
+    metadata: dict[str, Any] = {"dagster/table_name": name} if name else {}
     if schema:
-        columns = [_table_column(column, schema.key) for column in schema.columns]
+        columns = [
+            _table_column(column, schema.key, types.get(column.name, ""), origins.get(column.name, ""))
+            for column in schema.columns
+        ]
         metadata["dagster/column_schema"] = dg.TableSchema(columns)
     return metadata
 
@@ -35,7 +42,8 @@ def table_metadata(status: TableStatus) -> dict[str, Any]:
     mapping = status.mapping
     metadata = {"dagster/row_count": status.rows} | _progress(status)
     if status.schema:
-        metadata |= shape_metadata(mapping.label, status.schema)
+        types = target_types(mapping.target.catalog_type, status.schema)
+        metadata |= shape_metadata(".".join(mapping.label), status.schema, types)
     if status.schema and not mapping.query:
         metadata |= lineage_metadata((name, mapping.source_label, name) for name in status.schema.names)
     return metadata
@@ -64,8 +72,13 @@ def shard_metadata(status: TableStatus, table_rows: int | None) -> dict[str, Any
     return shard | total | _progress(status)
 
 
+def about_shard(status: TableStatus, text: str) -> str:
+    """A table's page shows the latest event of any shard, which must not read as if it were about them all."""
+    return f"Shard {status.mapping.partition}: {text}" if status.mapping.shard else text
+
+
 def _progress(status: TableStatus) -> dict[str, Any]:
-    texts = {"position": status.position, "note": status.note}
+    texts = {"position": status.position, "note": status.note and about_shard(status, status.note)}
     return {
         "lag_seconds": round(float(status.lag_seconds or 0), 3),
         "changes": status.changes,
@@ -92,12 +105,12 @@ def _comparison(audits: Sequence[Audit]) -> dict[str, Any]:
     }
 
 
-def _table_column(column: Column, key: Collection[str]) -> dg.TableColumn:
+def _table_column(column: Column, key: Collection[str], type_name: str, origin: str) -> dg.TableColumn:
     # We track only the key, so no other column shows a constraint.
     constraints = dg.TableColumnConstraints(nullable=False, other=["primary key"])
     return dg.TableColumn(
         column.name,
-        str(column.type),
-        description=as_markdown(column.comment) or None,
+        type_name or str(column.type),
+        description=as_markdown(" — ".join(filter(None, [column.comment, origin]))) or None,
         constraints=constraints if column.name in key else None,
     )

@@ -7,13 +7,18 @@ import dagster as dg
 
 from sync_project.interfaces.reports import Selection
 from sync_project.model.status import Phase
+from sync_project.orchestration.assets.descriptions import (
+    source_description,
+    source_shape,
+    table_description,
+    table_shape,
+)
 from sync_project.orchestration.assets.graph import Graph
-from sync_project.orchestration.assets.metadata import inserted_metadata, lineage_metadata, shape_metadata
+from sync_project.orchestration.assets.metadata import inserted_metadata, lineage_metadata
 from sync_project.orchestration.assets.partitions import partitions_name
 from sync_project.orchestration.catching_up import RefreshConfig, caught_up, is_current
-from sync_project.orchestration.discovery import KnownTable, Upstream
+from sync_project.orchestration.discovery import KnownTable
 from sync_project.orchestration.names import (
-    as_markdown,
     asset_key,
     identifiers,
     partition_key,
@@ -25,7 +30,7 @@ from sync_project.orchestration.sync import LoadedSync
 
 Results = Iterator[dg.MaterializeResult[None]]
 
-_NO_SHARD = "No source table feeds this partition any more."
+_NO_SHARD = "Shard {}: No source table feeds this partition any more."
 
 
 def source_specs(graph: Graph) -> list[dg.AssetSpec]:
@@ -41,9 +46,10 @@ def source_specs(graph: Graph) -> list[dg.AssetSpec]:
     return [
         dg.AssetSpec(
             asset_key(key),
-            description=as_markdown(_source_description(source)) or None,
+            description=source_description(source),
             group_name=f"{groups[source.catalog]}_source",
-            metadata=shape_metadata(None if source.logical else key, source.schema),
+            kinds={source.kind} if source.kind else None,
+            metadata=source_shape(source),
         )
         for key, source in sources.items()
     ]
@@ -148,7 +154,11 @@ def _logical_asset(sync: LoadedSync, table: KnownTable, graph: Graph) -> dg.Asse
             # Dagster applies a result to all the run's partitions, and to none if the run has none.
             if chosen and current and all(status.phase is not Phase.PARKED for status in shards.values()):
                 for each in selected:
-                    metadata = recorder.metadata(shards[each]) if each in shards else {"note": _NO_SHARD}
+                    metadata = (
+                        recorder.metadata(shards[each])
+                        if each in shards
+                        else {"note": _NO_SHARD.format(shard_name(each))}
+                    )
                     context.add_asset_metadata(metadata, key, each)
                 yield dg.MaterializeResult(asset_key=key)
             else:
@@ -173,23 +183,14 @@ def _ins(keys: Iterable[dg.AssetKey]) -> dict[str, dg.AssetIn]:
 
 
 def _asset_out(sync: LoadedSync, table: KnownTable, graph: Graph) -> dg.AssetOut:
-    sources = " and ".join("shards" if each.logical else ".".join(each.key) for each in table.upstreams)
-    origin = "shards, each of which is a partition" if table.logical else sources
     parents = graph.parents[table.label]
     lineage = lineage_metadata(each for each in table.lineage if each[1] in parents)
     return dg.AssetOut(
         key=asset_key(table.label),
         dagster_type=dg.Nothing,
         is_required=False,
-        description=as_markdown(
-            table.target_schema.comment or f"The script {sync.script.name} syncs it from {origin}."
-        ),
+        description=table_description(table, sync.script.name),
+        kinds={table.kind} if table.kind else None,
         group_name=sync.identifier,
-        metadata=shape_metadata(table.label, table.target_schema) | lineage,
+        metadata=table_shape(table) | lineage,
     )
-
-
-def _source_description(source: Upstream) -> str:
-    if source.logical:
-        return f"All the shards of {'.'.join(source.key[1:])}."
-    return source.schema.comment if source.schema else ""
