@@ -53,6 +53,8 @@ def test_a_following_run_reports_sparingly_and_ends_when_its_script_changes(proj
             project.source.execute("INSERT INTO a VALUES (3, 'three')")
             wait_until(lambda: rows() == [2, 3])
             project.source.execute("ALTER TABLE a ADD COLUMN extra INT")
+            wait_until(lambda: rows() == [2, 3, 3])
+            assert materializations(instance, asset)[-1]["dagster/column_schema"].columns[-1].name == "extra"
             for number in range(4, 9):
                 project.source.execute("INSERT INTO a (id) VALUES (%s)", [number])
                 wait_until(lambda number=number: number in project.ids("a"))
@@ -60,10 +62,10 @@ def test_a_following_run_reports_sparingly_and_ends_when_its_script_changes(proj
             project.write("shop", copy_of("a") + copy_of("b"))
         assert following.result(30).success
 
-    assert rows() == [2, 3, 8]
-    assert materializations(instance, asset)[-1]["dagster/column_schema"].columns[-1].name == "extra"
+    assert rows() == [2, 3, 3, 8]
     observations = instance.fetch_observations(asset, limit=10).records
-    assert any("extra" in record.asset_observation.metadata["event"].value for record in observations)
+    altered, copied = (record.asset_observation.metadata["event"].value for record in observations)
+    assert "extra" in altered and copied == f"New table, copied from src.{project.source.name}.a."
 
 
 def test_a_following_run_ends_when_the_source_is_quiet(project, load, instance):

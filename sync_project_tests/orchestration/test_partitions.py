@@ -147,11 +147,11 @@ def test_each_partition_has_its_own_history_while_a_run_follows(users, project, 
         assert project.run("resync", f"{users.prefix}u1").returncode == 0
         wait_until(lambda: len(users.rows("u1")) == 2)
         assert "a user asked" in users.history("u1")[-1]["note"] and "a user asked" in users.events("u1")
-        assert not users.events("u2")
+        assert "New shard" in users.events("u2") and "a user asked" not in users.events("u2")
 
         project.create_tables("u3")
         project.source.execute("DROP TABLE u10")
-        wait_until(lambda: users.rows("u3") and "gone" in users.events("u10"))
+        wait_until(lambda: users.rows("u3") and "u10: The source table is gone" in users.events("u10"))
         assert users.partitions() == ["u1", "u2", "u10", "u3"] and users.rows("u10") == [2, 2]
         assert "No source table feeds" in failure(users.materialize(definitions, "u10"))
         assert users.materialize(definitions, "u1", "u3").success
