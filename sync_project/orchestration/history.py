@@ -13,6 +13,7 @@ import dagster as dg
 from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.interfaces.reports import Observer, TableStatus
 from sync_project.model.status import Phase
+from sync_project.orchestration.assets.news import report_if_new, report_new_columns
 from sync_project.orchestration.background import in_background
 from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.recorder import Recorder
@@ -60,10 +61,12 @@ class RunLog(Observer):
     def published(self, status: TableStatus) -> None:
         self._snapshots.pop(status.mapping, None)
         self.copied[status.mapping] = status
+        self._events.append(partial(report_if_new, self._context.instance, self.recorder, status))
         self._note_status(status)
 
     def happened(self, status: TableStatus, event: str) -> None:
         self._snapshots.pop(status.mapping, None)  # A snapshot that continues will be reported again.
+        self._events.append(partial(report_new_columns, self._context.instance, self.recorder, status))
         self._note_status(status)
         self._events.append(partial(self.recorder.observed, status, event))
 

@@ -13,7 +13,12 @@ from sync_project.interfaces.reports import TableStatus
 from sync_project.model.errors import SyncError
 from sync_project.operations.status import read_status
 from sync_project.orchestration import internals
-from sync_project.orchestration.assets.metadata import inserted_metadata, shard_metadata, table_metadata
+from sync_project.orchestration.assets.metadata import (
+    about_shard,
+    inserted_metadata,
+    shard_metadata,
+    table_metadata,
+)
 from sync_project.orchestration.assets.partitions import add_partitions
 from sync_project.orchestration.discovery import Label
 from sync_project.orchestration.names import as_markdown, asset_key, is_partition, partition_key
@@ -75,6 +80,7 @@ class Recorder:
 
     def observed(self, status: TableStatus, event: str) -> None:
         key, partition = asset_key(status.mapping.label), self._partition(status.mapping)
+        event = about_shard(status, event)
         metadata = {"event": event, "phase": status.phase.value}
         internals.log_event(self._context, dg.AssetObservation(key, as_markdown(event), metadata, partition))
 
