@@ -3,16 +3,18 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import wait
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import dagster as dg
 
+from sync_project.interfaces.plan import SyncPlan
 from sync_project.interfaces.reports import Discovered
 from sync_project.model.errors import SyncError, UnavailableError
-from sync_project.orchestration.assets.broken import broken_definitions
+from sync_project.orchestration.assets.broken import broken_catalog, broken_script
 from sync_project.orchestration.assets.catalogs import catalog_definitions
 from sync_project.orchestration.assets.graph import Graph
 from sync_project.orchestration.assets.tables import shared_asset, source_specs, synced_assets
@@ -29,7 +31,9 @@ from sync_project.orchestration.sensors.prune import pruning_sensor
 from sync_project.orchestration.sensors.reload import file_stamps, reload_sensor
 from sync_project.orchestration.sensors.watch import Discoverer, watch_sensor
 from sync_project.orchestration.sync import LoadedSync, Script
-from sync_project.planning import Project
+from sync_project.planning import CatalogDeclaration, Project
+from sync_project.planning.catalogs import read_stored
+from sync_project.planning.files import sql_files
 from sync_project.planning.secrets import Secrets
 
 DISCOVERY_SECONDS = 20.0
@@ -88,29 +92,31 @@ def _definitions(
         _log.warning("%s", error)
     scripts, mistakes = _read_scripts(project)
     _discover(scripts)
-    names = identifiers({script.plan.name for script in scripts} | mistakes.keys())
+    names = identifiers({script.plan.name for script in scripts} | {path.stem for path in mistakes})
     names = {name: project.qualified(identifier) for name, identifier in names.items()}
-    parts = [
-        broken_definitions(project.qualified(name), names[name], error) for name, error in mistakes.items()
-    ]
+    stored, parts = _read_catalogs(project)
 
     conflicts = _conflicts(scripts)
     for script in scripts:
         if conflict := conflicts.get(name := script.plan.name):
             # Dropping a table at the source can end the conflict, so go on looking.
             look = partial(Discoverer(script.cache).keep_current, script.plan)
-            parts.append(broken_definitions(project.qualified(name), names[name], conflict, look))
+            parts.append(
+                broken_script(script.path, project.qualified(name), names[name], conflict, on_tick=look)
+            )
 
     sound = {names[script.plan.name]: script for script in scripts if script.plan.name not in conflicts}
-    stored = project.stored_catalogs(on_error=lambda error: _log.warning("%s", error))
     catalogs = {"": stored} | {identifier: script.catalogs for identifier, script in sound.items()}
     resources, keys = catalog_resources(catalogs, project.root, resource_prefix)
     syncs = [LoadedSync(project, each, identifier, keys[identifier]) for identifier, each in sound.items()]
+    remembered = _last_known(project, mistakes, scripts)
+    broken = [LoadedSync(project, each, names[each.plan.name], {}) for each in remembered]
 
-    graph = Graph(syncs)
+    graph = Graph([*syncs, *broken])
     upstreams = {each.key for table in graph.tables.values() for each in table.upstreams}
     translation = Translation(translator, upstreams.union(graph.tables))
     translation.install(project.name)
+    parts += [_broken_sync_definitions(sync, mistakes[sync.script], graph) for sync in broken]
     defined_elsewhere = join_location(project, sound.values(), graph)
     sources = [spec for spec in source_specs(graph) if spec.key not in defined_elsewhere]
     reloading = reload_sensor(project, stamps, [script.cache for script in scripts])
@@ -139,7 +145,43 @@ def _sync_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
     return dg.Definitions.merge(work, health_definitions(sync, graph), verify_definitions(sync, graph))
 
 
-def _read_scripts(project: Project) -> tuple[list[Script], dict[str, SyncError]]:
+def _broken_sync_definitions(sync: LoadedSync, error: SyncError, graph: Graph) -> dg.Definitions:
+    """The tables keep their assets and checks. Runs of those read the script, and so fail with its mistake."""
+    tables = dg.Definitions(assets=synced_assets(sync, graph))
+    mistake = broken_script(sync.script, sync.name, sync.identifier, error, graph.checked_by(sync))
+    if not sync.tables:
+        return mistake
+    return dg.Definitions.merge(
+        mistake, tables, health_definitions(sync, graph), verify_definitions(sync, graph)
+    )
+
+
+def _last_known(project: Project, broken: Iterable[Path], others: Sequence[Script]) -> list[Script]:
+    """Gives each broken script the tables that it last had, but for those that another script writes now."""
+    taken = {table.label for script in others for table in script.cache.loaded.tables}
+    scripts = []
+    for path in broken:
+        cache = DiscoveryCache(project.root, path.stem)
+        own = tuple(mapping for mapping in cache.loaded.mappings if mapping.label not in taken)
+        cache.loaded = replace(cache.loaded, mappings=own)
+        taken |= {mapping.label for mapping in own}
+        scripts.append(Script(path, SyncPlan(path.stem, (), cache.loaded.fingerprint), [], cache))
+    return scripts
+
+
+def _read_catalogs(project: Project) -> tuple[list[CatalogDeclaration], list[dg.Definitions]]:
+    """Returns the stored catalogs, and definitions for the files that cannot be read."""
+    stored, broken = [], {}
+    for path in sql_files(project.root / "catalogs"):
+        try:
+            stored.append(read_stored(path, project.root))
+        except SyncError as error:
+            name = project.qualified(path.stem)
+            broken[name] = broken_catalog(path, name, identifiers([name])[name], error)
+    return stored, list(broken.values())
+
+
+def _read_scripts(project: Project) -> tuple[list[Script], dict[Path, SyncError]]:
     scripts = []
     mistakes = {}
     paths = project.scripts()
@@ -151,8 +193,8 @@ def _read_scripts(project: Project) -> tuple[list[Script], dict[str, SyncError]]
             cache = DiscoveryCache(project.root, path.stem)
             scripts.append(Script(path, project.plan(path), project.catalogs(path), cache))
         except SyncError as error:
-            mistakes[path.stem] = error
-    return scripts, mistakes
+            mistakes[path.stem] = path, error
+    return scripts, dict(mistakes.values())
 
 
 def _discover(scripts: Sequence[Script]) -> None:

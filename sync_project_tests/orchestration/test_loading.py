@@ -4,7 +4,7 @@ import pytest
 from harness.servers import CDC_PASSWORD, free_port
 from sync_project.orchestration import loading
 from sync_project_tests.cli.scratch import copy_of
-from sync_project_tests.orchestration.observing import failure, key, source_key, specs, tick
+from sync_project_tests.orchestration.observing import execute, failure, key, source_key, specs, tick
 
 
 def columns(spec):
@@ -107,8 +107,42 @@ def test_a_broken_script_shows_its_mistake_and_leaves_the_others(project, load, 
     assert "syncs/bad one.sql:3:8" in assets[dg.AssetKey(["broken_scripts", "bad-x20-one"])].description
     result = definitions.resolve_job_def("materialize_bad_one").execute_in_process(raise_on_error=False)
     assert "syncs/bad one.sql:3:8" in failure(result)
+    first = tick(definitions, instance, "watch_bad_one")
+    assert len(first.run_requests) == 1
     with pytest.raises(dg.Failure, match=r"bad one\.sql:3:8"):
-        tick(definitions, instance, "watch_bad_one")
+        definitions.resolve_sensor_def("watch_bad_one")(dg.build_sensor_context(cursor=first.cursor))
+
+
+def test_after_a_typo_the_tables_keep_their_checks_and_lag_fails(project, load, instance):
+    project.create_tables("a", "b")
+    project.write("shop")
+    before = load().resolve_asset_graph().asset_check_keys
+    project.write("shop", "CREATE TABEL x;")
+    project.write("other", copy_of("b"))
+    definitions = load()
+    assert definitions.resolve_asset_graph().asset_check_keys == before
+    (lag,) = tick(definitions, instance, "watch_shop").asset_events
+    assert (lag.asset_key, lag.check_name, lag.passed) == (key(project, "a"), "lag", False)
+    assert "shop.sql:3:8" in lag.description and "goes on by the earlier text" in lag.description
+    assert definitions.resolve_job_def("materialize_other").execute_in_process().success
+
+
+def test_a_broken_catalog_file_starts_a_run_that_fails(project, load, instance):
+    (project.root / "catalogs").mkdir()
+    (project.root / "catalogs/dw.sql").write_text("CREATE CATALOG dw WIHT ();")
+    definitions = load()
+    assert "catalogs/dw.sql:1" in specs(definitions)[dg.AssetKey(["broken_catalogs", "dw"])].description
+    (sensor,) = (each for each in definitions.sensors if each.name.startswith("watch_catalog_dw"))
+    assert tick(definitions, instance, sensor.name).run_requests
+    assert "catalogs/dw.sql:1" in failure(execute(definitions, sensor.job_name, instance))
+
+
+def test_a_scheduled_syncs_sensor_says_to_pause_the_schedule(project, load):
+    project.create_tables("a")
+    project.write("shop", "SET 'schedule.cron' = '@daily';" + copy_of("a"))
+    assert (
+        "stop the schedule materialize_shop_schedule" in load().resolve_sensor_def("watch_shop").description
+    )
 
 
 def test_two_scripts_that_write_one_table_are_both_taken_out(project, load):

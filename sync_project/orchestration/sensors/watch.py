@@ -64,8 +64,7 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
 
     @dg.sensor(
         name=f"watch_{sync.identifier}",
-        description="Starts a following run when the source is ahead, and adds a partition for each shard. "
-        "To pause the sync, stop this sensor and terminate its run.",
+        description=_description(sync),
         job=follow,
         minimum_interval_seconds=EVERY_ROUND,
         default_status=dg.DefaultSensorStatus.RUNNING,
@@ -76,7 +75,7 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
             # Until the reload, the resources hold the options of the old text.
             plan = sync.project.plan(sync.script) if sync.has_changed() else sync.plan(context.resources)
         except SyncError as error:
-            return dg.SkipReason(str(error))
+            raise dg.Failure(str(error)) from None
         status = poll.ask(lambda: _status(plan))
         discoverer.keep_current(plan, status)
         if status is None:
@@ -95,6 +94,18 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
         return dg.SensorResult([decision], dynamic_partitions_requests=additions)
 
     return watch
+
+
+def _description(sync: LoadedSync) -> str:
+    if sync.schedules.materialize:
+        return (
+            "Keeps the list of tables and shards current, and starts no run. To pause the sync, "
+            f"stop the schedule {sync.materialize_job}_schedule and terminate its run."
+        )
+    return (
+        "Starts a following run when the source is ahead, and adds a partition for each shard. "
+        "To pause the sync, stop this sensor and terminate its run."
+    )
 
 
 def _status(plan: SyncPlan) -> SyncStatus:
