@@ -11,7 +11,8 @@ _MOST_TRIES = 3
 _MOST_NAMED = 3
 _UNKNOWN_CAUSE = "a write that was not logged, or an edit in the target"
 _HELD = (
-    "A repair would delete most of the table, so it waits. If the source is right, run `sync-project resync`."
+    "A repair would delete most of the table, so it waits. If the source is right, run `sync-project resync` "
+    "(in Dagster's launchpad, `full_refresh`)."
 )
 
 
@@ -64,7 +65,10 @@ def _left_wrong(findings: Findings, outcome: Outcome, settings: AuditSettings) -
     elif settings.repairs:
         fate = "A repair did not help. Look for a trigger or a narrowed column in the target."
     else:
-        fate = "'verify.repair' is false. `sync-project verify --repair` mends it."
+        fate = (
+            "'verify.repair' is false. `sync-project verify --repair` "
+            "(in Dagster's launchpad, `repair`) mends it."
+        )
     total = f" in {differing:,} row{'s' * (differing != 1)}" if differing else ""
     difference = f"It differs from its source{total}. {_told(outcome.verdict)} {fate}"
     return replace(findings, differing=differing, difference=difference, held=held)

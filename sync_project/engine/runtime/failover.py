@@ -53,5 +53,6 @@ def _refuse_empty_server(source: Source, tasks: Collection[TableTask], listing: 
     raise SyncError(
         f"Catalog {mapping.source.catalog} leads to a different server, where {mapping.table} and every other "
         "synced table is empty or missing. The target is left as it is.",
-        "Point the catalog at the right server, or run `sync-project resync` on a table to accept this one.",
+        "Point the catalog at the right server, or run `sync-project resync` "
+        "(in Dagster's launchpad, `full_refresh`) on a table to accept this one.",
     )

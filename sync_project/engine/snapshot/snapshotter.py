@@ -232,7 +232,8 @@ def _check_same_server(task: TableTask, found: Inspection) -> None:
         raise TableError(
             f"The source is a different server, where {table} is {'empty' if found.schema else 'missing'}, "
             f"so the {state.counters.rows} rows in {state.target_table} are left as they are.",
-            "Point the catalog at the right server, or run `sync-project resync` on the table to accept this one.",
+            "Point the catalog at the right server, or run `sync-project resync` "
+            "(in Dagster's launchpad, `full_refresh`) on the table to accept this one.",
         )
 
 
@@ -249,5 +250,6 @@ def _check_allowed(task: TableTask, schema: SourceSchema, estimate: int) -> None
         raise TableError(
             f"It has to be copied again, because {interruption.reason}, and has more than the "
             f"{settings.recopy_max_rows} rows that 'scan.recopy.max-rows' allows.",
-            "Run `sync-project resync` on the table when the source can bear it.",
+            "Run `sync-project resync` (in Dagster's launchpad, `full_refresh`) "
+            "on the table when the source can bear it.",
         )

@@ -268,7 +268,7 @@ Event = (
 def forbidden(change: str) -> TableError:
     return TableError(
         f"Stopped because {change}, and 'schema.change.behavior' is 'exception'.",
-        "Run `sync-project resync` on the table to take the change.",
+        "Run `sync-project resync` (in Dagster's launchpad, `full_refresh`) on the table to take the change.",
     )
 
 
