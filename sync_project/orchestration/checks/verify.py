@@ -85,7 +85,10 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
             own = verdicts[label]
             yield _result(keys[label], own, outage if len(own) < due else "", whole=due >= sources[label])
 
-    description = "The target holds the source's rows, value for value."
+    description = (
+        "The target holds the source's rows, value for value. "
+        f"To mend rows that differ, set `repair: true` in the launchpad of {sync.verify_job}."
+    )
     specs = [
         dg.AssetCheckSpec(CHECK, asset=keys[label].asset_key, description=description) for label in writers
     ]
