@@ -5,6 +5,7 @@ from sync_project.connectors.hologres import storage as hologres
 from sync_project.connectors.mysql.definition import INTEGER_BYTES, ColumnDefinition
 from sync_project.connectors.mysql.native import native_of
 from sync_project.connectors.postgres import types as postgres
+from sync_project.connectors.postgres.source.definitions import Definition
 from sync_project.connectors.starrocks import types as starrocks
 from sync_project.model.schema import SourceSchema, TableSchema
 from sync_project.model.types import DataType, Kind
@@ -15,7 +16,8 @@ _MYSQL_NAMES = {Kind.INSTANT: "timestamp", Kind.DURATION: "time", Kind.BITS: "bi
 def source_types(catalog_type: str, schema: SourceSchema) -> dict[str, str]:
     if catalog_type == "mysql":
         return {column.name: _declared(column) for column in native_of(schema).definition.columns}
-    return target_types("postgres", schema.table)
+    declared = {attribute.name: attribute.spelt for attribute in Definition.of(schema).attributes}
+    return target_types("postgres", schema.table) | declared
 
 
 def target_types(catalog_type: str, layout: TableSchema) -> dict[str, str]:
