@@ -42,9 +42,10 @@ class Ui:
             for node in self.query("{ assetNodes { assetKey { path } } }")["assetNodes"]
         ]
 
-    def runs(self):
-        answer = self.query("{ runsOrError { ... on Runs { results { id status } } } }")
-        return {run["id"]: run["status"] for run in answer["runsOrError"]["results"]}
+    def runs(self, job=None):
+        answer = self.query("{ runsOrError { ... on Runs { results { id status jobName } } } }")
+        runs = answer["runsOrError"]["results"]
+        return {run["id"]: run["status"] for run in runs if job in (None, run["jobName"])}
 
     def materialize(self, asset):
         selector = {**REPOSITORY, "jobName": "__ASSET_JOB", "assetSelection": [{"path": asset}]}
@@ -96,7 +97,7 @@ def test_up_keeps_a_project_current_through_new_tables_clicks_and_a_crash(projec
 
         def following():
             project.source.execute("UPDATE a SET body = LEFT(RAND(), 9)")  # so that the run is never idle
-            return [run for run, status in ui.runs().items() if status == "STARTED"]
+            return [run for run, status in ui.runs("follow_shop").items() if status == "STARTED"]
 
         (crashed,) = wait_until(following, PATIENCE)
         assert ui.materialize([*table, "b"]) == "SUCCESS"
