@@ -4,7 +4,11 @@ import pytest
 from harness.servers import CDC_PASSWORD, free_port
 from sync_project.orchestration import loading
 from sync_project_tests.cli.scratch import copy_of
-from sync_project_tests.orchestration.observing import failure, key, source_key, specs, tick
+from sync_project_tests.orchestration.observing import execute, failure, key, source_key, specs, tick
+
+
+def columns(spec):
+    return [(c.name, c.type, c.description) for c in spec.metadata["dagster/column_schema"].columns]
 
 
 def test_a_project_without_syncs_loads(load):
@@ -12,7 +16,9 @@ def test_a_project_without_syncs_loads(load):
 
 
 def test_each_table_is_an_asset_with_columns_and_lineage(project, load):
-    project.source.execute("CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(9) COMMENT 'Full name')")
+    project.source.execute(
+        "CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(9) COMMENT 'Full name', at TIMESTAMP(3) NULL)"
+    )
     project.write("shop", copy_of("users", "ods.people"))
     definitions = load()
     source, synced = source_key(project, "users"), key(project, "ods.people")
@@ -20,13 +26,33 @@ def test_each_table_is_an_asset_with_columns_and_lineage(project, load):
     assert assets.keys() == {source, synced}
     assert definitions.resolve_asset_graph().materializable_asset_keys == {synced}
     assert [dependency.asset_key for dependency in assets[synced].deps] == [source]
-    for spec in assets.values():
-        columns = [(c.name, c.type, c.description) for c in spec.metadata["dagster/column_schema"].columns]
-        assert columns == [("id", "INT", None), ("name", "VARCHAR(9)", "Full name")]
+    assert columns(assets[source]) == [
+        ("id", "int", None),
+        ("name", "varchar(9)", "Full name"),
+        ("at", "timestamp(3)", None),
+    ]
+    users = f"src.{project.source.name}.users"
+    assert columns(assets[synced]) == [
+        ("id", "integer", f"From id of {users}."),
+        ("name", "character varying(9)", f"Full name — From name of {users}."),
+        ("at", "timestamp with time zone", f"From at of {users}."),
+    ]
+    assert (assets[source].kinds, assets[synced].kinds) == ({"mysql"}, {"postgres"})
     lineage = assets[synced].metadata["dagster/column_lineage"].deps_by_column
-    assert lineage == {name: [dg.TableColumnDep(source, name)] for name in ("id", "name")}
+    assert lineage == {name: [dg.TableColumnDep(source, name)] for name in ("id", "name", "at")}
     assert definitions.resources.keys() == {"src", "dst"}
     assert definitions.resolve_sensor_def("watch_shop").default_status is dg.DefaultSensorStatus.RUNNING
+
+
+def test_descriptions_give_a_pattern_and_a_name_that_the_key_cannot_spell(project, load):
+    project.create_tables("u1", "u2")
+    project.source.execute("ALTER TABLE u2 MODIFY id INT UNSIGNED")
+    project.write("shop", copy_of("u[0-9]", "all users"))
+    assets, synced = specs(load()), key(project, "all-x20-users")
+    shards, pattern = assets[synced.with_prefix("shards")], f"src.{project.source.name}.u[0-9]"
+    assert pattern in shards.description and pattern in assets[synced].description
+    assert assets[synced].description.startswith(f"dst.{project.target.name}.all users")
+    assert columns(shards)[0][1] == "int or int unsigned"
 
 
 def test_loading_goes_by_the_cache_until_the_script_changes(project, load):
@@ -81,8 +107,42 @@ def test_a_broken_script_shows_its_mistake_and_leaves_the_others(project, load, 
     assert "syncs/bad one.sql:3:8" in assets[dg.AssetKey(["broken_scripts", "bad-x20-one"])].description
     result = definitions.resolve_job_def("materialize_bad_one").execute_in_process(raise_on_error=False)
     assert "syncs/bad one.sql:3:8" in failure(result)
+    first = tick(definitions, instance, "watch_bad_one")
+    assert len(first.run_requests) == 1
     with pytest.raises(dg.Failure, match=r"bad one\.sql:3:8"):
-        tick(definitions, instance, "watch_bad_one")
+        definitions.resolve_sensor_def("watch_bad_one")(dg.build_sensor_context(cursor=first.cursor))
+
+
+def test_after_a_typo_the_tables_keep_their_checks_and_lag_fails(project, load, instance):
+    project.create_tables("a", "b")
+    project.write("shop")
+    before = load().resolve_asset_graph().asset_check_keys
+    project.write("shop", "CREATE TABEL x;")
+    project.write("other", copy_of("b"))
+    definitions = load()
+    assert definitions.resolve_asset_graph().asset_check_keys == before
+    (lag,) = tick(definitions, instance, "watch_shop").asset_events
+    assert (lag.asset_key, lag.check_name, lag.passed) == (key(project, "a"), "lag", False)
+    assert "shop.sql:3:8" in lag.description and "goes on by the earlier text" in lag.description
+    assert definitions.resolve_job_def("materialize_other").execute_in_process().success
+
+
+def test_a_broken_catalog_file_starts_a_run_that_fails(project, load, instance):
+    (project.root / "catalogs").mkdir()
+    (project.root / "catalogs/dw.sql").write_text("CREATE CATALOG dw WIHT ();")
+    definitions = load()
+    assert "catalogs/dw.sql:1" in specs(definitions)[dg.AssetKey(["broken_catalogs", "dw"])].description
+    (sensor,) = (each for each in definitions.sensors if each.name.startswith("watch_catalog_dw"))
+    assert tick(definitions, instance, sensor.name).run_requests
+    assert "catalogs/dw.sql:1" in failure(execute(definitions, sensor.job_name, instance))
+
+
+def test_a_scheduled_syncs_sensor_says_to_pause_the_schedule(project, load):
+    project.create_tables("a")
+    project.write("shop", "SET 'schedule.cron' = '@daily';" + copy_of("a"))
+    assert (
+        "stop the schedule materialize_shop_schedule" in load().resolve_sensor_def("watch_shop").description
+    )
 
 
 def test_two_scripts_that_write_one_table_are_both_taken_out(project, load):

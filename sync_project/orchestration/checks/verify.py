@@ -92,7 +92,10 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
             result = _result(keys[label], own, outage if len(own) < due else "", whole=whole)
             yield result if whole or old is None or old.passed else _with_other_shards(result, shards, old)
 
-    description = "The target holds the source's rows, value for value."
+    description = (
+        "The target holds the source's rows, value for value. "
+        f"To mend rows that differ, set `repair: true` in the launchpad of {sync.verify_job}."
+    )
     specs = [
         dg.AssetCheckSpec(CHECK, asset=keys[label].asset_key, description=description) for label in writers
     ]
