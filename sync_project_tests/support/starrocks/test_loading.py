@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from ..waiting import wait_until
+from harness.waiting import wait_until
+
 from . import StarRocksDouble
 from .test_sql import JOB, KEYED, items
 
