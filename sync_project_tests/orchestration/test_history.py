@@ -4,6 +4,7 @@ from unittest import mock
 
 import pytest
 
+from harness.syncing import unlogged
 from harness.waiting import wait_until
 from sync_project.interfaces.reports import TableStatus
 from sync_project.model.status import Phase
@@ -62,3 +63,15 @@ def test_the_row_count_after_a_repair_is_that_of_the_target(project, load, insta
         assert execute(definitions, "verify_shop", instance, run_config=config).success
     *_, last = materializations(instance, asset)
     assert (last["dagster/row_count"], project.ids("a")) == (2, [1, 2])
+
+
+def test_a_repair_with_no_following_run_reports_the_new_row_count(project, load, instance):
+    project.create_tables("a")
+    project.write("shop")
+    definitions = load()
+    execute(definitions, "materialize_shop", instance)
+    project.source.execute(unlogged("DELETE FROM a WHERE id = 2"))
+    config = {"ops": {"compare_shop": {"config": {"repair": True}}}}
+    assert execute(definitions, "verify_shop", instance, run_config=config).success
+    *_, last = materializations(instance, key(project, "a"))
+    assert (last["dagster/row_count"], project.ids("a")) == (1, [1])

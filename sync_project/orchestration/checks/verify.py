@@ -19,7 +19,7 @@ from sync_project.orchestration.assets.graph import Graph
 from sync_project.orchestration.assets.partitions import partitions_name
 from sync_project.orchestration.checks.outcomes import VERIFIED_AT, outcomes, repeated
 from sync_project.orchestration.discovery import Label
-from sync_project.orchestration.history import RunLog
+from sync_project.orchestration.history import MaterializationLog
 from sync_project.orchestration.names import as_markdown, asset_key, is_partition, partition_key
 from sync_project.orchestration.runs import working
 from sync_project.orchestration.sync import LoadedSync
@@ -115,7 +115,7 @@ def _verdicts(
     def log(verdict: Verdict) -> None:
         context.log.info("%s", f"{'.'.join(verdict.mapping.source_label)}: {verdict}")
 
-    history = RunLog(context, plan)
+    history = MaterializationLog(context, plan)
     with history.recording():
         for verdict in (
             repair_sync(plan, log, history, wanted, context.run_id) if repair else verify_sync(plan, wanted)
