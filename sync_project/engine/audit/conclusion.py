@@ -81,4 +81,4 @@ def _count(verdict: Verdict) -> int:
 def _told(verdict: Verdict) -> str:
     named = "; ".join(str(each)[:200] for each in verdict.differences[:_MOST_NAMED])
     more = _count(verdict) - _MOST_NAMED
-    return verdict.problem or f"Rows {named}{f'; and {more:,} more' * (more > 0)}."
+    return verdict.problem or f"Rows that differ: {named}{f'; and {more:,} more' * (more > 0)}."
