@@ -1,18 +1,18 @@
 """Checks a user's foreign keys at the end of a transaction, since InnoDB would check them row by row.
 
-A batch has one change for each key, table by table, so the states in between are not the source's. A table with foreign
-keys is written with the server's checks off, which also turns off the keys' actions.
+A batch has one change for each key, table by table, so the states in between are not the source's. A table that a
+key joins to one in its database is written with the server's checks off, which turns off the actions of all its keys.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
 
-from sync_project.connectors.mysql.client import quoted
+from sync_project.connectors.mysql.client import quoted, table_sql
+from sync_project.connectors.mysql.sink.key_listing import ForeignKey, KeyListing
 from sync_project.connectors.mysql.sink.result_table import ResultTable, without_foreign_keys
 from sync_project.connectors.mysql.sink.session import SinkSession, writing_to
 from sync_project.connectors.mysql.sink.values import batches, literals
@@ -21,16 +21,6 @@ from sync_project.model.errors import RejectedWriteError, TableError, violated_c
 from sync_project.model.schema import TableName
 from sync_project.model.stages import written_table
 
-_KEYS = """
-    SELECT constraint_name, referenced_table_name, table_name, column_name, referenced_column_name
-    FROM information_schema.key_column_usage
-    WHERE table_schema = DATABASE() AND referenced_table_schema = DATABASE() ORDER BY ordinal_position
-"""
-_LINKS = """
-    SELECT constraint_name, referenced_table_name, table_name, delete_rule, update_rule
-    FROM information_schema.referential_constraints
-    WHERE constraint_schema = DATABASE() AND unique_constraint_schema = DATABASE()
-"""
 _ACTIONS = ("CASCADE", "SET NULL")
 _MOST_MATCHED = 500
 _MOST_NOTED = 100_000
@@ -38,42 +28,33 @@ _MOST_NOTED = 100_000
 _Literals = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class _ForeignKey:
-    name: str
-    parent: str
-    child: str
-    on_delete: str
-    on_update: str
-
-
 class ForeignKeys:
     """Serves one transaction."""
 
-    def __init__(self, session: SinkSession) -> None:
-        self._session = session
-        self._writers: dict[str, dict[str, Destination]] = defaultdict(dict)
+    def __init__(self, session: SinkSession, listing: KeyListing) -> None:
+        self._session, self._listing = session, listing
+        self._writers: dict[TableName, dict[str, Destination]] = defaultdict(dict)
         # Values that may have lost their parent. None stands for too many to note.
-        self._suspects: dict[_ForeignKey, set[_Literals] | None] = {}
-        self._new_values: dict[_ForeignKey, dict[_Literals, _Literals]] = defaultdict(dict)
+        self._suspects: dict[ForeignKey, set[_Literals] | None] = {}
+        self._new_values: dict[ForeignKey, dict[_Literals, _Literals]] = defaultdict(dict)
 
     def links(self, tables: Collection[TableName]) -> list[tuple[TableName, TableName]]:
-        names = {table.name: table for table in tables}
-        pairs = ((key.parent, key.child) for key in self._keys if key.parent != key.child)
+        names = {TableName(self._database, table.name): table for table in tables}
+        pairs = ((key.parent, key.child) for key in self._own_keys if key.parent != key.child)
         return [(names[parent], names[child]) for parent, child in pairs if {parent, child} <= names.keys()]
 
     @contextmanager
     def deferred(self, into: Destination, table: ResultTable, rows: pa.Table | None) -> Iterator[None]:
         """Around writing or deleting these rows. None stands for any number of new ones."""
-        name = into.table.name
-        keys = [key for key in self._keys if name in (key.parent, key.child)]
-        if not keys:
+        within = (key for key in self._own_keys if key.parent.namespace == key.child.namespace)
+        if all(into.table.name not in (key.parent.name, key.child.name) for key in within):
             yield
             return
+        name = TableName(self._database, into.table.name)
         self._writers[name][into.task] = into
-        for key in keys:
+        for key in self._keys:
             if key.child == name:
-                self._suspect(key, self._values(rows, self._columns[key][0]))
+                self._suspect(key, self._values(rows, key.child_columns))
             if key.parent == name and rows is not None:
                 self._note_parents(key, table, rows)
         with without_foreign_keys(self._session):
@@ -90,15 +71,15 @@ class ForeignKeys:
             except TableError as error:
                 raise RejectedWriteError(list(writers), error) from error
 
-    def _check(self, key: _ForeignKey, values: set[_Literals] | None) -> None:
-        session, child, (theirs, ours) = self._session, quoted(key.child), self._columns[key]
-        columns = [f"{child}.{quoted(name)}" for name in theirs]
+    def _check(self, key: ForeignKey, values: set[_Literals] | None) -> None:
+        session, child, ours = self._session, table_sql(key.child), key.parent_columns
+        columns = [f"{child}.{quoted(name)}" for name in key.child_columns]
         is_own = not self._reaches_synced_rows(key.child)
         if is_own and key.on_update in _ACTIONS:
             self._follow_updates(key, columns)
         same = " AND ".join(f"_sync_parent.{quoted(n)} = {c}" for n, c in zip(ours, columns, strict=True))
         orphan = " AND ".join(f"{column} IS NOT NULL" for column in columns)
-        orphan += f" AND NOT EXISTS (SELECT 1 FROM {quoted(key.parent)} _sync_parent WHERE {same})"
+        orphan += f" AND NOT EXISTS (SELECT 1 FROM {table_sql(key.parent)} _sync_parent WHERE {same})"
         tests = ["TRUE"] if values is None else [_equal_sql(columns, value) for value in values]
         for matching in batches(tests, " OR ", _MOST_MATCHED):
             where = f"WHERE ({matching}) AND {orphan}"
@@ -112,12 +93,12 @@ class ForeignKeys:
                     f"{key.parent} lacks, and the target's foreign key {key.name} does not allow that."
                 )
 
-    def _follow_updates(self, key: _ForeignKey, columns: Sequence[str]) -> None:
+    def _follow_updates(self, key: ForeignKey, columns: Sequence[str]) -> None:
         """In one statement, since parents may have swapped their values."""
         moves = {old: new for old, new in self._new_values[key].items() if old != new}
         if not moves:
             return
-        child, width = quoted(key.child), range(len(columns))
+        child, width = table_sql(key.child), range(len(columns))
         pairs = " UNION ALL ".join(
             "SELECT " + ", ".join(f"{value} AS v{n}" for n, value in enumerate(old + new))
             for old, new in moves.items()
@@ -128,8 +109,8 @@ class ForeignKeys:
         with without_foreign_keys(self._session):
             self._session.execute(f"UPDATE {child} JOIN ({pairs}) _sync_moves ON {same} SET {changes}")
 
-    def _note_parents(self, key: _ForeignKey, table: ResultTable, rows: pa.Table) -> None:
-        names, own_key = self._columns[key][1], table.schema.key
+    def _note_parents(self, key: ForeignKey, table: ResultTable, rows: pa.Table) -> None:
+        names, own_key = key.parent_columns, table.schema.key
         if not own_key or set(names) <= set(own_key) or not all(map(table.schema.find, names)):
             self._suspect(key, self._values(rows, names))
             return
@@ -149,14 +130,14 @@ class ForeignKeys:
             return None
         return literals(rows.select(names).drop_null())
 
-    def _suspect(self, key: _ForeignKey, values: list[_Literals] | None) -> None:
+    def _suspect(self, key: ForeignKey, values: list[_Literals] | None) -> None:
         noted = self._suspects.setdefault(key, set())
         if noted is None or values is None or len(noted) > _MOST_NOTED:
             self._suspects[key] = None
         else:
             noted.update(values)
 
-    def _reaches_synced_rows(self, table: str, seen: frozenset[str] = frozenset()) -> bool:
+    def _reaches_synced_rows(self, table: TableName, seen: frozenset[TableName] = frozenset()) -> bool:
         return table in self._synced or any(
             self._reaches_synced_rows(key.child, seen | {table})
             for key in self._keys
@@ -164,24 +145,22 @@ class ForeignKeys:
         )
 
     @cached_property
-    def _keys(self) -> list[_ForeignKey]:
-        return [_ForeignKey(*row) for row in self._session.rows(_LINKS)]
+    def _own_keys(self) -> list[ForeignKey]:
+        return self._listing.own()
 
     @cached_property
-    def _columns(self) -> dict[_ForeignKey, tuple[list[str], list[str]]]:
-        """The child's columns, and the parent's."""
-        keys = {(key.name, key.parent, key.child): key for key in self._keys}
-        columns: dict[_ForeignKey, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for name, parent, child, theirs, ours in self._session.rows(_KEYS):
-            if key := keys.get((name, parent, child)):
-                columns[key][0].append(theirs)
-                columns[key][1].append(ours)
-        return columns
+    def _keys(self) -> list[ForeignKey]:
+        return [*self._own_keys, *self._listing.incoming()]
 
     @cached_property
-    def _synced(self) -> set[str]:
-        homes = self._session.rows("SELECT table_name FROM _sync_units")
-        return {written_table(TableName("", name)).name for (name,) in homes}
+    def _synced(self) -> set[TableName]:
+        homes = self._session.rows("SELECT DATABASE(), table_name FROM _sync_units")
+        return {written_table(TableName(*home)) for home in homes}
+
+    @cached_property
+    def _database(self) -> str:
+        """As the server spells it."""
+        return str(self._session.value("SELECT DATABASE()"))
 
 
 def _equal_sql(columns: Sequence[str], values: Sequence[str]) -> str:

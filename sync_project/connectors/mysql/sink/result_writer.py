@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from sync_project.connectors.mysql.sink.foreign_keys import ForeignKeys
 from sync_project.connectors.mysql.sink.result_table import ResultTable
-from sync_project.connectors.mysql.sink.session import SinkSession, writing_to
+from sync_project.connectors.mysql.sink.session import writing_to
 from sync_project.connectors.mysql.sink.stage import Stage
 from sync_project.connectors.mysql.sink.values import literals
 from sync_project.model.destination import Destination
@@ -17,8 +17,8 @@ from sync_project.model.errors import DriftError, RejectedWriteError, TableError
 class ResultWriter:
     """Serves one transaction. A row whose unique value is still taken waits for the end of it."""
 
-    def __init__(self, session: SinkSession) -> None:
-        self._foreign_keys = ForeignKeys(session)
+    def __init__(self, foreign_keys: ForeignKeys) -> None:
+        self._foreign_keys = foreign_keys
         self._waiting: dict[str, tuple[Destination, ResultTable, pa.Table]] = {}
 
     def write(self, into: Destination, table: ResultTable, gone: pa.Table, staying: pa.Table) -> None:

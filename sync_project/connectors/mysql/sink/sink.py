@@ -15,6 +15,7 @@ from sync_project.connectors.mysql.options import MYSQL_CAPABILITIES, OWN_PREFIX
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.sink import altered_values, state_tables
 from sync_project.connectors.mysql.sink.foreign_keys import ForeignKeys
+from sync_project.connectors.mysql.sink.key_listing import KeyListing
 from sync_project.connectors.mysql.sink.lease import MySqlLease
 from sync_project.connectors.mysql.sink.result_table import ResultTable, native_columns
 from sync_project.connectors.mysql.sink.result_writer import ResultWriter
@@ -55,7 +56,8 @@ class MySqlSink(Sink):
         self._address, self._is_fork = Address(catalog, options, secrets), lease is not None
         self._session = lease.session() if lease else SinkSession(self._address, database)
         self._tables: dict[tuple[str, str], ResultTable] = {}
-        self._results = ResultWriter(self._session)
+        self._key_listing = KeyListing(self._session)
+        self._results = ResultWriter(self._foreign_keys())
         self.lease = lease or MySqlLease(self._session)
         self.records = MySqlRecords(self._session)
 
@@ -102,7 +104,7 @@ class MySqlSink(Sink):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self._results = ResultWriter(self._session)
+        self._results = ResultWriter(self._foreign_keys())
         try:
             with self.lease.guarding(self._session):
                 yield
@@ -166,7 +168,7 @@ class MySqlSink(Sink):
         self._results.write_stage(into, self._table(into), staged)
 
     def linked_tables(self, tables: Collection[TableName]) -> Collection[tuple[TableName, TableName]]:
-        return ForeignKeys(self._session).links(tables)
+        return self._foreign_keys().links(tables)
 
     def merge_insert(
         self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
@@ -232,6 +234,9 @@ class MySqlSink(Sink):
 
     def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
         return self._table(into).read_back
+
+    def _foreign_keys(self) -> ForeignKeys:
+        return ForeignKeys(self._session, self._key_listing)
 
     def _table(self, into: Destination) -> ResultTable:
         name = into.task, into.snapshot_id
