@@ -1,8 +1,11 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from harness.syncing import numbers, traffic, unlogged
 from harness.waiting import wait_until
-from sync_project.engine.compare import examination
+from sync_project.engine.compare import examination, recounter
 from sync_project.operations.verify import verifier
 from sync_project.operations.verify.verifier import verify_sync
 
@@ -141,3 +144,27 @@ def test_altered_values_kept_columns_and_the_spelling_of_json_are_no_differences
     )
     assert sync.verify() == ["different: id = 'a' (in j)"]
     assert (sync.repair(), sync.seen.copied) == ([], [])
+
+
+def test_a_count_that_outlasts_its_start_takes_in_the_rows_that_came_meanwhile(mariadb_sync, monkeypatch):
+    sync, counted, may_end = mariadb_sync, threading.Event(), threading.Event()
+
+    def slow_count(*arguments, count=recounter._count):
+        rows = count(*arguments)
+        counted.set()
+        may_end.wait(30)
+        return rows
+
+    monkeypatch.setattr(recounter, "_count", slow_count)
+    sync.source.execute("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)")
+    sync.once()
+    sync.target.execute("DELETE FROM t WHERE id = 1")
+    with sync.following(), ThreadPoolExecutor(1) as pool:
+        repair = pool.submit(sync.repair)
+        assert counted.wait(30)
+        sync.source.execute("INSERT INTO t VALUES (4)")
+        sync.wait_until_equal()
+        may_end.set()
+        assert repair.result() == []
+    sync.once()
+    assert [status.rows for status in sync.statuses] == [4]

@@ -2,8 +2,8 @@
 
 import json
 import time
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,16 +11,14 @@ import pyarrow.compute as pc
 from sync_project.engine.compare.comparison import Comparison
 from sync_project.engine.compare.reread import UnexplainedError, earlier, logged_rows
 from sync_project.engine.compare.verdicts import Verdict
-from sync_project.engine.materialize.registry import materializer_of
 from sync_project.engine.materialize.transform import stamped
 from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.source import Cursor, Rereader, TableReader
 from sync_project.model.changes import RowChanges
-from sync_project.model.errors import BusyError, TableError
+from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, as_type, packed, padded, positions_in, unpacked
 from sync_project.model.settings import Startup
 
-_MOST_RECOUNTED = 5_000_000
 _MOST_KEYS, _MOST_KEY_BYTES = 2000, 300_000  # a request is one value in the target, and the sync waits for it
 
 
@@ -85,16 +83,3 @@ def _corrections(task: TableTask, keys: pa.Table, reader: TableReader) -> RowCha
     both = Rows.concat([olds, *(rows.with_table(rows.table.select(schema.names)) for rows in news)])
     both = stamped(task.mapping, int(time.time()), both)
     return RowChanges(task.handle, both, pc.greater_equal(pa.arange(0, len(both)), len(olds)))
-
-
-def recount(task: TableTask) -> None:
-    """Whoever else added or took rows did not count them. In a large table, counting would hold up the sync."""
-    state, layout = task.state, task.table.layout
-    if not (state.is_streaming and layout) or state.counters.rows > _MOST_RECOUNTED:
-        return
-    output = materializer_of(task.mapping).output(state, layout)
-    with suppress(BusyError, TableError), task.cache.transaction():
-        task.cache.count(
-            task.id, replace(state.counters, rows=task.sink.count(output.written_keys or output.into))
-        )
-        task.cache.after_commit(lambda: task.observer.applied(task.status))

@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 
 from sync_project.engine.audit.auditor import Auditor
 from sync_project.engine.compare.orphan_rows import remove_orphan_rows
-from sync_project.engine.compare.repair import Repair, corrections, recount
+from sync_project.engine.compare.recounter import Recounter
+from sync_project.engine.compare.repair import Repair, corrections
 from sync_project.engine.runtime.assigner import Assigner, TargetDatabase, check_rows
 from sync_project.engine.runtime.failover import relocate
 from sync_project.engine.runtime.lanes import Lanes
@@ -56,6 +57,7 @@ class Pipeline:
         self._snapshotter = Snapshotter(source, wake)
         self._streamer = Streamer(source, wake)
         self._auditor = Auditor(plan.schedules, self._mend, wake)
+        self._recounter = Recounter(wake)
         self.progress = RequestProgress(endpoint, self._assigner, self._auditor)
         self._listed_at: float | None = None
         self._stages: set[str] | None = None
@@ -85,6 +87,7 @@ class Pipeline:
             _resolve_doubt(task)
 
         goals = [*filter(None, [following]), *(request.goal for request in requests)]
+        self._recounter.collect()
         worked = self._snapshotter.collect()
         due = _due_for_snapshots(self.tasks, goals, following)
         dimensions = SyncedDimensions(self.tasks if due else ())
@@ -120,7 +123,7 @@ class Pipeline:
                 worked = True
                 self._listed_at = None if batch.tables_changed else self._listed_at
         worked |= self._audit(following, requests)
-        busy = self._snapshotter.busy_since or self._auditor.has_work
+        busy = self._snapshotter.busy_since or self._auditor.has_work or self._recounter.is_busy
         if worked or busy or any(task.state.delay for task in self.tasks):
             self.active_at = time.monotonic()
         return worked
@@ -131,7 +134,9 @@ class Pipeline:
         return self._auditor.is_comparing_whole or any(task.state.snapshot for task in self.tasks)
 
     def satisfies(self, request: Request, *, with_share: bool) -> bool:
-        return self._listed_at is not None and self.progress.satisfies(request, with_share=with_share)
+        if self._listed_at is None or self._recounter.is_busy:
+            return False
+        return self.progress.satisfies(request, with_share=with_share)
 
     def statuses(self, goal: Goal) -> list[TableStatus]:
         notes = self._assigner.elsewhere | self._assigner.refused
@@ -153,6 +158,7 @@ class Pipeline:
 
     def close(self) -> None:
         self._auditor.close()
+        self._recounter.close()
         self._streamer.close()
         self._snapshotter.close()
         self._source.close()
@@ -207,7 +213,7 @@ class Pipeline:
             remove_orphan_rows(task)
         elif task.state.is_streaming and (changes := corrections(task, repair)):
             self._streamer.mend(task, changes)
-            recount(task)
+            self._recounter.start(task)
         elif task.state.phase is not Phase.COPYING:
             task.apply(Invalidated("a verification found differences that keys cannot mend"))
 
