@@ -1,4 +1,4 @@
-"""What the engine needs of a SELECT, or of a CTAS's computed columns."""
+"""What the engine needs of a SELECT, or of a mirror's computed columns, projection and filter."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class BoundQuery(Protocol):
 
     @property
     def inputs(self) -> frozenset[str]:
-        """The source columns that it reads. For computed columns, those that their expressions read."""
+        """The source columns that it reads. For a mirror, without those that it only passes on."""
 
     @property
     def passed(self) -> Mapping[str, str]:
@@ -67,7 +67,7 @@ class Query(Protocol):
 
     @property
     def adds(self) -> tuple[str, ...]:
-        """The names of a CTAS's computed columns. Its outputs are these and all the source's columns."""
+        """The names of a mirror's computed columns. Its other outputs are source columns."""
 
     @property
     def dimensions(self) -> tuple[tuple[str, str, str], ...]:

@@ -1,13 +1,16 @@
 """The options of a statement that the engine acts on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+from sync_project.model.column_rules import ColumnRules
 
 
 class Materialization(StrEnum):
     """How source rows become target rows."""
 
     MIRROR = "mirror"  # CTAS and CDAS
+    HISTORY = "history"  # the same, with every version of each row
     INSERT = "insert"
 
 
@@ -104,6 +107,8 @@ class MappingSettings:
     insert_columns: tuple[str, ...] = ()
     batch: bool = False  # with no log to follow, it is read whole whenever someone asks
     table_options: tuple[tuple[str, str], ...] = ()
+    column_rules: ColumnRules = field(default_factory=ColumnRules)
+    lower_case_names: bool = False
 
     @property
     def shares_table(self) -> bool:
