@@ -1,6 +1,6 @@
 """A sink as the engine uses it. All here is built on the primitives, and a sink may override it to be faster."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
@@ -41,6 +41,12 @@ class Sink(SinkPrimitives):
     def linked_tables(self, tables: Collection[TableName]) -> Collection[tuple[TableName, TableName]]:
         """The pairs of these tables that a user's foreign key joins. They have to be written together."""
         return ()
+
+    def contested_tables(
+        self, written: Collection[TableName], altered: Collection[TableName]
+    ) -> Mapping[TableName, str]:
+        """Those on which others hold a lock that a write, or DDL, may have to wait for, each with who holds it."""
+        return {}
 
     def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
         """Tells what `scan` gives for rows once they are written, but for the spelling of JSON."""

@@ -112,9 +112,12 @@ class Source(Protocol):
         """A key for each text. Texts that the collation finds equal have equal keys."""
         return texts
 
-    def fork(self) -> "Source | None":
-        """Another connection to the same server, with a stream of its own. None if its log serves one reader."""
-        return None
+    def fork(self) -> "Source":
+        """Another connection to the same server, with a stream of its own. It never releases any log."""
+
+    def has_spare_reader(self) -> bool:
+        """Whether the server has room for the stream of one more fork."""
+        return True
 
     def chained_tables(self, schema: SourceSchema) -> Collection[TableName]:
         """The tables whose rows are needed to follow foreign key actions down to a table with this schema."""

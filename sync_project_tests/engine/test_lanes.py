@@ -9,6 +9,7 @@ from harness.waiting import wait_until
 from sync_project.engine.runtime import request_progress
 from sync_project.engine.state import lifecycle
 from sync_project.engine.stream import applier
+from sync_project.engine.stream.streamer import Streamer
 from sync_project.model.errors import SyncError
 from sync_project.operations.health import read_health
 from sync_project.operations.status import read_status
@@ -67,6 +68,40 @@ def test_a_locked_table_stays_whole_says_so_and_lets_the_others_go_on(pair, sour
         holder.rollback()
         pair.wait_until_equal()
         wait_until(lambda: not blocked(pair))
+
+
+@pytest.mark.parametrize(
+    ("lock", "change"),
+    [
+        ("LOCK {}", "UPDATE {} SET n = 1"),
+        ("SELECT * FROM {} FOR UPDATE", "UPDATE {} SET n = 1"),
+        ("TABLE {}", "ALTER TABLE {} ADD x INT"),
+    ],
+)
+def test_tables_that_are_locked_together_leave_together(sync, source, monkeypatch, lock, change):
+    names, undone, delay = [f"t{n}" for n in range(6)], [], Streamer._delay
+    for name in (*names, "free"):
+        source.execute(f"CREATE TABLE {name} (id INT PRIMARY KEY, n INT); INSERT INTO {name} VALUES (1, 0)")
+    sync.once()
+
+    def counting(streamer, error):
+        undone.extend([error] * streamer.guards)
+        delay(streamer, error)
+
+    monkeypatch.setattr(Streamer, "_delay", counting)
+    source.execute("; ".join([*map(change.format, names), "UPDATE free SET n = 1"]))
+    with (
+        holding(sync, "TABLE free; " + "; ".join(map(lock.format, names))) as holder,
+        sync.following() as seen,
+    ):
+        sync.wait_until_equal("free")
+        notes = blocked(sync)
+
+        assert sorted(notes) == names and all(str(holder.info.backend_pid) in note for note in notes.values())
+        assert len(undone) < len(names) - 1
+        holder.rollback()
+        sync.wait_until_equal()
+    assert seen.copied == []
 
 
 def test_a_table_that_was_blocked_when_its_worker_died_rejoins_with_no_new_copy(pair, source):

@@ -38,9 +38,7 @@ class Connections:
 
     def __init__(self, task: TableTask) -> None:
         self._stack, self._sinks = ExitStack(), dict[Sink, Sink]()
-        self.source: Source = self._stack.enter_context(
-            closing(task.source.fork() or task.mapping.source.connect())
-        )
+        self.source: Source = self._stack.enter_context(closing(task.source.fork()))
 
     @cached_property
     def reader(self) -> TableReader:

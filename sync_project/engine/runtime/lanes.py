@@ -18,6 +18,8 @@ from sync_project.interfaces.reports import Observer, TableStatus
 _MOST_LANES = 4
 _RECALL_SECONDS = 2
 _LOCK_PAUSE_SECONDS = 1
+_RETURN_PAUSE_SECONDS = 1
+_LONGEST_LOAN_SECONDS = 300  # The source keeps its log from where a table was lent.
 
 
 class Lanes:
@@ -28,6 +30,7 @@ class Lanes:
         self._relay = _Relay(observer)
         self._lanes: list[SideLane] = []
         self._ended_at: dict[str, float] = {}
+        self._returned_at = float("-inf")
         self.returns = 0
 
     @property
@@ -38,8 +41,12 @@ class Lanes:
         return self._ended_at.get(task.handle, 0.0)
 
     def collect(self) -> bool:
-        """Takes back the tables of the lanes that have ended. True if there were any."""
-        ended = [lane for lane in self._lanes if lane.has_ended]
+        """Takes back the tables of the lanes that have ended. True if there were any.
+
+        Tables that rejoin restart the main lane's reader, which needs time in between to get anywhere.
+        """
+        rested = time.monotonic() - self._returned_at > _RETURN_PAUSE_SECONDS
+        ended = [lane for lane in self._lanes if lane.has_ended and (rested or lane.error)]
         self._relay.pass_on()
         for lane in ended:
             self._lanes.remove(lane)
@@ -50,21 +57,25 @@ class Lanes:
                 cache.has_unpruned = True
             self._ended_at |= dict.fromkeys((task.handle for task in lane.lent), time.time())
             self.returns += 1
+            self._returned_at = time.monotonic()
         return bool(ended)
 
     def dispatch(self, tasks: Collection[TableTask], wanted: Callable[[TableTask], bool]) -> None:
         """For the tasks of one source. A lane is recalled if the main one has `wanted` one of its tasks for a while."""
         for lane in self._lanes:
-            if time.monotonic() - lane.began_at > _RECALL_SECONDS and any(map(wanted, lane.lent)):
+            age = time.monotonic() - lane.began_at
+            if age > _LONGEST_LOAN_SECONDS or (age > _RECALL_SECONDS and any(map(wanted, lane.lent))):
                 lane.recalled = True
         waiting = [task for task in tasks if task.state.delay and _is_moving(task) and not task.is_lent]
         waiting.sort(key=lambda task: (self.left_lane_at(task), not _is_blocked(task)))
-        while waiting:
+        leaving = with_dependents(waiting, tasks) if waiting else []
+        all_have_left = all(task.state.delay or task.is_lent for task in leaving if _is_moving(task))
+        while waiting and (self._has_room or not all_have_left):
             delay = waiting[0].state.delay
             assert delay is not None
             group = self._group([task for task in waiting if task.state.delay == delay], tasks)
             waiting = [task for task in waiting if task not in group]
-            if len(self._lanes) < _MOST_LANES and self._is_due(group):
+            if self._has_room and self._is_due(group):
                 self._start(list(group))
 
     def hurry(self, includes: Callable[[TableTask], bool]) -> None:
@@ -75,6 +86,10 @@ class Lanes:
         for lane in self._lanes:
             lane.stop()
         self._relay.pass_on()
+
+    @property
+    def _has_room(self) -> bool:
+        return sum(not lane.has_ended for lane in self._lanes) < _MOST_LANES
 
     def _group(self, delayed: list[TableTask], tasks: Collection[TableTask]) -> dict[TableTask, None]:
         """The delayed tasks and those that depend on them, which are given the same delay."""

@@ -148,8 +148,9 @@ class Pipeline:
         ]
 
     def release_log(self) -> None:
-        """Only when every position in memory has been stored."""
-        self._source.retain(positions_of(self.tasks))
+        """Only when every position in memory has been stored. An inspection has one that no task has yet."""
+        if not self._snapshotter.is_inspecting:
+            self._source.retain(positions_of(self.tasks))
 
     def skip_unreadable_log(self, reason: str) -> None:
         for task in self.tasks:

@@ -18,7 +18,7 @@ from sync_project.model.status import Phase
 _IDLE_SECONDS = 0.05
 _NEAR_SECONDS = 0.5
 _CALM_SECONDS = 30
-_ONE_READER_PAUSE_SECONDS = 5
+_NO_READER_PAUSE_SECONDS = 5
 
 
 class SideLane:
@@ -55,7 +55,7 @@ class SideLane:
     def _run(self) -> None:
         try:
             with ExitStack() as stack:
-                source = stack.enter_context(closing(self._source)) if self._source else self.lent[0].source
+                source = stack.enter_context(closing(self._source))
                 tasks = self._own_tasks(stack, source)
                 streamer = stack.enter_context(closing(Streamer(source, self._ready.set)))
                 try:
@@ -112,20 +112,17 @@ class SideLane:
             ):
                 has_moved = True
                 continue
-            # Only the main lane can read such a log, and each try takes its reader back.
-            if self._source is None:
-                self._ready.wait(
-                    _ONE_READER_PAUSE_SECONDS
-                    if self._delay.obstacle is Obstacle.LOCK and not has_moved
-                    else 0
-                )
+            if not (streamer.is_reading or source.has_spare_reader()):
+                # The main lane has to read for these tasks, and each try at a lock takes its reader back.
+                if self._delay.obstacle is Obstacle.LOCK and not has_moved:
+                    self._ready.wait(_NO_READER_PAUSE_SECONDS)
                 return True
             if end is None or all(position.covers(end) for task in moving if (position := task.position)):
                 now = time.monotonic()
                 calm = not lingers or self.hurried or now - streamer.slow_at > _CALM_SECONDS
                 if end is not None and now - asked_at < _NEAR_SECONDS and calm:
                     return True
-                end, asked_at = source.end_position(), now
+                end, asked_at = source.end_position(), time.monotonic()
             if streamer.read():
                 has_moved = True
             else:

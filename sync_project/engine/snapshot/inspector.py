@@ -37,7 +37,7 @@ class Inspector:
         return self._answer is not None
 
     def ask(self, tasks: Collection[TableTask], *, aside: bool) -> None:
-        """With `aside`, on a thread and a connection of its own, if the source has one to give."""
+        """With `aside`, on a thread and a connection of its own."""
         questions = [
             (
                 task,

@@ -89,6 +89,10 @@ class Snapshotter:
     def close(self) -> None:
         self._copier.close()
 
+    @property
+    def is_inspecting(self) -> bool:
+        return self._inspector.is_busy
+
     def collect(self) -> bool:
         """True if a job has ended."""
         for handle, job in self._jobs.items():

@@ -26,9 +26,9 @@ class LogReader:
         self._thread = threading.Thread(target=self._read, name="log", daemon=True)
         self._thread.start()
 
-    def take(self, *, wait: bool) -> Batch | None:
+    def take(self, *, wait: bool, timeout: float | None = None) -> Batch | None:
         try:
-            item = self._batches.get(block=wait)
+            item = self._batches.get(block=wait, timeout=timeout)
         except queue.Empty:
             return None
         if isinstance(item, Exception):

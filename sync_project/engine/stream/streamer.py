@@ -3,22 +3,23 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from contextlib import ExitStack, contextmanager, suppress
 
 from sync_project.engine.materialize.transform import wants_stamps
 from sync_project.engine.snapshot.publisher import publish_ready
 from sync_project.engine.state.lifecycle import CatchingUp, Invalidated, Obstacle, Streaming
 from sync_project.engine.stream.applier import Applier
 from sync_project.engine.stream.log_reader import LogReader
-from sync_project.engine.tasks.faults import DelayedError, SpoiledBatchError, blocked
+from sync_project.engine.tasks.faults import DelayedError, SpoiledBatchError, blocked, contested
 from sync_project.engine.tasks.task import TableTask, by_cache
 from sync_project.interfaces.source import Cursor, Source
-from sync_project.model.changes import Batch, RowChanges, SelfWrites
-from sync_project.model.errors import BusyError, RejectedWriteError
+from sync_project.model.changes import Batch, RowChanges, SchemaChanged, SelfWrites, TableDropped, Truncate
+from sync_project.model.errors import BusyError, RejectedWriteError, SyncError
 
 _HURRIED_SECONDS = 0.01
 _SLOW_SECONDS = 1.5
+_LOCKS_IN_A_ROW_SECONDS = 2
+_LOOK_AHEAD_SECONDS = 0.3
 
 
 class Streamer:
@@ -37,7 +38,9 @@ class Streamer:
         self.slow_at = 0.0
         self.guards = self.has_delayed = self._has_bystanders = False
         self.hurry = False
-        self._hurry_until = 0.0
+        self._hurry_until, self._blocked_at = 0.0, float("-inf")
+        self._written: set[TableTask] = set()  # by the batch or the publication that was last tried
+        self._altered: set[TableTask] = set()
 
     def arrange(self, tasks: Iterable[TableTask], snapshotting_since: float | None) -> None:
         """Has the reader serve the tasks that are streaming or catching up.
@@ -56,6 +59,7 @@ class Streamer:
                     members[task.handle, snapshot.id] = task
         if members.keys() != self._members:
             self.close()
+            self._written, self._altered = set(), set()
             self._members, self._tasks = set(members), {task.handle: task for task in members.values()}
             self._joined_at = now
         elif not members:
@@ -105,6 +109,7 @@ class Streamer:
         try:
             return self.has_stages and publish_ready(self._tasks.values(), copying, shared=self.is_shared)
         except DelayedError as error:
+            self._written, self._altered = set(), {t for t in self._tasks.values() if t.state.snapshot}
             self._delay(error)
             return True
 
@@ -112,13 +117,6 @@ class Streamer:
         if self._reader is not None:
             self._reader.close()
             self._reader = None
-
-    @cached_property
-    def _can_read_aside(self) -> bool:
-        """If the log serves one reader, a side lane could only hand long work back."""
-        if forked := self._source.fork():
-            forked.close()
-        return forked is not None
 
     @contextmanager
     def _handling_faults(self) -> Iterator[None]:
@@ -136,6 +134,8 @@ class Streamer:
                 if task.id in error.tasks and task.state.checkpoint:
                     task.apply(Invalidated(error.cause, error.remedy))
         except DelayedError as error:
+            if self._is_another_lock(error):
+                self._look_ahead()
             self.close()
             self._delay(error)
         except BusyError as error:
@@ -145,13 +145,33 @@ class Streamer:
             self.close()
             self._delay(blocked(waiting[0], error))
 
+    def _is_another_lock(self, error: DelayedError) -> bool:
+        return (
+            error.obstacle is Obstacle.LOCK and time.monotonic() - self._blocked_at < _LOCKS_IN_A_ROW_SECONDS
+        )
+
+    def _look_ahead(self) -> None:
+        """Notes the tasks of the next batches too, since each DDL may have a batch to itself."""
+        deadline = time.monotonic() + _LOOK_AHEAD_SECONDS
+        with suppress(SyncError):  # the next reader meets it again
+            while self._reader and time.monotonic() < deadline:
+                if batch := self._reader.take(wait=True, timeout=_HURRIED_SECONDS):
+                    self._note_tasks(batch)
+
     def _delay(self, error: DelayedError) -> None:
-        self.has_delayed = True
-        self._hurry_until = time.monotonic() + 1  # The batch is read again, and may delay one more table.
-        for cache, tasks in by_cache(error.tasks).items():
+        """Each try finds only one lock. So at the second in a row, the sinks are asked for the others."""
+        errors = [error]
+        if self._is_another_lock(error):
+            errors = [*contested(self._written, self._altered), error]
+        delays = {task: each for each in errors for task in each.tasks}
+        for cache, tasks in by_cache(delays).items():
             with cache.transaction():
                 for task in tasks:
-                    task.delay(error.obstacle, error.reason)
+                    task.delay(delays[task].obstacle, delays[task].reason)
+        if error.obstacle is Obstacle.LOCK:
+            self._blocked_at = time.monotonic()
+        self.has_delayed, self._written, self._altered = True, set(), set()
+        self._hurry_until = time.monotonic() + 1  # The batch is read again, and may delay one more table.
 
     def _open(self) -> LogReader:
         tasks = self._tasks.values()
@@ -171,12 +191,14 @@ class Streamer:
         )
 
     def _apply(self, batch: Batch, reader: LogReader) -> Batch:
-        shared = self.is_shared and self._can_read_aside
+        # With no reader of its own, a side lane could only hand long work back.
+        shared = self.is_shared and self._source.has_spare_reader()
         applier, unopened = Applier(self._tasks, shared=shared), {task.cache for task in self._tasks.values()}
         with ExitStack() as transactions:
             while True:
                 while batch.events and unopened:
                     transactions.enter_context(unopened.pop().transaction())
+                self._note_tasks(batch)
                 applier.apply(batch.events)
                 if batch.position is not None:
                     break
@@ -187,6 +209,7 @@ class Streamer:
                 cache.advance(
                     id, self._source.load_position(cache.positions[id]).advanced_to(batch.position).dump()
                 )
+        self._written, self._altered = set(), set()
         if slow := [task for task, seconds in applier.seconds.items() if seconds > _SLOW_SECONDS]:
             self.slow_at = time.monotonic()
             for task in (task for task in slow if shared and task.state.checkpoint):
@@ -195,6 +218,12 @@ class Streamer:
         if len({(cache, cache.positions[id]) for cache, id in checkpoints}) < len(checkpoints):
             self._regroup()
         return batch
+
+    def _note_tasks(self, batch: Batch) -> None:
+        for event in batch.events:
+            if (task := self._tasks.get(event.task)) and task.state.is_streaming:
+                is_ddl = isinstance(event, SchemaChanged | Truncate | TableDropped)
+                (self._altered if is_ddl else self._written).add(task)
 
     def _regroup(self) -> None:
         """Gives the tasks at each position a new checkpoint, which no other task has."""

@@ -1,10 +1,10 @@
 """What undoes a batch, and the task whose fault it is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from sync_project.engine.state.lifecycle import Obstacle
-from sync_project.engine.tasks.task import TableTask
+from sync_project.engine.tasks.task import TableTask, by_cache
 from sync_project.model.changes import SnapshotNeeded
 from sync_project.model.errors import BusyError, TableError, TooManyLocksError, blaming_table
 
@@ -29,6 +29,18 @@ class DelayedError(Exception):
 
 def blocked(task: TableTask, error: BusyError) -> DelayedError:
     return DelayedError([task], Obstacle.LOCK, lock_reason(task, error))
+
+
+def contested(written: Collection[TableTask], altered: Collection[TableTask]) -> Iterator[DelayedError]:
+    """For each of these tasks whose table others have locked, as far as its sink can tell without trying."""
+    for cache, own in by_cache(dict.fromkeys([*written, *altered])).items():
+        holders = cache.sink.contested_tables(
+            {task.mapping.target_table for task in own},
+            {task.mapping.target_table for task in own if task in altered},
+        )
+        for task in own:
+            if cause := holders.get(task.mapping.target_table):
+                yield blocked(task, BusyError(cause))
 
 
 def lock_reason(task: TableTask, error: BusyError) -> str:

@@ -20,6 +20,12 @@ class Binlog:
     def __init__(self, session: SourceSession, presentation: Presentation) -> None:
         self._session, self._presentation = session, presentation
 
+    def fork(self, session: SourceSession) -> "Binlog":
+        return Binlog(session, self._presentation)
+
+    def has_spare_reader(self) -> bool:
+        return True
+
     def check_access(self) -> list[str]:
         return [f"tables with a binlog: {len(bounds.beginnings(self._session))}"]
 

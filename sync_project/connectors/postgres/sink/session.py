@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -32,6 +32,16 @@ _HOLDERS = """
     ORDER BY xact_start, pid
 """
 _STOPS_WRITES = ("ShareLock", "ShareRowExclusiveLock", "ExclusiveLock", "AccessExclusiveLock")
+_HOLDERS_OF_MANY = """
+    WITH wanted AS (SELECT name, to_regclass(name)::oid AS relation FROM unnest($1::text[]) AS name)
+    SELECT name, pid, virtualtransaction, mode, application_name, usename, backend_xid::text
+    FROM (SELECT * FROM wanted
+          UNION ALL SELECT name, inhrelid FROM wanted JOIN pg_inherits ON inhparent = relation) AS parts
+        JOIN pg_locks USING (relation) LEFT JOIN pg_stat_activity USING (pid)
+    WHERE granted AND application_name IS DISTINCT FROM $2 AND mode <> 'SIReadLock'
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+    ORDER BY xact_start, pid
+"""
 
 
 class _Holder(NamedTuple):
@@ -126,6 +136,22 @@ class SinkSession(Session):
         elif not self._take_turn(table, holders):
             raise BusyError(_in_use(holders[0]))
 
+    def contested(
+        self, written: Collection[TableName], altered: Collection[TableName]
+    ) -> dict[TableName, str]:
+        """Outside a transaction. Row locks are not listed, so any lasting writer of a table counts."""
+        tables = {table_sql(table): table for table in (*written, *altered)}
+        earlier = set(self.rows(_HOLDERS_OF_MANY, [list(tables), self.application]))
+        time.sleep(_LOOK_SECONDS)
+        found: dict[TableName, str] = {}
+        for row in self.rows(_HOLDERS_OF_MANY, [list(tables), self.application]):
+            table, holder = tables[row[0]], _Holder(*row[1:])
+            if row in earlier and holder.mode in _STOPS_WRITES:
+                found[table] = _locked(holder)
+            elif row in earlier and (table in altered or holder.mode.startswith("Row")):
+                found.setdefault(table, _in_use(holder))
+        return found
+
     def _take_turn(self, table: TableName, holders: Sequence[_Holder]) -> bool:
         now = time.monotonic()
         users = {holder.transaction for holder in holders if holder.user or holder.pid is None}
@@ -162,7 +188,7 @@ class SinkSession(Session):
         with suppress(SyncError), closing(Probe(self.address)) as probe:
             holders = self._holders(probe, table)
             if strong := [holder for holder in holders if holder.mode in _STOPS_WRITES]:
-                return f"The table is locked by {strong[0]}."
+                return _locked(strong[0])
             if place := re.search(r"\(\d+,\d+\)", error.diag.context or ""):
                 query = f"SELECT xmax::text FROM {table_sql(table)} WHERE ctid = $1::tid"
                 lockers = {xid for (xid,) in probe.rows(query, [place[0]])}
@@ -176,6 +202,10 @@ class SinkSession(Session):
 def of_sink(session: Session) -> SinkSession:
     assert isinstance(session, SinkSession)
     return session
+
+
+def _locked(holder: _Holder) -> str:
+    return f"The table is locked by {holder}."
 
 
 def _in_use(holder: _Holder) -> str:

@@ -203,6 +203,13 @@ class PostgresSink(MirrorSink):
     def linked_tables(self, tables: Collection[TableName]) -> Collection[tuple[TableName, TableName]]:
         return Constraints(self._session).links(tables) if self.has_foreign_keys else ()
 
+    def contested_tables(
+        self, written: Collection[TableName], altered: Collection[TableName]
+    ) -> Mapping[TableName, str]:
+        with suppress(RefusedError):
+            return self._session.contested(written, altered)
+        return {}
+
     def describe(self, table: TableName) -> TableDescription | None:
         with closing(self._catalog()) as catalog:
             return catalog.describe(self._address.database, table)

@@ -20,6 +20,10 @@ from sync_project.model.settings import Startup
 class Log(Protocol):
     """Methods named as in `Source` mean the same. A log is given only positions of its own."""
 
+    def fork(self, session: SourceSession) -> "Log": ...
+
+    def has_spare_reader(self) -> bool: ...
+
     def check_access(self) -> list[str]: ...
 
     def followed(self, table: TableName, definition: Definition) -> Definition:
@@ -75,8 +79,14 @@ def read_mode_changed() -> HistoryLostError:
 
 
 class NoLog:
-    def __init__(self, session: SourceSession) -> None:
-        self._predecessors = Predecessors(session)
+    def __init__(self, session: SourceSession, predecessors: Predecessors | None = None) -> None:
+        self._session, self._predecessors = session, predecessors or Predecessors()
+
+    def fork(self, session: SourceSession) -> "NoLog":
+        return NoLog(session, self._predecessors)
+
+    def has_spare_reader(self) -> bool:
+        return True
 
     def check_access(self) -> list[str]:
         return ["tables are read whole, on request"]
@@ -85,7 +95,7 @@ class NoLog:
         return definition
 
     def keep(self, table: TableName) -> None:
-        self._predecessors.take_over(table)
+        self._predecessors.take_over(self._session, table)
 
     def before_read(self, session: SourceSession, table: TableName, definition: Definition) -> None:
         pass
@@ -113,7 +123,7 @@ class NoLog:
         return position
 
     def retain(self, positions: Collection[BatchPosition]) -> None:
-        self._predecessors.release()
+        self._predecessors.release(self._session)
 
     def stream(self, cursors: Sequence[Cursor]) -> ChangeStream:
         return _EmptyStream()

@@ -18,13 +18,15 @@ from sync_project.connectors.postgres.source.session import SourceSession, is_bu
 from sync_project.connectors.postgres.source.slot import PREFIX, Slot
 from sync_project.connectors.postgres.source.stream import MOST_IDLE_BYTES, SLOT_LOST, WalStream
 from sync_project.interfaces.source import Cursor
-from sync_project.model.errors import HistoryLostError, SyncError, TableError
+from sync_project.model.errors import HistoryLostError, SyncError, TableError, UnavailableError
 from sync_project.model.schema import TableName
 from sync_project.model.settings import Startup
 
 _OLDEST_VERSION = 130000
 _PAGE_HEADER, _SEGMENT_HEADER = 24, 40
 _PATIENCE_SECONDS = 1
+_FREE_SLOTS = "current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots)"
+_FREE_SENDERS = "current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication)"
 _WRITERS = """
     SELECT DISTINCT virtualtransaction FROM pg_locks
     WHERE relation::text = ANY($1) AND mode = 'RowExclusiveLock'
@@ -38,8 +40,18 @@ class LogicalLog:
         self._kept: set[TableName] = set()
         self._stream: WalStream | None = None
         self._awaited = self._stored = 0
-        self._predecessors = Predecessors(session)
-        self._withdrew_unused = False
+        self._predecessors = Predecessors()
+        self._withdrew_unused = self._is_fork = False
+
+    def fork(self, session: SourceSession) -> "LogicalLog":
+        """It reads a temporary copy of the slot, and leaves the slot itself as it is."""
+        forked = LogicalLog(session, self._consumer, self._presentation)
+        forked._is_fork, forked._kept, forked._predecessors = True, self._kept, self._predecessors
+        return forked
+
+    def has_spare_reader(self) -> bool:
+        """The last slot and sender are left for the snapshot of a table with no key."""
+        return bool(self._session.value(f"SELECT least({_FREE_SLOTS}, {_FREE_SENDERS}) > 1"))
 
     @cached_property
     def _origin(self) -> WalPosition:
@@ -57,9 +69,8 @@ class LogicalLog:
         session, instead = self._session, "Or read without 'binlog'."
         catalog = f"catalog {session.address.catalog}"
         level, standby, may_create, free = session.rows(
-            """SELECT current_setting('wal_level'), pg_is_in_recovery(),
-                   has_database_privilege(current_database(), 'CREATE'),
-                   current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots)"""
+            f"""SELECT current_setting('wal_level'), pg_is_in_recovery(),
+                   has_database_privilege(current_database(), 'CREATE'), {_FREE_SLOTS}"""
         )[0]
         if standby or session.connection.info.server_version < _OLDEST_VERSION:
             raise SyncError(
@@ -109,7 +120,7 @@ class LogicalLog:
 
     def keep(self, table: TableName) -> None:
         self._kept.add(table)
-        self._predecessors.take_over(table)
+        self._predecessors.take_over(self._session, table)
 
     def before_read(self, session: SourceSession, table: TableName, definition: Definition) -> None:
         """A commit is in the log before a read can see it, so those who write now are waited for."""
@@ -148,6 +159,10 @@ class LogicalLog:
                 "Set 'binlogStartupMode' to 'initial'.",
             )
         if self._slot.confirmed() is None:
+            if self._is_fork:
+                raise UnavailableError(
+                    f"Catalog {self._session.address.catalog} cannot be read: {SLOT_LOST}."
+                )
             self._slot.create()
         self._slot.publication.maintain()
         self._predecessors.begin()
@@ -167,8 +182,10 @@ class LogicalLog:
         return position
 
     def retain(self, positions: Collection[WalPosition]) -> None:
+        if self._is_fork:
+            return
         self._slot.publication.maintain()
-        self._predecessors.release()
+        self._predecessors.release(self._session)
         if not (positions or self._kept):  # another worker may have all the tables
             return
         # A table that is parked has no position, and needs no log.
@@ -190,7 +207,12 @@ class LogicalLog:
 
     def stream(self, cursors: Sequence[Cursor]) -> WalStream:
         self._stream = WalStream(
-            self._session.another(), self._origin, cursors, self._presentation, lambda: self._awaited
+            self._session.another(),
+            self._origin,
+            cursors,
+            self._presentation,
+            lambda: self._awaited,
+            aside=self._is_fork,
         )
         return self._stream
 

@@ -14,6 +14,7 @@ from psycopg.pq import ExecStatus
 
 from sync_project.connectors.common import watchdog
 from sync_project.connectors.postgres.client import APPLICATION, RefusedError
+from sync_project.connectors.postgres.names import literal
 from sync_project.connectors.postgres.psycopg_internals import error_of
 from sync_project.connectors.postgres.source.position import lsn_number, lsn_text
 from sync_project.connectors.postgres.source.session import SourceSession, is_busy
@@ -41,9 +42,15 @@ class Replication(SourceSession):
         row = self.rows(f"CREATE_REPLICATION_SLOT {name} TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT")[0]
         return lsn_number(row[1]), row[2]
 
-    def start(self, slot: str, lsn: int) -> None:
+    def copy_slot(self, slot: str) -> str:
+        """Returns the name of a copy that only this connection can read, and that goes with it."""
+        name = f"{PREFIX}lane_{uuid.uuid4().hex}"
+        self.execute(f"SELECT pg_copy_logical_replication_slot({literal(slot)}, {literal(name)}, true)")
+        return name
+
+    def start(self, slot: str, publication: str, lsn: int) -> None:
         """The last reader, or someone who looks for changes, may have the slot for a moment."""
-        options = f"(proto_version '1', publication_names '{slot}')"
+        options = f"(proto_version '1', publication_names '{publication}')"
         command = f"START_REPLICATION SLOT {slot} LOGICAL {lsn_text(lsn)} {options}"
         deadline = time.monotonic() + _SLOT_PATIENCE_SECONDS
         while not self._streaming:

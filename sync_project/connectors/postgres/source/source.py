@@ -1,7 +1,9 @@
 """One database of a PostgreSQL server as a source."""
 
+import copy
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import Self
 
 from sync_project.connectors.postgres.client import Address
 from sync_project.connectors.postgres.names import columns_sql, table_sql
@@ -73,6 +75,15 @@ class PostgresSource(Source):
         self, table: TableName, names: Collection[str], since: Position, until: Position
     ) -> dict[str, str]:
         return {}
+
+    def fork(self) -> Self:
+        forked = copy.copy(self)
+        forked._session = self._session.another()
+        forked._log = self._log.fork(forked._session)
+        return forked
+
+    def has_spare_reader(self) -> bool:
+        return self._log.has_spare_reader()
 
     def check_logged(self, table: TableName) -> None:
         """The stream tests this with every batch."""

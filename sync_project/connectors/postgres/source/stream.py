@@ -31,7 +31,8 @@ _DATA_HEADER = 25
 class WalStream:
     """With no changes, it yields a batch only to reach `awaited()` or to let the slot release much log.
 
-    Otherwise a checkpoint stored on the same server would lead to the next, without end.
+    Otherwise a checkpoint stored on the same server would lead to the next, without end. A stream that is `aside`
+    reads a temporary copy of the slot, which serves only one reader.
     """
 
     def __init__(
@@ -41,8 +42,10 @@ class WalStream:
         cursors: Sequence[Cursor],
         presentation: Presentation,
         awaited: Callable[[], int],
+        *,
+        aside: bool = False,
     ) -> None:
-        self._session, self._origin = session, origin
+        self._session, self._origin, self._aside = session, origin, aside
         self._presentation, self._awaited = presentation, awaited
         self._slot = Slot(session, origin.slot)
         self.replication = Replication(session)
@@ -56,14 +59,17 @@ class WalStream:
 
     def batches(self, wait_seconds: Callable[[], float], batch_bytes: int) -> Iterator[Batch]:
         with closing(self._session), closing(self.replication):
-            confirmed = self._slot.confirmed()
+            slot, confirmed = self._slot.name, self._slot.confirmed()
+            if self._aside and confirmed is not None:
+                # The copy stands no further on than the slot does afterwards.
+                slot, confirmed = self.replication.copy_slot(slot), self._slot.confirmed()
             if lost := [task for task in self._tasks if confirmed is None or task.since < confirmed]:
                 yield Batch([SnapshotNeeded(task.cursor.task, SLOT_LOST) for task in lost], self._position())
                 return
             self._review()
             if any(task.ending for task in self._tasks):  # the log before a new publication cannot be read
                 yield self._batch()
-            self.replication.start(self._slot.name, self._lsn)
+            self.replication.start(slot, self._slot.name, self._lsn)
             in_step: int | None = max((task.since for task in self._tasks), default=None)
             while True:
                 for message in self.replication.receive(_POLL_SECONDS if self._bytes else 5 * _POLL_SECONDS):
