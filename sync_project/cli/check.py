@@ -19,6 +19,10 @@ def check_plan(plan: SyncPlan) -> bool:
         say(f"\n-- Plan: {counted(len(report.mappings), 'source table')}")
     for discovered in report.mappings:
         say(f"{source_name(discovered.mapping)} -> {target_name(discovered.mapping)}")
+        view = discovered.seen.view
+        for fate, names in (("left out", view.excluded), ("hashed", [column.name for column in view.hashed])):
+            if names:
+                say(f"  {fate}: {', '.join(names)}")
     if report.statements:
         say("\n-- A run would send this to the target")
     for statement in report.statements:

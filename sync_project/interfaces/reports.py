@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sync_project.interfaces.plan import TableMapping
 from sync_project.model.audit import Audit
 from sync_project.model.errors import SyncError
-from sync_project.model.schema import TableSchema
+from sync_project.model.schema import SourceSchema, TableSchema
 from sync_project.model.status import Holder, Phase
 
 if TYPE_CHECKING:
@@ -96,13 +96,16 @@ class SyncStatus:
 
 @dataclass(frozen=True)
 class DiscoveredMapping:
-    """A mapping with the columns that its source table has now, and the columns that these become."""
+    """A mapping with the columns that its source table has now, and the columns that these become.
+
+    `seen` is the source table under the mapping's column rules.
+    """
 
     mapping: TableMapping
     source_schema: TableSchema
     target_schema: TableSchema
     lineage: "Mapping[str, frozenset[Lineage]] | None" = field(default=None, hash=False)  # if it has a query
-    native: str = ""  # as in `SourceSchema`
+    seen: SourceSchema = field(kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class Sink(SinkPrimitives):
         """`write`, after the destination's policy for deletes."""
         if into.deletes is Deletes.IGNORE and changes.gone.true_count:
             changes = changes.only(pc.invert(changes.gone))
-        if into.has_marks and into.schema.key:
+        if into.has_marks and into.schema.key and not into.schema.is_history:
             table = changes.rows.table
             table = table.select([name for name in table.column_names if name != DELETED_AT])
             marks = pc.if_else(changes.gone, into.deletion_marks().column(DELETED_AT)[0], None)

@@ -32,7 +32,7 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class Cursor:
-    """Where a task stands in the log, and its table's schema there. If `stamped`, it wants each change's time."""
+    """Where a task stands in the log, and its table's schema there. If `stamped`, it wants `STAMP_COLUMNS`."""
 
     task: str
     table: TableName
@@ -103,10 +103,23 @@ class Source(Protocol):
     def respelt(self, schema: SourceSchema, names: Collection[str]) -> SourceSchema:
         """The schema, with each column spelt as in `names` if the source takes the two for one name."""
 
+    def concealing(
+        self, schema: SourceSchema, excluded: Collection[str], hashed: Collection[str]
+    ) -> SourceSchema:
+        """The schema with all its columns, but such that no error or default shows a value of these.
+
+        A reader gives NULL for those that are excluded.
+        """
+        return schema
+
     def renames(
-        self, table: TableName, names: Collection[str], since: Position, until: Position
+        self, table: TableName, names: Collection[str], since: Position, until: Position, now: TableName
     ) -> dict[str, str]:
-        """The new names that the log still shows these columns to have got in between."""
+        """What these columns are called at `until`, or '' if dropped.
+
+        Empty unless the log still shows that the table, whatever became of its name, is `now` that one.
+        """
+        return {}
 
     def sort_keys(self, collation: str, texts: Sequence[str]) -> Sequence[object]:
         """A key for each text. Texts that the collation finds equal have equal keys."""

@@ -119,6 +119,10 @@ class Audit:
     def acted_on(self, now: float) -> "Audit":
         return replace(self.begun(now), needs_recheck=True) if self.difference else self
 
+    def without_findings(self) -> "Audit":
+        doubt = min(self.doubts, key=lambda each: each.since, default=None)
+        return replace(self, last=None, current=None, doubt=doubt, mended_why="")
+
     def copied(self, now: float) -> "Audit":
         """For a snapshot that begins now. It proves nothing, but it ends all doubts and differences."""
         settled_at = max(now, self.settled_at) if self.doubts else self.settled_at

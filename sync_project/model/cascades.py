@@ -7,7 +7,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sync_project.model.changes import ChangeEvent, SnapshotNeeded, UpdateWhere
+from sync_project.model.changes import ChangeEvent, Commit, SnapshotNeeded, UpdateWhere
 from sync_project.model.foreign_keys import Action, Cascade, ForeignKeyGraph, Reference, ReferringColumn
 from sync_project.model.rows import Rows, as_type
 from sync_project.model.zero_dates import as_python, zero_dates_in
@@ -24,14 +24,16 @@ def unknown_effects(cascade: Cascade | None) -> list[SnapshotNeeded]:
     return [SnapshotNeeded(task, reason, _REMEDY) for task in cascade.tasks]
 
 
-def effects(cascade: Cascade, old: pa.Table, new: pa.Table | None, time: int) -> list[ChangeEvent]:
+def effects(
+    cascade: Cascade, old: pa.Table, new: pa.Table | None, time: int, commit: Commit
+) -> list[ChangeEvent]:
     """`new` is None for a delete. Columns that `old` lacks are unknown, and those that `new` lacks are unchanged."""
     graph, changed = cascade.graph, None if new is None else tuple(new.column_names)
     events: list[ChangeEvent] = []
     for reference in graph.acting(cascade.table, changed) if old.num_rows else ():
         if not all(_is_known(column, old, new) for column in reference.columns):
             return [*unknown_effects(replace(cascade, changed=changed))]
-        events += _child_events(graph, reference, old, new, time)
+        events += _child_events(graph, reference, old, new, time, commit)
     return events
 
 
@@ -60,7 +62,12 @@ def _is_known(column: ReferringColumn, old: pa.Table, new: pa.Table | None) -> b
 
 
 def _child_events(
-    graph: ForeignKeyGraph, reference: Reference, old: pa.Table, new: pa.Table | None, time: int
+    graph: ForeignKeyGraph,
+    reference: Reference,
+    old: pa.Table,
+    new: pa.Table | None,
+    time: int,
+    commit: Commit,
 ) -> list[ChangeEvent]:
     columns = reference.columns
     olds = [old.column(column.parent) for column in columns]
@@ -96,6 +103,7 @@ def _child_events(
             cascade=further if task == tasks[0] else None,
             collations=collations,
             time=time,
+            commit=commit,
         )
         for run in ([pa.arange(0, len(match))] if assign is None else independent_runs(match, assign))
         for task in tasks

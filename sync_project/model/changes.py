@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import pyarrow as pa
 
@@ -13,6 +13,19 @@ from sync_project.model.schema import SourceSchema
 # No source has a NUL in a column's name. The kinds are Flink's: +I, -U, +U and -D.
 CHANGE_TIME = "\0time"
 CHANGE_KIND = "\0kind"
+COMMIT_NUMBER = "\0commit"
+COMMIT_TIME = "\0commit time"
+STAMP_COLUMNS = frozenset({CHANGE_TIME, CHANGE_KIND, COMMIT_NUMBER, COMMIT_TIME})
+
+
+class Commit(NamedTuple):
+    """`number` tells a transaction from the others of its stream. `time` is in seconds since 1970."""
+
+    number: int = 0
+    time: int = 0
+
+
+_UNKNOWN_COMMIT = Commit()
 
 
 class Position(Protocol):
@@ -32,12 +45,14 @@ class Position(Protocol):
 class RowChanges:
     """Whole row images in log order. An update is the row as it was, then the row as it is (`after`).
 
-    For a cursor that is `stamped`, rows have the extra columns `CHANGE_TIME` and `CHANGE_KIND`.
+    For a cursor that is `stamped`, rows also have the `STAMP_COLUMNS`. A repair's rows are not from the log: it has
+    the keys that were wrong, and then the rows that the source has for them.
     """
 
     task: str
     rows: Rows
     after: pa.BooleanArray
+    is_repair: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,7 @@ class UpdateWhere:
     cascade: Cascade | None = None
     collations: Mapping[str, str] = field(default_factory=dict)
     time: int = 0
+    commit: Commit = _UNKNOWN_COMMIT
 
 
 @dataclass(frozen=True)
@@ -71,6 +87,7 @@ class SchemaChanged:
 @dataclass(frozen=True)
 class Truncate:
     task: str
+    commit: Commit = _UNKNOWN_COMMIT
 
 
 @dataclass(frozen=True)

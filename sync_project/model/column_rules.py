@@ -2,11 +2,11 @@
 
 import hashlib
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
+from functools import cache
 
-from sync_project.model.errors import Place
 from sync_project.model.schema import TableName
 
 _SALT_ROUNDS = 50_000
@@ -25,7 +25,10 @@ class ColumnPattern:
     action: ColumnAction
     text: str
     qualified: bool = False
-    place: Place | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        option = f"debezium.column.{self.action}.list" if self.qualified else f"columns.{self.action}"
+        return f"`{self.text}` of '{option}'"
 
     def subject(self, table: TableName, column: str) -> str:
         return f"{table if self.qualified else table.name}.{column}"
@@ -39,15 +42,24 @@ class ColumnRules:
     patterns: tuple[ColumnPattern, ...] = ()
     salt: str = field(default="", repr=False)
 
-    def action(self, table: TableName, column: str, *, in_key: bool = False) -> ColumnAction:
-        """A column that is both excluded and hashed is excluded."""
-        found = {pattern.action for pattern in self.patterns if pattern.matches(table, column)}
+    def action(self, names: Collection[tuple[TableName, str]], *, in_key: bool = False) -> ColumnAction:
+        """For a column that has had these names. One that is both excluded and hashed is excluded."""
+        found = {each.action for each in self.patterns if any(each.matches(*name) for name in names)}
         lists = any(pattern.action is ColumnAction.INCLUDE for pattern in self.patterns)
         if ColumnAction.EXCLUDE in found or (lists and ColumnAction.INCLUDE not in found and not in_key):
             return ColumnAction.EXCLUDE
         return ColumnAction.HASH if ColumnAction.HASH in found else ColumnAction.INCLUDE
 
-    @cached_property
+    @property
     def salt_id(self) -> str:
-        """Tells one salt from another. It is stored, so it is slow to guess from."""
-        return hashlib.pbkdf2_hmac("sha256", self.salt.encode(), b"salt id", _SALT_ROUNDS, 6).hex()
+        """Tells one salt from another."""
+        return self.derived_key("id")[:6].hex() if self.salt else ""
+
+    def derived_key(self, purpose: str) -> bytes:
+        return _derived_key(self.salt, purpose)
+
+
+@cache
+def _derived_key(salt: str, purpose: str) -> bytes:
+    """What is made with it gets stored, so it must be slow to guess the salt from."""
+    return hashlib.pbkdf2_hmac("sha256", salt.encode(), purpose.encode(), _SALT_ROUNDS)

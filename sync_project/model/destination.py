@@ -26,7 +26,7 @@ class Deletes(Enum):
     """What becomes of a row that the source no longer has."""
 
     REMOVE = auto()
-    MARK = auto()  # it stays with a time in DELETED_AT, and is no longer live
+    MARK = auto()  # it stays with a time in the schema's `end_column`, and is no longer live
     IGNORE = auto()
 
 
@@ -48,6 +48,7 @@ class Destination:
     `layout` has all the columns that we fill in the table, and `schema` has those of this task. The others are
     null in the rows that it writes. `scope` tells its rows from those of other shards. Rows come with the types
     of `layout`. `options` are the statement's `table_options`. A scan keeps `within` a range of keys.
+    `stamps` are the columns that have a change's time or kind.
     """
 
     task: str
@@ -62,6 +63,7 @@ class Destination:
     has_altered_values: bool = True
     options: tuple[tuple[str, str], ...] = ()
     within: KeyRange = KeyRange()
+    stamps: tuple[tuple[str, Metadata], ...] = ()
 
     @property
     def staged(self) -> bool:
@@ -69,8 +71,8 @@ class Destination:
 
     @property
     def has_marks(self) -> bool:
-        """Whether only the rows with no time in DELETED_AT are live."""
-        return self.deletes is not Deletes.REMOVE and DELETED_AT in self.schema.volatile
+        """Whether only the rows with no time in the schema's `end_column` are live."""
+        return self.deletes is not Deletes.REMOVE and bool(self.schema.end_column)
 
     @property
     def lacks_fresh_keys(self) -> bool:
@@ -88,12 +90,9 @@ class Destination:
     def deletion_marks(self) -> pa.Table:
         """One row, with what a row gets when it is marked as deleted and the log gives no time."""
         now = datetime.now(UTC)
-        marks = {
-            DELETED_AT: now,
-            Metadata.TIME.value: now.replace(microsecond=0),
-            Metadata.OPERATION.value: "-D",
-        }
-        return pa.table({name: [value] for name, value in marks.items() if name in self.schema.volatile})
+        stamps = {Metadata.TIME: now.replace(microsecond=0), Metadata.OPERATION: "-D"}
+        end = now if self.schema.end_column == DELETED_AT else stamps[Metadata.TIME]
+        return pa.table({self.schema.end_column: [end], **{name: [stamps[of]] for name, of in self.stamps}})
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from sync_project.model.errors import Place
 from sync_project.model.types import DataType
 
 DELETED_AT = "_deleted_at"
+VERSION, VALID_FROM, VALID_TO = "_version", "_valid_from", "_valid_to"
 
 
 @dataclass(frozen=True, order=True)
@@ -23,12 +24,16 @@ class TableName:
 
 @dataclass(frozen=True)
 class Column:
-    """`flag_like` marks an integer that by convention, and only by convention, holds 0 or 1."""
+    """`flag_like` marks an integer that by convention, and only by convention, holds 0 or 1.
+
+    A column of hashes has the `salt_id` that they were made with.
+    """
 
     name: str
     type: DataType
     comment: str = ""
     flag_like: bool = False
+    salt_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,21 @@ class TableSchema:
     def column(self, name: str) -> Column:
         return self._by_name[name]
 
+    @property
+    def is_history(self) -> bool:
+        """Whether a row is one version of a source row. VERSION then ends the key."""
+        return VALID_TO in self.volatile
+
+    @property
+    def row_key(self) -> tuple[str, ...]:
+        """What tells the live rows apart."""
+        return tuple(name for name in self.key if name != VERSION) if self.is_history else self.key
+
+    @property
+    def end_column(self) -> str:
+        """The column that has a time in rows that are no longer live, if there is one."""
+        return next((name for name in (DELETED_AT, VALID_TO) if name in self.volatile), "")
+
     def stamps_from(self, old: "TableSchema | None") -> list[str]:
         """The columns that a new copy leaves alone in a row that is otherwise unchanged."""
         return [name for name in self.volatile if name != DELETED_AT and old and old.find(name)]
@@ -89,11 +109,47 @@ class TableSchema:
 
 
 @dataclass(frozen=True)
+class FormerName:
+    """`column` was once called `name`, in `table`."""
+
+    column: str
+    table: TableName
+    name: str
+
+
+@dataclass(frozen=True)
+class ColumnView:
+    """What the rules of a statement make of a source table's columns, which are here as the source has them.
+
+    It was made under `patterns`, when the log was at `since`.
+    """
+
+    excluded: tuple[str, ...] = ()
+    hashed: tuple[Column, ...] = ()
+    lower_case: bool = False
+    former_names: tuple[FormerName, ...] = ()
+    patterns: tuple[str, ...] = ()
+    since: str = field(default="", compare=False)
+
+    @property
+    def concealed(self) -> list[str]:
+        return [*self.excluded, *(column.name for column in self.hashed)]
+
+    def spelt(self, name: str) -> str:
+        return name.lower() if self.lower_case else name
+
+
+@dataclass(frozen=True)
 class SourceSchema:
-    """A source table at one moment. Only its own connector reads `native`."""
+    """A source table at one moment, as its `view` shows it. Only its own connector reads `native`."""
 
     table: TableSchema
     native: str
+    view: ColumnView = ColumnView()
+
+    @property
+    def has_hashed_key(self) -> bool:
+        return any(self.table.column(name).salt_id for name in self.table.key)
 
 
 @dataclass(frozen=True)

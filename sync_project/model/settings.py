@@ -111,6 +111,10 @@ class MappingSettings:
     lower_case_names: bool = False
 
     @property
+    def keeps_history(self) -> bool:
+        return self.materialization is Materialization.HISTORY
+
+    @property
     def shares_table(self) -> bool:
         """Whether the target table is the user's, and may have other writers."""
         return self.materialization is Materialization.INSERT

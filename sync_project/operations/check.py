@@ -95,7 +95,7 @@ class _Checking:
             self.passed.append(f"Database {endpoint.database} of catalog {endpoint.catalog} will be created.")
         for table, shards in tables.items():
             try:
-                check_shard_schemas({s.source_schema: s.mapping.partition for s in shards if s.mapping.shard})
+                check_shard_schemas({s.seen.table: s.mapping.partition for s in shards if s.mapping.shard})
                 layout = union_of([shard.target_schema for shard in shards])
                 self.statements += as_mirror(sink).creation_statements(
                     planned_destination(shards[0].mapping, layout)

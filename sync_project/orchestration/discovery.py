@@ -15,7 +15,7 @@ from sync_project.engine.schema.merge import union_of
 from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.interfaces.reports import Discovered, DiscoveredMapping
 from sync_project.model.errors import SyncError, UnavailableError
-from sync_project.model.schema import SourceSchema, TableName, TableSchema
+from sync_project.model.schema import TableName, TableSchema
 from sync_project.operations.discovery import discover
 from sync_project.planning.routes import DatabaseRoute, TableRoute
 
@@ -199,7 +199,7 @@ def _known(discovered: DiscoveredMapping, route: TableRoute | DatabaseRoute) -> 
         kind,
         mapping.target.catalog_type,
         _pattern(mapping, route) if mapping.shard else "",
-        tuple(source_types(kind, SourceSchema(discovered.source_schema, discovered.native)).items()),
+        tuple(source_types(kind, discovered.seen).items()),
     )
 
 

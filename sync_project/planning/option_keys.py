@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from sync_project.connectors.common.options import CatalogOptions
+from sync_project.connectors.common.options import SECRET_KEYS, CatalogOptions
 from sync_project.frontends.description import Option
 from sync_project.model.errors import SyncError
 from sync_project.planning.secrets import has_broken_reference, variables_in
@@ -30,7 +30,7 @@ def check_references(option: Option, model: type[CatalogOptions]) -> None:
             "or ${vars.name}, which reads SYNC_VAR_NAME.",
             option.place,
         )
-    if variables_in(option.value) and option.key not in model.connection_keys():
+    if variables_in(option.value) and option.key not in model.connection_keys() | SECRET_KEYS:
         raise SyncError(
             f"The option '{option.key}' cannot come from a secret, because its value is shown in plans.",
             "Write the value itself.",

@@ -12,7 +12,8 @@ from sync_project.connectors.common.option_types import Name, OptionalFile, Time
 from sync_project.model.settings import MappingSettings
 
 METADATA_COLUMNS = "catalog.table.metadata-columns"
-SECRET_KEYS = frozenset({"password"})
+HASH_SALT = "columns.hash.salt"
+SECRET_KEYS = frozenset({"password", HASH_SALT})
 _LOGIN_KEYS = frozenset({"username", "password", "ssl-ca", "ssl-cert", "ssl-key"})
 
 MergeRule = Callable[[Any, Any], Any]
@@ -106,7 +107,7 @@ class CatalogOptions(BaseModel):
 
     @classmethod
     def connection_keys(cls) -> frozenset[str]:
-        """The options that only the connector reads. Only these may hold secrets."""
+        """The options that only the connector reads. Only these and `SECRET_KEYS` may hold secrets."""
         return frozenset({"username", *cls.address_keys, *cls.merge_rules})
 
     def value_of(self, key: str) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from sync_project.connectors.common.option_types import Switch, one_of, whole_number
 from sync_project.connectors.common.options import CatalogOptions, option
-from sync_project.model.settings import MappingSettings, SchemaChangeBehavior
+from sync_project.model.settings import MappingSettings, Materialization, SchemaChangeBehavior
 
 
 class TargetOptions(CatalogOptions):
@@ -14,6 +14,7 @@ class TargetOptions(CatalogOptions):
             "schema.change.behavior",
             "sink.buffer-flush.interval-ms",
             "sink.existing-rows",
+            "sink.mode",
             "sink.parallelism",
             "sink.soft-delete",
         }
@@ -32,6 +33,9 @@ class TargetOptions(CatalogOptions):
         "Whether deleted rows stay, with the time of their deletion in _deleted_at.",
         False,
     )
+    mode: Annotated[str, one_of("mirror", "history")] = option(
+        "sink.mode", "Whether a table has the source's rows as they are, or every version of each.", "mirror"
+    )
     existing_rows: Annotated[str, one_of("refuse", "replace")] = option(
         "sink.existing-rows", "What to do if a target table already holds rows that no sync wrote.", "refuse"
     )
@@ -47,6 +51,8 @@ class TargetOptions(CatalogOptions):
     )
 
     def apply_to(self, settings: MappingSettings) -> MappingSettings:
+        if self.mode == "history" and not settings.shares_table:
+            settings = replace(settings, materialization=Materialization.HISTORY)
         return replace(
             settings,
             behavior=self.behavior,

@@ -19,7 +19,7 @@ from sync_project.interfaces.catalog import TableDescription
 from sync_project.model.destination import Destination
 from sync_project.model.errors import DriftError
 from sync_project.model.rows import no_rows
-from sync_project.model.schema import DELETED_AT, Column, TableName, TableSchema
+from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.model.types import Kind
 
 STATE_SCHEMA = "_sync"
@@ -130,7 +130,7 @@ class Table:
         """The condition for the task's rows."""
         tests = [f"t.{self.column(name)} = {literal(value)}" for name, value in self.into.scope]
         if live and self.into.has_marks:
-            tests.append(f"t.{self.column(DELETED_AT)} IS NULL")
+            tests.append(f"t.{self.column(self.into.schema.end_column)} IS NULL")
         return " AND ".join(tests) or "true"
 
     def scan(self, columns: Sequence[str], match: pa.Table | None) -> Generator[pa.Table, None, None]:

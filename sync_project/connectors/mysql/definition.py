@@ -50,6 +50,7 @@ class ColumnDefinition:
     with columns in backticks and lower case.
     `stored` tells STORED from VIRTUAL. It is None for other columns, and in what the first release stored.
     `binary_labels` marks an ENUM or SET whose values are bytes, which `labels` holds as Latin-1.
+    `concealed` is `excluded` or `hashed` for a column whose values must not show anywhere.
     """
 
     name: str
@@ -70,6 +71,7 @@ class ColumnDefinition:
     expression: tuple[str, ...] = ()
     stored: bool | None = None
     binary_labels: bool = False
+    concealed: str = ""
 
     @property
     def data_type(self) -> DataType:

@@ -26,6 +26,7 @@ from sync_project.connectors.common.options import (
     option,
     strictest,
 )
+from sync_project.connectors.mysql.column_options import COLUMN_KEYS, ColumnOptions
 from sync_project.model.settings import (
     Flags,
     MappingSettings,
@@ -77,7 +78,7 @@ def _read_metadata(value: object) -> tuple[Metadata, ...]:
     return tuple(map(Metadata, dict.fromkeys(names)))
 
 
-class MySqlOptions(CatalogOptions):
+class MySqlOptions(ColumnOptions):
     address_keys = ("hostname", "port")
     database_keys = ("default-database", "database-name")
     statement_keys = frozenset({"database-name", "table-name"})
@@ -97,6 +98,7 @@ class MySqlOptions(CatalogOptions):
             "property-version",
             METADATA_COLUMNS,
             "catalog.table.treat-tinyint1-as-boolean",
+            *COLUMN_KEYS,
             *TARGET_KEYS,
         }
     )
@@ -233,6 +235,7 @@ class MySqlOptions(CatalogOptions):
             startup=startup,
             time_zone=self.server_time_zone or "UTC",
             metadata=self.metadata,
+            column_rules=self.column_rules,
         )
 
     def apply_as_target(self, settings: MappingSettings) -> MappingSettings:
@@ -263,4 +266,4 @@ class MySqlOptions(CatalogOptions):
             )
         if mode is StartupMode.TIMESTAMP and self.startup_millis is None:
             return "scan.startup.mode", "Give 'scan.startup.timestamp-millis' with it."
-        return None
+        return super().contradiction()

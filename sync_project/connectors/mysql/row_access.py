@@ -121,7 +121,8 @@ def rows_with(
         for row in dict.fromkeys(rows)
         if all(math.isfinite(value) for value in row if isinstance(value, float))
     ]
-    recoded = [c.name for c in columns if c.name in keys.column_names and c.charset in _WITH_DUPLICATE_CODES]
+    twice_coded = {c.name.lower() for c in columns if c.charset in _WITH_DUPLICATE_CODES}
+    recoded = [name for name in keys.column_names if name.lower() in twice_coded]
     if any(
         pc.any(pc.match_substring_regex(keys.column(name), _MAY_HAVE_TWO_CODES)).as_py() for name in recoded
     ):

@@ -8,7 +8,7 @@ from functools import lru_cache
 from psycopg import sql
 
 from sync_project.model.destination import Destination
-from sync_project.model.schema import DELETED_AT, TableName
+from sync_project.model.schema import TableName
 
 STATE_SCHEMA = "_sync"
 _MAX_BYTES = 63
@@ -83,4 +83,4 @@ def scope_sql(into: Destination, alias: str = "t") -> tuple[str, list[object]]:
 
 
 def live_sql(into: Destination) -> str:
-    return f"t.{DELETED_AT} IS NULL" if into.has_marks else "true"
+    return f"t.{into.schema.end_column} IS NULL" if into.has_marks else "true"

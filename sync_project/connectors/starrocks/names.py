@@ -9,7 +9,7 @@ from pymysql.converters import escape_string
 
 from sync_project.connectors.mysql.client import quoted
 from sync_project.model.destination import Destination
-from sync_project.model.schema import DELETED_AT, TableSchema
+from sync_project.model.schema import TableSchema
 
 OWN_PREFIX = "_sync_"
 STATE_TABLE = f"{OWN_PREFIX}state"
@@ -62,4 +62,4 @@ def scope_sql(into: Destination) -> str:
 
 
 def live_sql(into: Destination) -> str:
-    return scope_sql(into) + (f" AND t.{quoted(DELETED_AT)} IS NULL" if into.has_marks else "")
+    return scope_sql(into) + (f" AND t.{quoted(into.schema.end_column)} IS NULL" if into.has_marks else "")

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from sync_project.engine.materialize.registry import materializer_of
 from sync_project.engine.materialize.transform import stamp_columns
+from sync_project.engine.rules.view import visible_rows
 from sync_project.engine.state.task_state import TaskState
 from sync_project.interfaces.plan import TableMapping
 from sync_project.interfaces.query import BoundQuery
@@ -22,7 +23,7 @@ _EXACT = Context(prec=1000)
 class Comparison:
     """For a task that has been published. Rows are told apart by `key` or, if that is empty, by all `columns`.
 
-    `source_key` has the column of `key` that holds each column of the source's key, or is empty if one lacks.
+    `source_key` has the column of `key` that holds each column of the source's key as it is, or else is empty.
     `written` is an INSERT's table of keys. If there is an `obstacle`, nothing can be compared.
     """
 
@@ -35,13 +36,14 @@ class Comparison:
         schema, scope = self.into.schema, dict(self.into.scope)
         stamps = stamp_columns(mapping, source)
         volatile = {*schema.volatile, *(_volatile_outputs(query, stamps) if query else ())}
-        self.key = tuple(name for name in schema.key if name not in scope)
+        self.key = tuple(name for name in schema.row_key if name not in scope)
         own = [name for name in schema.names if name not in scope]
         first_wins = settings.mutation is Mutation.IGNORE and self.key
         self.columns = list(self.key) if first_wins else [name for name in own if name not in volatile]
         self.left_out = tuple(name for name in own if name not in {*self.columns, *schema.volatile})
         held = {passed[name]: name for name in self.key if name in passed}
-        self.source_key = {name: held[name] for name in source.key} if held.keys() >= set(source.key) else {}
+        holds_key = held.keys() >= set(source.key) and not self.schema.has_hashed_key
+        self.source_key = {name: held[name] for name in source.key} if holds_key else {}
         steady = query is None or (query.filtered_by is not None and stamps.isdisjoint(query.filtered_by))
         self.left_out += () if steady else ("which rows pass the filter",)
         self.counts_missing = steady and settings.startup.copies
@@ -72,7 +74,7 @@ class Comparison:
         return pa.schema([(name, arrow_type(self.into.layout.column(name).type)) for name in self.key])
 
     def expected(self, rows: Rows) -> pa.Table:
-        return self._transform(rows).table.select(self.columns)
+        return self._transform(visible_rows(self.mapping, self.schema.view, rows)).table.select(self.columns)
 
     def source_keys(self, keys: pa.Table) -> pa.Table:
         return pa.table({name: keys.column(held) for name, held in self.source_key.items()})

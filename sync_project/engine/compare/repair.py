@@ -4,6 +4,7 @@ import json
 import time
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +13,7 @@ from sync_project.engine.compare.comparison import Comparison
 from sync_project.engine.compare.reread import UnexplainedError, earlier, logged_rows
 from sync_project.engine.compare.verdicts import Verdict
 from sync_project.engine.materialize.transform import stamped
+from sync_project.engine.rules.view import visible_rows
 from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.source import Cursor, Rereader, TableReader
 from sync_project.model.changes import RowChanges
@@ -71,10 +73,11 @@ def _corrections(task: TableTask, keys: pa.Table, reader: TableReader) -> RowCha
         keys = pa.table({name: as_type(keys.column(name), schema.column(name).type) for name in key})
         keys = keys.group_by(key).aggregate([])
         since = earlier(task.position, source.start_position(Startup()))
-        found = list(reader.lookup(table, comparison.schema, keys))
+        visible = partial(visible_rows, task.mapping, comparison.schema.view)
+        found = list(map(visible, reader.lookup(table, comparison.schema, keys)))
         cursor = Cursor(task.handle, table, comparison.schema, since)
         for rows in logged_rows(source, reader, [cursor], source.end_position()):
-            keys = keys.join(rows.table.select(key), key, join_type="left anti")
+            keys = keys.join(visible(rows).table.select(key), key, join_type="left anti")
     except (UnexplainedError, TableError, pa.ArrowException):
         return None
     olds = padded(keys, schema)
@@ -82,4 +85,4 @@ def _corrections(task: TableTask, keys: pa.Table, reader: TableReader) -> RowCha
     news = [rows.take(pc.indices_nonzero(pc.is_valid(positions_in(rows.table, keys)))) for rows in found]
     both = Rows.concat([olds, *(rows.with_table(rows.table.select(schema.names)) for rows in news)])
     both = stamped(task.mapping, int(time.time()), both)
-    return RowChanges(task.handle, both, pc.greater_equal(pa.arange(0, len(both)), len(olds)))
+    return RowChanges(task.handle, both, pc.greater_equal(pa.arange(0, len(both)), len(olds)), is_repair=True)

@@ -9,6 +9,7 @@ from sync_project.engine.compare.examination import Examination, Progress
 from sync_project.engine.compare.sides import Sides
 from sync_project.engine.compare.verdicts import Verdict
 from sync_project.engine.materialize.transform import NotFlagsError
+from sync_project.engine.rules.view import as_seen_in
 from sync_project.interfaces.source import Source
 from sync_project.model.errors import TableError
 
@@ -41,7 +42,7 @@ def _check_definition(comparison: Comparison, source: Source) -> None:
     held, now = comparison.schema.table, source.describe(comparison.mapping.table)
     if now is None:
         raise TableError("The source table is gone.")
-    found = source.respelt(now, held.names).table
+    found = as_seen_in(comparison.schema, comparison.mapping, source, now).table
     if {c.name: c.type for c in found.columns} != {c.name: c.type for c in held.columns}:
         raise TableError("The source table has other columns than the sync knows of.")
     if held.key and set(found.key) != set(held.key):

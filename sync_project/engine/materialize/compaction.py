@@ -34,7 +34,7 @@ def rekeyed_changes(
     rows: Rows, after: pa.BooleanArray, source_key: Sequence[str], into: Destination
 ) -> NetChanges:
     """For a table with a key of its own, which two rows may share for a moment within a transaction."""
-    first, last = _ends(rows, source_key)
+    first, last = key_ends(rows, source_key)
     olds, news = first.filter(pc.invert(after.take(first))), last.filter(after.take(last))
     return replaced_by(rows.take(olds), rows.take(news), into.schema.key, into)
 
@@ -44,9 +44,9 @@ def replaced_by(olds: Rows, news: Rows, key: Sequence[str], into: Destination) -
     olds, count = olds.with_table(olds.table.select(news.table.column_names)), len(news)
     fresh = pa.repeat(True, count)
     if key:
-        first, last = _ends(Rows(pa.concat_tables([news.table.select(key), olds.table.select(key)])), key)
+        first, last = key_ends(Rows(pa.concat_tables([news.table.select(key), olds.table.select(key)])), key)
         if pc.less(first, count).true_count < count:
-            first, last = _ends(news, key)
+            first, last = key_ends(news, key)
             raise not_unique(
                 into.table,
                 key_text(news.table.take(first.filter(pc.not_equal(first, last))), into.schema.key, 0),
@@ -60,7 +60,7 @@ def replaced_by(olds: Rows, news: Rows, key: Sequence[str], into: Destination) -
     )
 
 
-def _ends(rows: Rows, key: Sequence[str]) -> tuple[pa.Array, pa.Array]:
+def key_ends(rows: Rows, key: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     """The numbers of each key's first row, and of its last."""
     names = [f"key{n}" for n in range(len(key))]
     numbered = pa.table([*map(rows.table.column, key), pa.arange(0, len(rows))], names=[*names, "n"])
@@ -77,7 +77,7 @@ def net_changes(rows: Rows, after: pa.BooleanArray, key: Sequence[str], into: De
         after.true_count == len(after) and into.deletes is not Deletes.IGNORE
     ):  # inserts alone repeat no key
         return NetChanges(rows, gone=pc.invert(after), fresh=after)
-    first, last = _ends(rows, key)
+    first, last = key_ends(rows, key)
     if into.deletes is Deletes.IGNORE and into.mutation is Mutation.IGNORE:
         last = first
     present = after.take(last)

@@ -18,10 +18,18 @@ from sync_project.interfaces.plan import TableMapping
 from sync_project.interfaces.query import BoundQuery, DimensionReaders
 from sync_project.interfaces.reports import DiscoveredMapping
 from sync_project.interfaces.sink import Sink
-from sync_project.model.changes import ChangeEvent, RowChanges, SchemaChanged, SnapshotNeeded, UpdateWhere
+from sync_project.model.changes import (
+    ChangeEvent,
+    Position,
+    RowChanges,
+    SchemaChanged,
+    SnapshotNeeded,
+    Truncate,
+    UpdateWhere,
+)
 from sync_project.model.destination import Destination, Written
 from sync_project.model.rows import Rows, positions_in, spooled
-from sync_project.model.schema import TableName, TableSchema
+from sync_project.model.schema import SourceSchema, TableName, TableSchema
 
 Occupancy = MutableMapping[TableName, bool]
 """Whether each of some target tables has rows. Those that do not exist are left out."""
@@ -48,6 +56,10 @@ class BatchContext(Protocol):
     @property
     def tasks(self) -> Mapping[str, TableTask]:
         """Those in the stream, by handle."""
+
+    @property
+    def end(self) -> Position | None:
+        """Where the batch ends, once all its events are written. None if they are not from the log."""
 
     def writer(self, task: TableTask) -> "ChangeWriter": ...
 
@@ -82,7 +94,7 @@ class ChangeWriter(ABC):
     def change_schema(self, change: SchemaChanged) -> SnapshotNeeded | None: ...
 
     @abstractmethod
-    def truncate(self) -> SnapshotNeeded | None: ...
+    def truncate(self, truncation: Truncate) -> SnapshotNeeded | None: ...
 
     def widen(self, names: Collection[str]) -> None:
         """These columns were taken for booleans, and hold more than 0 and 1."""
@@ -101,7 +113,7 @@ class ChangeWriter(ABC):
         self, place: Destination, match: pa.Table, assign: Rows | None
     ) -> Iterator[tuple[pa.Table, Rows | None]]:
         """An update as several that each touch few rows, so that memory stays flat. The last is the whole of it."""
-        task, key = self._task, place.schema.key
+        task, key = self._task, place.schema.row_key
         small = task.state.is_streaming and task.state.counters.rows <= QUICK_ROWS
         if not small and not (key and set(key) <= set(match.column_names)):
             names, count = list(dict.fromkeys([*key, *match.column_names])), 0
@@ -141,7 +153,7 @@ class Materializer(ABC):
         self.mapping = mapping
 
     @abstractmethod
-    def describe(self, source: TableSchema, sink: Callable[[], Sink]) -> DiscoveredMapping:
+    def describe(self, source: SourceSchema, sink: Callable[[], Sink]) -> DiscoveredMapping:
         """The columns that a source table with this schema gives."""
 
     @abstractmethod
@@ -161,6 +173,10 @@ class Materializer(ABC):
     @abstractmethod
     def review(self, task: TableTask) -> None:
         """Takes up what has changed in the script since the task's rows were published."""
+
+    def conceal(self, task: TableTask) -> None:
+        """Takes out of the target what a new snapshot would leave there, and column rules now forbid."""
+        return
 
     def check_rows(self, task: TableTask, occupancy: Occupancy) -> None:
         """Asks for a new snapshot if someone has dropped or emptied the target table."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from sync_project.engine.materialize.history.materializer import HistoryMaterializer
 from sync_project.engine.materialize.insert.materializer import InsertMaterializer
 from sync_project.engine.materialize.materializer import Materializer
 from sync_project.engine.materialize.mirror.materializer import MirrorMaterializer
@@ -12,6 +13,7 @@ from sync_project.model.settings import Materialization
 
 _MATERIALIZERS: Mapping[Materialization, type[Materializer]] = {
     Materialization.MIRROR: MirrorMaterializer,
+    Materialization.HISTORY: HistoryMaterializer,
     Materialization.INSERT: InsertMaterializer,
 }
 

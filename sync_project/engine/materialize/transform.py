@@ -1,6 +1,6 @@
 """Gives source rows the columns and types that a statement sees: shard names, metadata and booleans."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from sync_project.engine.state.task_state import TaskState
 from sync_project.interfaces.plan import TableMapping
-from sync_project.model.changes import CHANGE_KIND, CHANGE_TIME
+from sync_project.model.changes import CHANGE_KIND, CHANGE_TIME, STAMP_COLUMNS
 from sync_project.model.destination import Deletes, Destination
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, as_type, repeated
@@ -36,19 +36,22 @@ def source_view(mapping: TableMapping, source: TableSchema, widened: Collection[
     trailing = [
         Column(name.value, _METADATA_TYPES.get(name, DataType(Kind.TEXT))) for name in settings.metadata
     ]
-    trailing += [Column(DELETED_AT, DataType(Kind.INSTANT, scale=6))] if settings.soft_delete else []
-    for added in (*leading, *trailing):
-        if source.find(added.name):
-            raise TableError(
-                f"{mapping.table} has a column {added.name}, and the sync needs that name for one of its own.",
-                "Rename it at the source, or do without the option that adds it.",
-            )
+    check_names_free(mapping, source, [*leading, *trailing])
     flags = settings.flags is not Flags.INTEGER
     own = [
         replace(c, type=_BOOLEAN) if flags and c.flag_like and c.name not in widened else c
         for c in source.columns
     ]
     return replace(source, columns=(*leading, *own, *trailing), key=natural_key(mapping, source))
+
+
+def check_names_free(mapping: TableMapping, schema: TableSchema, added: Iterable[Column]) -> None:
+    for column in added:
+        if schema.find(column.name):
+            raise TableError(
+                f"{mapping.table} has a column {column.name}, and the sync needs that name for one of its own.",
+                "Rename it at the source, or do without the option that adds it.",
+            )
 
 
 def stamp_columns(mapping: TableMapping, source: TableSchema) -> set[str]:
@@ -71,6 +74,10 @@ def shape_of(mapping: TableMapping) -> str:
         *settings.metadata,
         *settings.partitioned_by,
         mapping.query.fingerprint if mapping.query else "",
+        *settings.column_rules.patterns,
+        *filter(None, [settings.column_rules.salt_id]),
+        *["lower case"] * (settings.lower_case_names and not settings.shares_table),
+        *["history"] * settings.keeps_history,
     )
     return " ".join(map(str, parts))
 
@@ -82,7 +89,7 @@ def query_shape(mapping: TableMapping) -> str:
 
 def table_destination(mapping: TableMapping, state: TaskState, layout: TableSchema) -> Destination:
     schema, settings = state.published or layout, mapping.settings
-    marks = settings.soft_delete and DELETED_AT in schema.volatile
+    marks = schema.is_history or (settings.soft_delete and DELETED_AT in schema.volatile)
     return Destination(
         task=state.id,
         table=mapping.target_table,
@@ -121,8 +128,11 @@ def scoped(into: Destination, table: pa.Table) -> pa.Table:
 
 
 def wants_stamps(mapping: TableMapping) -> bool:
+    settings = mapping.settings
     return (
-        bool(STAMPS.intersection(mapping.settings.metadata)) or mapping.settings.mutation is Mutation.IGNORE
+        bool(STAMPS.intersection(settings.metadata))
+        or settings.mutation is Mutation.IGNORE
+        or settings.keeps_history
     )
 
 
@@ -140,7 +150,7 @@ def transform_rows(mapping: TableMapping, into: Destination, rows: Rows) -> Rows
     stamps: dict[Metadata, Any] = {Metadata.TIME: 0, Metadata.OPERATION: "+I"}
     if CHANGE_TIME in table.column_names:
         stamps = {Metadata.TIME: table.column(CHANGE_TIME), Metadata.OPERATION: table.column(CHANGE_KIND)}
-        table = table.drop_columns([CHANGE_TIME, CHANGE_KIND])
+        table = table.drop_columns([*STAMP_COLUMNS.intersection(table.column_names)])
     return rows.with_table(
         _with_metadata(mapping, scoped(into, transform_values(mapping, into, table)), stamps)
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from sync_project.engine.materialize.insert.succession import Succession
 from sync_project.engine.materialize.registry import materializer_of
 from sync_project.engine.materialize.transform import shape_of
+from sync_project.engine.rules.view import visible_schema
 from sync_project.engine.state.cache import StateCache
 from sync_project.engine.state.lifecycle import Invalidated, Lifecycle, Restarted
 from sync_project.engine.state.task_state import TaskState
@@ -132,8 +133,9 @@ class Assigner:
         for task in tasks:
             if (snapshot := task.state.snapshot) and snapshot.shape != shape_of(task.mapping):
                 task.apply(Restarted())
-            if task.state.published:
-                with task.parking():
+            with task.parking():
+                _take_up_rules(task)
+                if task.state.published:
                     materializer_of(task.mapping).review(task)
         return tasks
 
@@ -147,6 +149,19 @@ class Assigner:
         errors = refused_takeovers(self._plan.name, mappings, stored, {self._endpoint: self._source})
         self.refused |= {mappings[id]: str(error) for id, error in errors.items()}
         return {id: mapping for id, mapping in mappings.items() if id not in errors}
+
+
+def _take_up_rules(task: TableTask) -> None:
+    if not (old := task.state.source_schema):
+        return
+    since = old.view.since or task.cache.positions.get(
+        task.state.checkpoint or "", task.state.lifecycle.left_at
+    )
+    schema = visible_schema(task.mapping, task.source, old, old.view.former_names, since)
+    if schema != old:
+        with task.cache.transaction():
+            task.cache.put(replace(task.state, source_schema=schema))
+            materializer_of(task.mapping).conceal(task)
 
 
 def _obstacle(mapping: TableMapping, rival: TableTask | None, holder: str) -> str:

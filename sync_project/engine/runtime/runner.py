@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+from sync_project.engine.rules.unmatched import has_patterns, new_patterns, stored_tasks, unmatched_patterns
 from sync_project.engine.runtime.overview import listed_sources, read_overview
 from sync_project.engine.runtime.requests import Request, RequestQueue
 from sync_project.engine.runtime.supervisor import OUTAGE_PATIENCE_SECONDS, pause_after
@@ -82,6 +83,7 @@ class _Run:
                 return self._statuses()
             if not all(self._acquire(target, None) for target in others):
                 return []
+            self._check_patterns(targets)
             if self._request:
                 self._request.ends.clear()
             worker = Worker(
@@ -95,6 +97,19 @@ class _Run:
                 if error := missing_database(endpoint, self._plan):
                     raise error
                 as_mirror(target).create_database()
+
+    def _check_patterns(self, targets: Mapping[TargetEndpoint, Sink]) -> None:
+        plan = self._plan
+        if not has_patterns(plan):
+            return
+        stored = {task.id: task for each in targets.items() for task in stored_tasks(plan, *each)}
+        if new_patterns(plan, stored):
+            with listed_sources(plan) as sources:
+                for error in (
+                    *sources.problems,
+                    *unmatched_patterns(plan, sources.connected, sources.listings, stored),
+                ):
+                    raise error
 
     def _acquire(self, sink: Sink, queue: RequestQueue | None) -> bool:
         """False if the lease is no longer needed: its holder has answered our request, or the wait was called off."""

@@ -19,6 +19,8 @@ def differences(
     for column in new.columns:
         if column.name not in before:
             found.append(f"column {column.name} was added")
+        elif before[column.name].salt_id != column.salt_id:
+            found.append(f"column {column.name} is {'hashed anew' if column.salt_id else 'no longer hashed'}")
         elif before[column.name].type != column.type:
             found.append(f"column {column.name} became {column.type}")
     if [renames.get(name, name) for name in old.key] != list(new.key):

@@ -4,7 +4,9 @@ import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from sync_project.engine.rules.chunk_bounds import ChunkBounds
 from sync_project.engine.snapshot.stage_writer import StageWriter
 from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.sink import Sink
@@ -51,12 +53,16 @@ class SnapshotJob:
         if self.whole:
             self.snapshot = reader.snapshot(table, self.schema)
         rows = self.snapshot.rows if self.snapshot else reader.read(table, self.schema, chunk)
-        writer.write(self.stage, chunk, self._transformed(rows))
+        writer.write(self.stage, self._bounds.to_store(chunk), self._transformed(rows))
+
+    @cached_property
+    def _bounds(self) -> ChunkBounds:
+        return ChunkBounds(self.task.mapping, self.schema)
 
     def _claim(self, reader: TableReader, writer: StageWriter) -> Chunk | None:
         mapping = self.task.mapping
         if self._done is None:
-            done = writer.begin(self.stage)
+            done = {self._bounds.from_store(chunk): rows for chunk, rows in writer.begin(self.stage).items()}
             self._done, self.rows = {chunk.lower: chunk for chunk in done}, sum(done.values())
             self.handed_out = self.empty
         while not self.handed_out:

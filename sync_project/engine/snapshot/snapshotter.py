@@ -9,6 +9,7 @@ from functools import partial
 from sync_project.engine.materialize.materializer import Occupancy
 from sync_project.engine.materialize.registry import materializer_of, retire
 from sync_project.engine.materialize.transform import NotFlagsError, shape_of, stamped
+from sync_project.engine.rules.view import as_seen_in, visible_rows, visible_schema
 from sync_project.engine.schema.differences import differences
 from sync_project.engine.schema.merge import shard_names
 from sync_project.engine.snapshot.chunk_copier import ChunkCopier, SnapshotJob
@@ -134,8 +135,9 @@ class Snapshotter:
         if schema is None:
             task.cache.after_commit(partial(_retire, task))
             return
-        if task.state.shard:
+        if task.state.shard and not task.mapping.settings.lower_case_names:
             schema = self._source.respelt(schema, shard_names(task.cache.siblings(task.state)))
+        schema = visible_schema(task.mapping, self._source, schema, found.former_names, found.position)
         _check_allowed(task, schema, estimate)
         flags = {column.name for column in schema.table.columns if column.flag_like}
         # It is saved even if it clashes with other shards, which may be waiting for it to migrate.
@@ -169,15 +171,14 @@ class Snapshotter:
     def _submit(self, task: TableTask, estimate: int) -> None:
         state, materializer = task.state, materializer_of(task.mapping)
         assert state.snapshot is not None
-        stamp, transform = (
-            partial(stamped, task.mapping, state.snapshot.stamp),
-            materializer.stage_transform(state),
-        )
+        view = partial(visible_rows, task.mapping, state.source.view)
+        stamp = partial(stamped, task.mapping, state.snapshot.stamp)
+        transform = materializer.stage_transform(state)
         job = self._jobs[task.handle] = SnapshotJob(
             task,
             state.source,
             materializer.stage(state),
-            lambda rows: transform(stamp(rows)),
+            lambda rows: transform(stamp(view(rows))),
             estimate,
             state.snapshot.whole,
             state.lifecycle.from_log,
@@ -205,6 +206,8 @@ class Snapshotter:
             task.apply(
                 SnapshotRead(end, task.cache.new_checkpoint(job.snapshot.position.dump()), job.snapshot.exact)
             )
+        elif task.state.lifecycle.from_log and job.stage.schema.is_history and task.position:
+            task.apply(SnapshotRead(task.position.dump()))  # A stage would keep only the last versions.
         else:
             task.apply(SnapshotRead(end))
 
@@ -213,9 +216,9 @@ def _has_changed(job: SnapshotJob) -> bool:
     source = job.task.source
     try:
         now = source.describe(job.task.mapping.table)
+        return now is None or as_seen_in(job.schema, job.task.mapping, source, now) != job.schema
     except (BusyError, TableError):
         return False
-    return now is None or source.respelt(now, job.schema.table.names) != job.schema
 
 
 def _is_wanted(job: SnapshotJob) -> bool:

@@ -127,6 +127,9 @@ class StateStore:
         }
         self._records.write(HISTORY, [record])
 
+    def forget_history(self, table: TableName) -> None:
+        self._records.delete(HISTORY, table_schema=[table.namespace], table_name=[table.name])
+
     def prune_history(self) -> None:
         self._records.delete(HISTORY, HISTORY_DAYS)
 
@@ -157,7 +160,8 @@ class StateStore:
 
     def forget_tables(self, tables: Collection[TableName], tasks: Collection[TaskState]) -> None:
         """All about these tables and their tasks but for stages, in an order that can be repeated after a crash."""
-        ids, snapshot_ids = [task.id for task in tasks], {task.snapshot_id for task in tasks} - {""}
+        ids = [task.id for task in tasks]
+        snapshot_ids = {id for task in tasks for id in (task.snapshot_id, *task.earlier_snapshot_ids) if id}
         self.forget_altered_values(snapshot_ids)
         self.forget_chunks(snapshot_ids)
         for kind in (HISTORY, TABLES):

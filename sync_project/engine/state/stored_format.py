@@ -20,8 +20,7 @@ from sync_project.engine.state.lifecycle import (
 from sync_project.engine.state.stored_audit import audit_json, read_audit
 from sync_project.engine.state.task_state import InsertState, TableState, TaskState
 from sync_project.model.audit import Audit
-from sync_project.model.schema import SourceSchema
-from sync_project.model.status import Counters
+from sync_project.model.status import Counters, Version, VersionClock
 from sync_project.model.stored_schemas import (
     Json,
     column_json,
@@ -30,7 +29,9 @@ from sync_project.model.stored_schemas import (
     read_name,
     read_pairs,
     read_schema,
+    read_source_schema,
     schema_json,
+    source_schema_json,
 )
 
 
@@ -48,15 +49,28 @@ def read_table(text: str) -> TableState:
 
 
 def counters_json(counters: Counters) -> str:
-    return json.dumps(
-        {
-            "rows": counters.rows,
-            "changes": counters.changes,
-            "altered_values": counters.altered_values,
-            "zero_dates": counters.zero_dates,
-            "lag_seconds": counters.lag_seconds,
-        }
+    stored: Json = {
+        "rows": counters.rows,
+        "changes": counters.changes,
+        "altered_values": counters.altered_values,
+        "zero_dates": counters.zero_dates,
+        "lag_seconds": counters.lag_seconds,
+    }
+    if (clock := counters.clock).last.number:
+        last, before = ([version.number, version.time] for version in (clock.last, clock.before))
+        stored["clock"] = {"last": last, "before": before, "end": clock.end}
+    return json.dumps(stored)
+
+
+def _read_counters(stored: Json) -> Counters:
+    counters = Counters(
+        *(stored[key] for key in ("rows", "changes", "altered_values", "zero_dates", "lag_seconds"))
     )
+    if clock := stored.get("clock"):
+        return replace(
+            counters, clock=VersionClock(Version(*clock["last"]), Version(*clock["before"]), clock["end"])
+        )
+    return counters
 
 
 def task_json(task: TaskState) -> str:
@@ -69,7 +83,7 @@ def task_json(task: TaskState) -> str:
             "target_table": name_json(task.target_table),
             "shard": task.shard,
             **_lifecycle_json(task.lifecycle),
-            "source_schema": source and {"table": schema_json(source.table), "native": source.native},
+            "source_schema": source and source_schema_json(source),
             "published": task.published and schema_json(task.published),
             "generation": task.snapshot_id,
             "kept": [*map(column_json, task.kept)],
@@ -79,12 +93,13 @@ def task_json(task: TaskState) -> str:
             "sync": task.sync,
             "replaced": task.replaced,
             "audit": audit_json(task.audit),
+            "earlier_generations": task.earlier_snapshot_ids,
         }
     )
 
 
 def read_task(text: str, counters: str, checkpoint: str | None) -> TaskState:
-    stored, counted = json.loads(text), json.loads(counters)
+    stored = json.loads(text)
     source, insert = stored["source_schema"], stored["insert"]
     return TaskState(
         stored["id"],
@@ -92,20 +107,19 @@ def read_task(text: str, counters: str, checkpoint: str | None) -> TaskState:
         read_name(stored["target_table"]),
         read_pairs(stored["shard"]),
         _read_lifecycle(stored, checkpoint),
-        source and SourceSchema(read_schema(source["table"]), source["native"]),
+        source and read_source_schema(source),
         stored["published"] and read_schema(stored["published"]),
         stored["generation"],
         tuple(map(read_column, stored["kept"])),
         tuple(stored["widened"]),
         insert and _read_insert(insert),
         stored["query"],
-        Counters(
-            *(counted[key] for key in ("rows", "changes", "altered_values", "zero_dates", "lag_seconds"))
-        ),
+        _read_counters(json.loads(counters)),
         stored.get("sync", ""),
         stored.get("replaced", False),
         # The first release stored no audit. Its rows are as old as their copy.
         read_audit(stored["audit"]) if "audit" in stored else Audit(covered_at=stored["setback"]["at"]),
+        tuple(stored.get("earlier_generations", ())),
     )
 
 

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from sync_project.engine.materialize.materializer import ChangeWriter
 from sync_project.engine.materialize.registry import materializer_of, retire
 from sync_project.engine.materialize.transform import NotFlagsError
+from sync_project.engine.rules.events import visible_events
 from sync_project.engine.state.lifecycle import Invalidated, Obstacle, Pending, Stopped
 from sync_project.engine.tasks.dimensions import SyncedDimensions
 from sync_project.engine.tasks.faults import QUICK_ROWS, DelayedError, SpoiledBatchError, blaming
@@ -18,6 +19,7 @@ from sync_project.model.cascades import unknown_effects
 from sync_project.model.changes import (
     ChangeEvent,
     Doubted,
+    Position,
     RowChanges,
     SchemaChanged,
     SnapshotNeeded,
@@ -43,6 +45,7 @@ class Applier:
         self._writers: dict[TableTask, ChangeWriter] = {}
         self._waiting: list[ChangeEvent] = []  # for the tables that they look rows up in
         self._depth = 0
+        self.end: Position | None = None
 
     def apply(self, events: list[ChangeEvent]) -> None:
         for event in events if self._shared else ():
@@ -86,7 +89,8 @@ class Applier:
             self._apply_all(waiting)
         self._depth = 0
 
-    def finish(self, committed_at: float | None) -> None:
+    def finish(self, committed_at: float | None, end: Position | None) -> None:
+        self.end = end
         self._flush()
         lag = None if committed_at is None else max(0.0, round(time.time() - committed_at, 3))
         for task in (task for task, writer in self._writers.items() if writer.has_written):
@@ -148,11 +152,11 @@ class Applier:
                     writer.write(event)
                 case UpdateWhere():
                     for further in writer.update(event):
-                        self._apply_all(further)
+                        self._apply_all(visible_events(self.tasks, further))
                 case SchemaChanged():
                     _leave_stream(task, writer.change_schema(event))
                 case Truncate():
-                    _leave_stream(task, writer.truncate())
+                    _leave_stream(task, writer.truncate(event))
                 case TableDropped() if task.mapping.table not in task.source.listing().tables:
                     retire(task)
                 case TableDropped():

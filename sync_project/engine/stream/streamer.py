@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from sync_project.engine.materialize.transform import wants_stamps
+from sync_project.engine.rules.events import visible_events
 from sync_project.engine.snapshot.publisher import publish_ready
 from sync_project.engine.state.lifecycle import CatchingUp, Invalidated, Obstacle, Streaming
 from sync_project.engine.stream.applier import Applier
@@ -99,7 +100,7 @@ class Streamer:
         applier = Applier({task.handle: task})
         with self._handling_faults(), task.cache.transaction():
             applier.apply([changes])
-            applier.finish(None)
+            applier.finish(None, None)
             task.report(
                 f"Rows read again, as a verification found them wrong: {changes.after.false_count:,}."
             )
@@ -199,11 +200,11 @@ class Streamer:
                 while batch.events and unopened:
                     transactions.enter_context(unopened.pop().transaction())
                 self._note_tasks(batch)
-                applier.apply(batch.events)
+                applier.apply(visible_events(self._tasks, batch.events))
                 if batch.position is not None:
                     break
                 batch = reader.take(wait=True) or batch
-            applier.finish(batch.committed_at)
+            applier.finish(batch.committed_at, batch.position)
             checkpoints = {(task.cache, id) for task in self._tasks.values() if (id := task.state.checkpoint)}
             for cache, id in checkpoints:
                 cache.advance(
@@ -217,6 +218,9 @@ class Streamer:
         # Tasks that have come into step get one checkpoint, so that a batch writes one record for them all.
         if len({(cache, cache.positions[id]) for cache, id in checkpoints}) < len(checkpoints):
             self._regroup()
+        altered = (self._tasks[event.task] for event in batch.events if isinstance(event, SchemaChanged))
+        if any(task.mapping.settings.column_rules.patterns for task in altered):
+            self.close()  # A new reader knows which columns its errors must not show.
         return batch
 
     def _note_tasks(self, batch: Batch) -> None:

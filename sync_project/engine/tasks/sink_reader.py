@@ -1,6 +1,6 @@
 """Reads a sink by the source's column names. A column with an alias has another name there."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -26,6 +26,10 @@ class SinkReader:
         found = self._sink.fetch(aliased(into), aliased_table(into, match), aliased_names(into, columns))
         return found.rename_columns(columns)
 
+    def pages(self, place: Destination, columns: Sequence[str]) -> Iterator[pa.Table]:
+        pages = self._sink.pages(aliased(place), aliased_names(place, columns))
+        return (rows.rename_columns(columns) for rows in pages)
+
     def spellings(self, into: Destination, match: pa.Table, limit: int) -> pa.Table | None:
         found = self._sink.spellings(aliased(into), aliased_table(into, match), limit)
         return None if found is None else found.rename_columns(match.column_names)
@@ -44,8 +48,8 @@ def aliased(into: Destination) -> Destination:
     alias = into.layout.alias
     scope = tuple((alias(name), value) for name, value in into.scope)
     within = into.within.map(lambda bound: aliased_table(into, bound))
-    schema = into.schema.renamed(alias)
-    return replace(into, layout=into.layout.aliased, schema=schema, scope=scope, within=within)
+    schema, stamps = into.schema.renamed(alias), tuple((alias(name), of) for name, of in into.stamps)
+    return replace(into, layout=into.layout.aliased, schema=schema, scope=scope, within=within, stamps=stamps)
 
 
 def aliased_names(into: Destination, names: Iterable[str]) -> tuple[str, ...]:

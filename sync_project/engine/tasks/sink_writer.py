@@ -5,7 +5,7 @@ records that go with the rows: chunks and altered values.
 """
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -25,9 +25,8 @@ from sync_project.interfaces.records import ALTERED_VALUES
 from sync_project.interfaces.sink import MirrorSink, as_mirror
 from sync_project.model.destination import Deletes, Destination, LayoutChange, NetChanges, TableKind, Written
 from sync_project.model.errors import BusyError
-from sync_project.model.foreign_keys import Cascade
 from sync_project.model.rows import Rows
-from sync_project.model.schema import DELETED_AT, TableName, TableSchema
+from sync_project.model.schema import DELETED_AT, VALID_TO, VERSION, TableName, TableSchema
 from sync_project.model.status import Counters
 
 _ALIAS_SUFFIX = "_source"
@@ -41,29 +40,55 @@ class SinkWriter(SinkReader):
         self._cache, self._task = cache, task
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
-        key = into.schema.key[len(into.scope) :]
+        key = into.schema.row_key[len(into.scope) :]
         by_source_key = key and key == self._state.source.table.key
         if not (by_source_key and into.kind in (TableKind.MIRROR, TableKind.STAGE)):
             self._doubt()
         return self._sink.apply(aliased(into), replace(changes, rows=aliased_rows(into, changes.rows)))
 
     def update_where(
-        self, into: Destination, match: pa.Table, assign: Rows | None, cascade: Cascade | None = None
+        self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...] = ()
     ) -> Written:
-        """With a `cascade`, the result has the rows that it needs."""
         self._doubt()
-        assign, returning = (
-            None if assign is None else aliased_rows(into, assign),
-            cascade.columns if cascade else (),
-        )
+        assign = None if assign is None else aliased_rows(into, assign)
         done = self._sink.update_where(
             aliased(into), aliased_table(into, match), assign, aliased_names(into, returning)
         )
         old, new = (None if rows is None else rows.rename_columns(returning) for rows in (done.old, done.new))
         return replace(done, old=old, new=new)
 
-    def expect_cascade(self) -> None:
-        """Before an update of another table, whose effects on this one a second try would no longer find."""
+    def end_versions(self, into: Destination, match: pa.Table | None, ends: pa.Table) -> None:
+        """The live versions that equal a row of `match` get the same row of `ends`. With none, all get its one row.
+
+        Versions are written after this, so a batch that comes again leaves the same rows.
+        """
+        into = replace(into, schema=into.layout)  # They keep the columns that the source has dropped.
+        if match is None:
+            self._mirror.rewrite_columns(aliased(into), {}, aliased_table(into, ends))
+        elif match.num_rows:
+            self._sink.update_where(
+                aliased(into), aliased_table(into, match), aliased_rows(into, Rows(ends)), ()
+            )
+
+    def fill_stage(self, stage: Destination, blocks: Iterable[pa.Table]) -> int:
+        """Makes a stage within the transaction, and returns how many rows it was given."""
+        count, stage_there = 0, aliased(stage)
+        self._sink.create_stage(stage_there)
+        for rows in blocks:
+            self._sink.load(stage_there, [aliased_rows(stage, Rows(rows))])
+            count += rows.num_rows
+        if stage.layout.key:
+            self._sink.check_unique(stage_there, stage_there)
+        self._sink.index_stage(stage_there)
+        return count
+
+    def use_up(self, stage: Destination) -> Counters:
+        """For a stage whose rows have been written one by one. The stored state needs it until the commit."""
+        self._cache.after_commit(partial(self._drop_stage, stage.snapshot_id))
+        return self._cache.store.take_counters(stage.snapshot_id)
+
+    def expect_change(self) -> None:
+        """Before a change whose rows a second try would no longer find, such as a cascade from another table."""
         self._doubt()
 
     def clear(self, into: Destination) -> Written:
@@ -124,13 +149,13 @@ class SinkWriter(SinkReader):
         )
         self._cache.put_table(self._cache.tables[change.table].with_layout(new))
 
-    def rewrite_columns(self, into: Destination, moves: Mapping[str, str], values: pa.Table) -> None:
-        """In all the task's rows, with those that are marked as deleted."""
+    def rewrite_columns(
+        self, into: Destination, moves: Mapping[str, str], values: pa.Table, *, only_live: bool = False
+    ) -> None:
         self._doubt()
         moves = {into.layout.alias(to): into.layout.alias(origin) for to, origin in moves.items()}
-        self._mirror.rewrite_columns(
-            aliased(replace(into, deletes=Deletes.REMOVE)), moves, aliased_table(into, values)
-        )
+        rows = into if only_live else replace(into, deletes=Deletes.REMOVE)
+        self._mirror.rewrite_columns(aliased(rows), moves, aliased_table(into, values))
 
     def drop_table(self) -> None:
         table = self._cache.tables[self._state.target_table]
@@ -152,7 +177,11 @@ class SinkWriter(SinkReader):
             theirs = self._mirror.foreign_columns(table.name, old.aliased, names) - set(table.reserved)
             return theirs | set(names).intersection(aliases.values())
 
-        new = [name for name in layout.names if not old.find(name) and name != DELETED_AT]
+        new = [
+            name
+            for name in layout.names
+            if not old.find(name) and name not in (DELETED_AT, VERSION, VALID_TO)
+        ]
         for name in sorted(taken(new)) if new else ():
             candidates = (f"{name}{_ALIAS_SUFFIX}{n if n > 1 else ''}" for n in itertools.count(1))
             aliases[name] = next(c for c in candidates if not (layout.find(c) or old.find(c) or taken([c])))

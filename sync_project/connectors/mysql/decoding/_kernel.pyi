@@ -94,6 +94,7 @@ def decode_events(
 def measure_event(layout: Layout, event: bytes) -> tuple[int, object]:
     """About how many bytes its rows have once they are decoded, and their shape."""
 
+def count_images(layout: Layout, event: bytes) -> int: ...
 def take_events(
     packets: bytes, at: int, offset: int, checksums: bool, special: bytes, found: list[tuple[int, bytes]]
 ) -> tuple[int, int]: ...

@@ -20,7 +20,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def to_rows(batch: Batch, definition: TableDefinition) -> Rows:
     table = pa.Table.from_batches([pa.record_batch(batch)])
-    notes = batch.notes
+    notes = [note for note in batch.notes if definition.columns[note[1]].concealed != "excluded"]
     if not notes:
         return Rows(table, {}, batch.zero_dates)
 
@@ -37,13 +37,14 @@ def to_rows(batch: Batch, definition: TableDefinition) -> Rows:
             if texts[column][row] is None:
                 raise TableError(
                     f"Column `{table.field(column).name}` holds text that is not valid Unicode, "
-                    f"in {_name_row(table, key, row, notes)}.",
+                    f"in {_name_row(table, definition, row, notes)}.",
                     "Correct that value at the source.",
                 )
         elif column in key:
+            shown = "" if definition.columns[column].concealed else f"{content.decode()}, "
             raise TableError(
-                f"Key column `{table.field(column).name}` holds {content.decode()}, a date that no calendar "
-                f"has, in {_name_row(table, key, row, notes)}.",
+                f"Key column `{table.field(column).name}` holds {shown}a date that no calendar "
+                f"has, in {_name_row(table, definition, row, notes)}.",
                 "A key is never altered on its way, so give that row a real date at the source.",
             )
         else:
@@ -75,18 +76,21 @@ def _escape(half: re.Match[str]) -> str:
     return f"\\u{ord(half[0]):04x}"
 
 
-def _name_row(table: pa.Table, key: list[int], row: int, notes: list[tuple[int, int, int, bytes]]) -> str:
+def _name_row(
+    table: pa.Table, definition: TableDefinition, row: int, notes: list[tuple[int, int, int, bytes]]
+) -> str:
     noted = {
         column: content.decode() if status == Status.IMPOSSIBLE_DATE else content
         for noted_row, column, status, content in notes
         if noted_row == row
     }
-    parts = []
+    parts, key = [], key_positions(definition)
     for column in key or range(min(table.num_columns, 3)):
         value = noted.get(column, as_python(table.column(column).slice(row, 1))[0])
         if value is None and key and row:  # a minimal after image leaves the key to its before image
             value = as_python(table.column(column).slice(row - 1, 1))[0]
-        parts.append(f"{table.field(column).name} = {_show(value)}")
+        shown = f"({mark})" if (mark := definition.columns[column].concealed) else _show(value)
+        parts.append(f"{table.field(column).name} = {shown}")
     return f"{'the' if key else 'a'} row with {', '.join(parts)}"
 
 

@@ -33,21 +33,29 @@ cdef bint measure_image(Format* formats, size_t columns, Reader* reader, Image* 
 
 
 def measure_event(Layout layout not None, bytes data not None):
+    return measure(layout, data)[:2]
+
+
+def count_images(Layout layout not None, bytes data not None):
+    return measure(layout, data)[2]
+
+
+cdef tuple measure(Layout layout, bytes data):
     cdef Event event
     cdef list inflated = []
-    cdef size_t total = 0
+    cdef size_t total = 0, images = 0
     cdef uint64_t options
     memset(&event, 0, sizeof(Event))
     open_event(layout, data, &event, inflated)
     while event.rows.left:  # Damage only ends the count, since decoding reports it.
         if event.before.present != NULL:
-            total += layout.slot_bytes
+            total, images = total + layout.slot_bytes, images + 1
             if not measure_image(layout.formats, layout.count, &event.rows, &event.before, &total):
                 break
         if event.after.present != NULL:
-            total += layout.slot_bytes
+            total, images = total + layout.slot_bytes, images + 1
             if event.has_value_options and take_length(&event.rows, &options) and options:
                 take(&event.rows, (layout.json_count + 7) // 8)
             if not measure_image(layout.formats, layout.count, &event.rows, &event.after, &total):
                 break
-    return total, shape_of(&event, layout.visible)
+    return total, shape_of(&event, layout.visible), images

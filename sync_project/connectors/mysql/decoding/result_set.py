@@ -64,6 +64,8 @@ def _layout(definition: TableDefinition) -> Layout:
 
 
 def _expression(column: ColumnDefinition) -> str:
+    if column.concealed == "excluded":
+        return "NULL"
     name = "`" + column.name.replace("`", "``") + "`"
     # FLOAT prints six digits and DOUBLE(m,d) d places. A product prints them all and, unlike a sum, keeps -0.
     return f"{name} * 1e0" if column.type in ("float", "double") else name

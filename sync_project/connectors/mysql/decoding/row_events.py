@@ -5,7 +5,7 @@ from itertools import compress
 
 import pyarrow as pa
 
-from sync_project.connectors.mysql.decoding._kernel import Batch, decode_events, measure_event
+from sync_project.connectors.mysql.decoding._kernel import Batch, count_images, decode_events, measure_event
 from sync_project.connectors.mysql.decoding.batches import to_rows
 from sync_project.connectors.mysql.decoding.charsets import Charsets
 from sync_project.connectors.mysql.decoding.errors import DecodeError
@@ -44,6 +44,9 @@ class RowDecoder:
             return size
         self._last_shape = shape
         return size + _RUN_BYTES_A_COLUMN * len(self._logged.columns)
+
+    def image_counts(self, events: Sequence[bytes]) -> list[int]:
+        return [count_images(self._layout, event) for event in events]
 
     def decode(self, events: Sequence[bytes], operation: Operation = "mixed") -> list[Images]:
         """If the events are known to be of one `operation`, no run is `mixed`."""

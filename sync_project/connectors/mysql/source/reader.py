@@ -78,7 +78,10 @@ class MySqlReader:
             ) from None
         # The log is read from here on with this schema, so nothing may have changed it in between.
         now = describing.describe(self._server, table)
-        if now is None or now.respelt(schema.table.names) != native:
+        now = now and now.respelt([column.name for column in native.definition.columns])
+        if now and schema.view.patterns:
+            now = now.concealing(schema.view.excluded, [column.name for column in schema.view.hashed])
+        if now != native:
             raise TableError(f"{table} changed as its copy began.")
         return Snapshot(position, native.definition.transactional, self._read_whole(table, schema))
 

@@ -61,12 +61,17 @@ class MySqlSource(Source):
     def respelt(self, schema: SourceSchema, names: Collection[str]) -> SourceSchema:
         return native_of(schema).respelt(names).to_source_schema()
 
+    def concealing(
+        self, schema: SourceSchema, excluded: Collection[str], hashed: Collection[str]
+    ) -> SourceSchema:
+        return native_of(schema).concealing(excluded, hashed).to_source_schema()
+
     def renames(
-        self, table: TableName, names: Collection[str], since: Position, until: Position
+        self, table: TableName, names: Collection[str], since: Position, until: Position, now: TableName
     ) -> dict[str, str]:
         assert isinstance(until, BinlogPosition)
         try:
-            return renames_between(self._server, table, names, self.locate(since).point, until.point)
+            return renames_between(self._server, table, names, self.locate(since).point, until.point, now)
         except (HistoryLostError, UnreadableLogError, RefusedError):
             return {}
 

@@ -27,7 +27,7 @@ from sync_project.connectors.postgres.types import converted, type_sql
 from sync_project.model.destination import Deletes, Destination, NetChanges, TableKind, Written
 from sync_project.model.errors import DriftError
 from sync_project.model.rows import Rows, arrow_type, as_type
-from sync_project.model.schema import DELETED_AT, TableName
+from sync_project.model.schema import VERSION, TableName
 from sync_project.model.settings import Metadata, Mutation
 from sync_project.model.types import Kind
 
@@ -48,14 +48,9 @@ def removal_sql(into: Destination, joined: str = "") -> str:
     """The start of a statement that takes rows of `t` away, or marks them."""
     table = destination_sql(into)
     if into.deletes is Deletes.MARK:
-        marks = {
-            DELETED_AT: "now()",
-            Metadata.TIME: "date_trunc('second', now())",
-            Metadata.OPERATION: "'-D'",
-        }
-        assignments = ", ".join(
-            f"{name} = {value}" for name, value in marks.items() if name in into.schema.volatile
-        )
+        stamps = {Metadata.TIME: "date_trunc('second', now())", Metadata.OPERATION: "'-D'"}
+        marks = {into.schema.end_column: "now()", **{name: stamps[of] for name, of in into.stamps}}
+        assignments = ", ".join(f"{column_sql(name)} = {value}" for name, value in marks.items())
         return f"UPDATE {table} t SET {assignments} {joined and 'FROM ' + joined}"
     return f"DELETE FROM {table} t {joined and 'USING ' + joined}"
 
@@ -167,6 +162,8 @@ class RowWriter:
         where = (
             f"WHERE {matches_sql(matched)}{tables.same_start_sql(into.layout, matched)} AND {live_sql(into)}"
         )
+        if into.schema.is_history and set(matched) == set(into.schema.row_key):
+            where += _is_latest_sql(into, matched)
         originals = self._update_originals(into, match, assign, scratch)
         if assign is None:
             statement = f"{removal_sql(into, scratch)} {where}"
@@ -311,6 +308,13 @@ class RowWriter:
         if removed != rows.num_rows:
             raise DriftError(f"{into.table} lacks a row that the source has deleted or changed.")
         return 0 if into.deletes is Deletes.MARK else -removed
+
+
+def _is_latest_sql(into: Destination, key: Mapping[str, str]) -> str:
+    """Spares the search for the live version from reading all the others of a row that changes often."""
+    return (
+        f" AND t.{VERSION} = (SELECT max({VERSION}) FROM {destination_sql(into)} t WHERE {matches_sql(key)})"
+    )
 
 
 def _in_order(rows: pa.Table) -> pa.Array:

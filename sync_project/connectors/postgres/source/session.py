@@ -8,7 +8,13 @@ from typing import Any
 import psycopg
 
 from sync_project.connectors.postgres.client import Address, RefusedError, Session
-from sync_project.model.errors import SyncError, TableError, TargetUnavailableError, UnavailableError
+from sync_project.model.errors import (
+    BusyError,
+    SyncError,
+    TableError,
+    TargetUnavailableError,
+    UnavailableError,
+)
 from sync_project.model.schema import TableName
 
 
@@ -26,6 +32,12 @@ class SourceSession(Session):
             yield
         except RefusedError as error:
             raise TableError(f"{self.product} refused to read {table}: {error.detail}") from error
+        except UnavailableError as error:
+            if is_busy(error):
+                raise BusyError(
+                    f"Another session of catalog {self.address.catalog} has locked {table}."
+                ) from error
+            raise
 
     def pause(self, seconds: float) -> None:
         """Raises once the session is interrupted."""

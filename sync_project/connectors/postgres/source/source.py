@@ -71,11 +71,6 @@ class PostgresSource(Source):
     def respelt(self, schema: SourceSchema, names: Collection[str]) -> SourceSchema:
         return schema
 
-    def renames(
-        self, table: TableName, names: Collection[str], since: Position, until: Position
-    ) -> dict[str, str]:
-        return {}
-
     def fork(self) -> Self:
         forked = copy.copy(self)
         forked._session = self._session.another()

@@ -25,16 +25,16 @@ from sync_project.interfaces.sink import Sink
 from sync_project.model.destination import Destination
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows
-from sync_project.model.schema import TableSchema
+from sync_project.model.schema import SourceSchema, TableSchema
 
 
 class InsertMaterializer(Materializer):
-    def describe(self, source: TableSchema, sink: Callable[[], Sink]) -> DiscoveredMapping:
+    def describe(self, source: SourceSchema, sink: Callable[[], Sink]) -> DiscoveredMapping:
         """The columns are those of the target table."""
         assert self.mapping.query is not None
-        planned = _planned_insert(self.mapping, source_view(self.mapping, source), sink())
+        planned = _planned_insert(self.mapping, source_view(self.mapping, source.table), sink())
         query = self.mapping.query.bind(planned.source.columns, planned.into.columns)
-        return DiscoveredMapping(self.mapping, source, planned.into, query.lineage)
+        return DiscoveredMapping(self.mapping, source.table, planned.into, query.lineage, seen=source)
 
     def output(self, state: TaskState, layout: TableSchema) -> Output:
         results = Results(self.mapping, state)

@@ -15,12 +15,20 @@ from sync_project.engine.materialize.insert.cowriters import Withdrawal
 from sync_project.engine.materialize.insert.results import Results, as_carried, keys_destination
 from sync_project.engine.materialize.materializer import BatchContext, ChangeWriter
 from sync_project.engine.materialize.transform import stamped, transform_values
+from sync_project.engine.rules.view import visible_rows
 from sync_project.engine.schema.differences import touches
 from sync_project.engine.tasks.faults import blaming
 from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.source import Rereader
 from sync_project.model.cascades import unknown_effects
-from sync_project.model.changes import ChangeEvent, RowChanges, SchemaChanged, SnapshotNeeded, UpdateWhere
+from sync_project.model.changes import (
+    ChangeEvent,
+    RowChanges,
+    SchemaChanged,
+    SnapshotNeeded,
+    Truncate,
+    UpdateWhere,
+)
 from sync_project.model.destination import Deletes, Destination, NetChanges, Written
 from sync_project.model.errors import TableError, not_unique
 from sync_project.model.rows import Rows, key_text, no_rows, padded, positions_in
@@ -79,7 +87,7 @@ class InsertWriter(ChangeWriter):
         self._task.save(replace(state, source_schema=change.schema))
         return None
 
-    def truncate(self) -> SnapshotNeeded:
+    def truncate(self, truncation: Truncate) -> SnapshotNeeded:
         return SnapshotNeeded(self._task.handle, "the source table was truncated", by_ddl=True)
 
     def flush(self) -> None:
@@ -104,6 +112,8 @@ class InsertWriter(ChangeWriter):
             keys = keys.filter(pc.is_null(positions_in(keys, pa.concat_tables(self._upserted))))
         if not (len(keys) and source_key) or self._into.mutation is Mutation.IGNORE:
             return
+        if task.state.source.has_hashed_key:
+            raise TableError("another INSERT has given up rows that both wrote")
         sources = self._sink.fetch(self._keys, keys, self._keys.schema.key).rename_columns(source_key)
         with closing(task.source.reader()) as reader:
             found = (
@@ -112,6 +122,7 @@ class InsertWriter(ChangeWriter):
                 else ()
             )
             for rows in found:
+                rows = visible_rows(task.mapping, task.state.source.view, rows)
                 results = self._results.of(stamped(task.mapping, int(time.time()), rows))
                 results = results.take(pc.indices_nonzero(pc.is_valid(positions_in(results.table, keys))))
                 self._write_table(

@@ -1,97 +1,234 @@
 """The columns and rows of a mirror."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import pyarrow as pa
 
 from sync_project.engine.materialize.transform import (
     STAMPS,
-    natural_key,
+    check_names_free,
+    scoped,
     source_view,
     table_destination,
+    transform_assignment,
     transform_rows,
+    transform_values,
 )
 from sync_project.engine.state.task_state import TaskState
-from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.plan import TableMapping
-from sync_project.interfaces.query import BoundQuery, Query
 from sync_project.model.destination import Destination, TableKind
 from sync_project.model.errors import TableError
-from sync_project.model.rows import Rows, as_type
-from sync_project.model.schema import DELETED_AT, Column, TableSchema
+from sync_project.model.rows import Rows
+from sync_project.model.schema import DELETED_AT, VALID_FROM, VALID_TO, VERSION, Column, TableSchema
+from sync_project.model.settings import Metadata
 from sync_project.model.types import DataType, Kind
+from sync_project.model.value_texts import converted, holding_type
 
 _NORMAL_KINDS = {
     **dict.fromkeys((Kind.TINYINT, Kind.SMALLINT, Kind.INT), Kind.BIGINT),
     Kind.VARCHAR: Kind.TEXT,
     Kind.FLOAT: Kind.DOUBLE,
 }
+_DELETION = Column(DELETED_AT, DataType(Kind.INSTANT, scale=6))
+HISTORY_COLUMNS = (
+    Column(VERSION, DataType(Kind.BIGINT)),
+    Column(VALID_FROM, DataType(Kind.INSTANT, scale=3)),
+    Column(VALID_TO, DataType(Kind.INSTANT, scale=3)),
+)
 
 
-def mirror_schema(mapping: TableMapping, source: TableSchema, widened: Collection[str] = ()) -> TableSchema:
-    settings = mapping.settings
-    columns = _with_normal_types(mapping, list(source_view(mapping, source, widened).columns))
-    volatile = [*(name.value for name in settings.metadata), *[DELETED_AT] * settings.soft_delete]
-    if mapping.query:
-        query = mapping.query.bind([column for column in columns if column.name != DELETED_AT])
-        columns = _with_normal_types(
-            mapping, [*query.columns, *columns[len(columns) - settings.soft_delete :]]
+class MirrorColumns:
+    """What a mapping makes of a source table. Raises TableError if the statement does not fit it.
+
+    `passed` has the columns that hold a column of the `source_view` value for value, with that column's name.
+    `natural_key` are those that hold the source's key. In a history, a column goes on holding the values
+    that it had `earlier`.
+    """
+
+    def __init__(
+        self,
+        mapping: TableMapping,
+        source: TableSchema,
+        widened: Collection[str] = (),
+        earlier: Iterable[Column] = (),
+    ) -> None:
+        self._mapping, settings = mapping, mapping.settings
+        view = source_view(mapping, source, widened)
+        self.source_view = view = replace(
+            view, columns=self._with_normal_types(view.columns), lookups=(*view.lookups, settings.key)
         )
-        stamps = STAMPS.intersection(settings.metadata)
-        stamped = {
-            name for name, reads in query.lineage.items() if any(read.column in stamps for read in reads)
-        }
-        volatile += sorted(query.volatile | (stamped - {*volatile, *settings.partitioned_by, *settings.key}))
-    for clause, names in (("PARTITIONED BY", settings.partitioned_by), ("PRIMARY KEY", settings.key)):
-        for name in names:
-            if name in volatile or all(column.name != name for column in columns):
-                cause = f"{clause} names {name}, and the rows of {mapping.table} have no such lasting column."
-                raise TableError(cause, "", mapping.place)
-    own_key = tuple(dict.fromkeys((*(name for name, _ in mapping.shard), *settings.key)))
-    return TableSchema(
-        columns=tuple(columns),
-        key=own_key if settings.key else natural_key(mapping, source),
-        comment=settings.comment or source.comment,
-        lookups=source.lookups,
-        volatile=tuple(volatile),
-        partitioned_by=settings.partitioned_by,
-    )
+        self.query = query = mapping.query.bind(view.columns) if mapping.query else None
+        self.passed = dict(query.passed) if query else {name: name for name in view.names}
+        shards = [view.column(name) for name, _ in mapping.shard if query and self.passed.get(name) != name]
+        self._outputs = TableSchema(self._with_normal_types(query.columns) if query else view.columns)
+        added = [*[_DELETION] * settings.soft_delete, *HISTORY_COLUMNS * settings.keeps_history]
+        check_names_free(mapping, self._outputs, [*shards, *added])
+        self.passed |= {column.name: column.name for column in shards}
+        self._outputs = TableSchema((*shards, *self._outputs.columns))
+        self._holders = {name: output for output, name in sorted(self.passed.items(), key=_is_unrenamed)}
+        self.natural_key = self._key_in_outputs(view.key)
+        self.volatile = self._volatile(added)
+        self._check_clauses()
+        own_key = tuple(dict.fromkeys((*(name for name, _ in mapping.shard), *settings.key)))
+        self.schema = TableSchema(
+            columns=(*_holding(self._outputs.columns, earlier), *added),
+            key=(*(own_key if settings.key else self.natural_key), *[VERSION] * settings.keeps_history),
+            comment=settings.comment or source.comment,
+            lookups=tuple(held for names in source.lookups if (held := self.holders(names))),
+            volatile=self.volatile,
+            partitioned_by=settings.partitioned_by,
+        )
+
+    @staticmethod
+    def of(mapping: TableMapping, state: TaskState) -> "MirrorColumns":
+        return _cached(
+            mapping, id(mapping.query), state.source.table, state.widened, _earlier_columns(mapping, state)
+        )
+
+    @property
+    def computed_from(self) -> frozenset[str]:
+        """The source columns that expressions or the filter read."""
+        return self.query.inputs if self.query else frozenset()
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.query and self.query.filtered_by)
+
+    def holders(self, names: Sequence[str]) -> tuple[str, ...]:
+        """The columns that hold these of the source. Empty unless all are there."""
+        return tuple(map(self._holders.__getitem__, names)) if self._holders.keys() >= set(names) else ()
+
+    def rows(self, into: Destination, rows: Rows) -> tuple[Rows, pa.Array | None]:
+        """Source rows in the destination's types and, if there is a filter, the numbers of those that pass it."""
+        rows, numbers = transform_rows(self._mapping, self._as_source(into), rows), None
+        if self.query:
+            table, numbers = self.query.evaluate(rows.table)
+            for name, _ in into.scope:
+                table = (
+                    table
+                    if name in table.column_names
+                    else table.append_column(name, rows.table[name].take(numbers))
+                )
+            originals = {
+                to: rows.originals[of].take(numbers) for to, of in self.passed.items() if of in rows.originals
+            }
+            rows = Rows(table, originals, rows.zero_dates)
+        return rows.with_table(self._in_layout(into, rows.table)), numbers if self.is_filtered else None
+
+    def values(self, into: Destination, table: pa.Table) -> pa.Table:
+        """Some source columns, as the columns that pass them on have them."""
+        return self._passed_on(into, transform_values(self._mapping, self._as_source(into), table))
+
+    def match(self, into: Destination, table: pa.Table) -> pa.Table:
+        """As `values`, to find the task's rows by."""
+        if not (names := self.holders(table.column_names)):
+            raise TableError("a change reached its rows by a column that the target does not have")
+        return scoped(into, self.values(into, table).select(names))
+
+    def assignment(self, into: Destination, rows: Rows, time: int) -> Rows:
+        rows = transform_assignment(self._mapping, self._as_source(into), rows, time)
+        originals = {to: rows.originals[of] for to, of in self.passed.items() if of in rows.originals}
+        return Rows(self._passed_on(into, rows.table), originals, rows.zero_dates)
+
+    def table(self, state: TaskState, layout: TableSchema) -> Destination:
+        stamps = {to: Metadata(of) for to, of in self.passed.items() if of in STAMPS and to in self.volatile}
+        return replace(table_destination(self._mapping, state, layout), stamps=tuple(stamps.items()))
+
+    def stage(self, state: TaskState) -> Destination:
+        """A stage has the source's key, whatever key the script gives the table."""
+        assert state.snapshot is not None
+        key = self.schema.key if self.schema.is_history else self.natural_key
+        schema = replace(self.schema, key=key).with_aliases(state.snapshot.aliases)
+        table, options = state.target_table, self._mapping.settings.table_options
+        return Destination(
+            state.id, table, schema, schema, state.snapshot.id, TableKind.STAGE, state.shard, options=options
+        )
+
+    def _as_source(self, into: Destination) -> Destination:
+        return replace(into, layout=self.source_view, schema=self.source_view)
+
+    def _passed_on(self, into: Destination, table: pa.Table) -> pa.Table:
+        have = set(table.column_names)
+        return self._in_layout(
+            into, pa.table({to: table[of] for to, of in self.passed.items() if of in have})
+        )
+
+    def _in_layout(self, into: Destination, table: pa.Table) -> pa.Table:
+        """Other shards and earlier versions may have made the table's types wider."""
+        columns = [
+            converted(values, self._outputs.column(name).type, into.layout.column(name).type)
+            for name, values in zip(table.column_names, table.columns, strict=True)
+        ]
+        return pa.Table.from_arrays(columns, table.column_names)
+
+    def _key_in_outputs(self, key: Sequence[str]) -> tuple[str, ...]:
+        if lost := [name for name in key if name not in self._holders]:
+            raise TableError(
+                f"The projection of {self._mapping.table} lacks {', '.join(lost)} of its key.",
+                "Keep the key's columns as they are: changes find their rows by them.",
+                self._mapping.place,
+            )
+        return self.holders(key)
+
+    def _volatile(self, added: Sequence[Column]) -> tuple[str, ...]:
+        settings, query = self._mapping.settings, self.query
+        volatile = [self._holders[name] for name in settings.metadata if name in self._holders]
+        volatile += [column.name for column in added]
+        if query:
+            stamps = STAMPS.intersection(settings.metadata)
+            if query.filtered_by is None or query.filtered_by & stamps:
+                raise TableError(
+                    f"The filter of {self._mapping.table} reads the clock, or the time or kind of a change.",
+                    "Filter by a row's own values. To keep deleted rows, use soft deletes.",
+                    self._mapping.place,
+                )
+            stamped = {to for to, reads in query.lineage.items() if any(r.column in stamps for r in reads)}
+            volatile += sorted(
+                query.volatile | (stamped - {*volatile, *settings.partitioned_by, *settings.key})
+            )
+        return tuple(volatile)
+
+    def _check_clauses(self) -> None:
+        mapping = self._mapping
+        for clause, names in (
+            ("PARTITIONED BY", mapping.settings.partitioned_by),
+            ("PRIMARY KEY", mapping.settings.key),
+        ):
+            for name in names:
+                if name in self.volatile or not self._outputs.find(name):
+                    cause = (
+                        f"{clause} names {name}, and the rows of {mapping.table} have no such lasting column."
+                    )
+                    raise TableError(cause, "", mapping.place)
+
+    def _with_normal_types(self, columns: Iterable[Column]) -> tuple[Column, ...]:
+        """A partition column cannot be retyped, so it starts out wide."""
+        settings = self._mapping.settings
+        return tuple(
+            _normalized(c) if settings.normalize_types or c.name in settings.partitioned_by else c
+            for c in columns
+        )
 
 
-def wanted_schema(mapping: TableMapping, state: TaskState) -> TableSchema:
-    return mirror_schema(mapping, state.source.table, state.widened)
+@lru_cache(maxsize=4096)
+def _cached(
+    mapping: TableMapping,
+    _query: int,
+    source: TableSchema,
+    widened: tuple[str, ...],
+    earlier: tuple[Column, ...],
+) -> MirrorColumns:
+    """Mappings that differ only in their queries are equal. The result keeps its query, and so that id, alive."""
+    return MirrorColumns(mapping, source, widened, earlier)
 
 
-def mirror_rows(mapping: TableMapping, into: Destination, rows: Rows) -> Rows:
-    if mapping.query is None:
-        return transform_rows(mapping, into, rows)
-    # Other shards may have made the table's types wider than those that the expressions were given.
-    table = transform_rows(mapping, replace(into, layout=into.schema), rows).table
-    table, _ = computed_columns_of(mapping.query, into.schema).evaluate(table)
-    return rows.with_table(
-        pa.table({n: as_type(table.column(n), into.layout.column(n).type) for n in table.column_names})
-    )
-
-
-def computed_columns_of(query: Query, schema: TableSchema) -> BoundQuery:
-    return query.bind([c for c in schema.columns if c.name != DELETED_AT and c.name not in query.adds])
-
-
-def stage_destination(mapping: TableMapping, state: TaskState) -> Destination:
-    """A stage has the source's key, whatever key the script gives the table."""
-    assert state.snapshot is not None
-    schema = replace(wanted_schema(mapping, state), key=natural_key(mapping, state.source.table))
-    schema = schema.with_aliases(state.snapshot.aliases)
-    table, options = state.target_table, mapping.settings.table_options
-    return Destination(
-        state.id, table, schema, schema, state.snapshot.id, TableKind.STAGE, state.shard, options=options
-    )
-
-
-def published_destination(task: TableTask) -> Destination:
-    assert task.table.layout is not None
-    return table_destination(task.mapping, task.state, task.table.layout)
+def _earlier_columns(mapping: TableMapping, state: TaskState) -> tuple[Column, ...]:
+    """Those whose values old versions have."""
+    published = state.published
+    keeps = published and published.is_history and mapping.settings.keeps_history
+    return (*published.columns, *state.kept) if published and keeps else ()
 
 
 def planned_destination(mapping: TableMapping, layout: TableSchema) -> Destination:
@@ -101,13 +238,13 @@ def planned_destination(mapping: TableMapping, layout: TableSchema) -> Destinati
     )
 
 
-def _with_normal_types(mapping: TableMapping, columns: list[Column]) -> list[Column]:
-    """A partition column cannot be retyped, so it starts out wide."""
-    settings = mapping.settings
-    return [
-        _normalized(c) if settings.normalize_types or c.name in settings.partitioned_by else c
-        for c in columns
-    ]
+def _is_unrenamed(passed: tuple[str, str]) -> bool:
+    return passed[0] == passed[1]
+
+
+def _holding(columns: Iterable[Column], earlier: Iterable[Column]) -> Iterable[Column]:
+    types = {column.name: column.type for column in earlier}
+    return (replace(c, type=holding_type(types[c.name], c.type)) if c.name in types else c for c in columns)
 
 
 def _normalized(column: Column) -> Column:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from sync_project.engine.materialize.mirror.columns import mirror_schema
-from sync_project.engine.materialize.transform import NotFlagsError, table_destination, transform_values
+from sync_project.engine.materialize.mirror.columns import MirrorColumns
+from sync_project.engine.materialize.transform import NotFlagsError
 from sync_project.engine.schema.merge import check_mergeable, merged_layout, shard_names
 from sync_project.engine.tasks.task import TableTask
 from sync_project.model.changes import SchemaChanged
@@ -20,28 +20,31 @@ from sync_project.model.types import Kind
 def kept_columns(task: TableTask, new: TableSchema, dropped: Collection[str]) -> tuple[Column, ...]:
     """A kept column gives way when its name is used again."""
     state, old = task.state, task.state.published
-    keeps = task.mapping.settings.behavior is not SchemaChangeBehavior.EVOLVE
+    keeps = task.mapping.settings.behavior is not SchemaChangeBehavior.EVOLVE or new.is_history
     more = [old.column(name) for name in dropped if name not in old.volatile] if old and keeps else []
     return tuple(column for column in (*state.kept, *more) if not new.find(column.name))
 
 
 def evolve(task: TableTask, change: SchemaChanged, not_flags: Collection[str] = ()) -> None:
     """Raises TableError if only a new copy can bring the change about."""
-    cache, state, layout = task.cache, task.state, task.table.layout
-    old, source, renames = state.published, change.schema.table, change.renames
+    cache, state, layout, old = task.cache, task.state, task.table.layout, task.state.published
     assert old is not None and layout is not None
-    before = {renames.get(c.name, c.name): c for c in old.columns if c.name not in change.dropped}
-    wide = {name for name, column in before.items() if column.type.kind is not Kind.BOOLEAN}
-    widened = {c.name for c in source.columns if c.flag_like and c.name in wide}.union(not_flags)
-    if task.mapping.settings.flags is Flags.INTEGER:
-        widened = set()
-    new = mirror_schema(task.mapping, source, widened)
-    for name, column in before.items():
-        folded = task.mapping.settings.flags is Flags.BOOLEAN and column.flag_like and name not in wide
-        if not new.column(name).type.holds(column.type) or (folded and new.column(name).type != column.type):
-            raise TableError(f"column {name} became {new.column(name).type}")
+    was = MirrorColumns.of(task.mapping, state)
+    widened = _widened(task, was, change, not_flags)
+    # A column that a projection names anew keeps its name, whatever its source is called.
+    renames = {name: new for name, new in change.renames.items() if was.passed.get(name) == name}
+    dropped = [name for name in change.dropped if was.passed.get(name) == name]
+    before = {
+        renames.get(c.name, c.name): replace(c, name=renames.get(c.name, c.name))
+        for c in old.columns
+        if c.name not in dropped
+    }
+    now = MirrorColumns(task.mapping, change.schema.table, widened, before.values() if old.is_history else ())
+    new, added = now.schema, change.added.table if change.added else pa.table({})
+    replaced = frozenset(name for name in (*dropped, *(c.name for c in state.kept)) if new.find(name))
+    _check_in_place(before, new, {*before, *added.column_names}, replaced)
 
-    kept = kept_columns(task, new, change.dropped)
+    kept = kept_columns(task, new, dropped)
     task.save(
         replace(state, source_schema=change.schema, published=new, kept=kept, widened=tuple(sorted(widened)))
     )
@@ -52,21 +55,53 @@ def evolve(task: TableTask, change: SchemaChanged, not_flags: Collection[str] = 
         if theirs.get(name.lower(), name) != name:
             raise TableError(f"other shards spell column {name} in another letter case")
     final = task.sink.with_aliases(merged_layout(layout, new, kept, siblings))
+    into = now.table(task.state, final)
     try:
-        into = table_destination(task.mapping, task.state, final)
-        defaults = transform_values(task.mapping, into, change.added.table) if change.added else pa.table({})
+        defaults = now.values(into, added)
     except NotFlagsError as error:
         cache.put(state)
         return evolve(task, change, [*not_flags, *error.names])
-    given_up = [*change.dropped, *(column.name for column in state.kept)]
-    replaced = frozenset(name for name in given_up if new.find(name))
+    # Old versions never had a new column, so only the current ones get its default.
+    for_all, for_current = (
+        (defaults.select([]), defaults) if new.is_history else (defaults, defaults.select([]))
+    )
     if any(sibling.published for sibling in siblings):
-        _evolve_shard(task, into, layout, old, renames, defaults)
+        _evolve_shard(task, into, layout, old, renames, for_all)
     elif layout != final or renames or replaced:
         task.sink.alter(
-            LayoutChange(state.target_table, layout, final, renames, replaced, defaults, into.options)
+            LayoutChange(state.target_table, layout, final, renames, replaced, for_all, into.options)
         )
+    if given := [name for name in for_current.column_names if not for_current.column(name).null_count]:
+        task.sink.rewrite_columns(into, {}, for_current.select(given), only_live=True)
     return cache.put_table(task.table.with_layout(final))
+
+
+def _widened(
+    task: TableTask, was: MirrorColumns, change: SchemaChanged, not_flags: Collection[str]
+) -> set[str]:
+    """The flag-like columns that may hold more than 0 and 1."""
+    flags, new = task.mapping.settings.flags, change.schema.table
+    olds = {
+        change.renames.get(c.name, c.name): c for c in was.source_view.columns if c.name not in change.dropped
+    }
+    for name, old in olds.items():
+        folded = flags is Flags.BOOLEAN and old.flag_like and old.type.kind is Kind.BOOLEAN
+        if folded and (name in not_flags or not new.column(name).flag_like):
+            raise TableError(f"column {name} became {new.column(name).type}")
+    wide = {name for name, old in olds.items() if old.type.kind is not Kind.BOOLEAN}.union(not_flags)
+    return {c.name for c in new.columns if c.flag_like and c.name in wide and flags is not Flags.INTEGER}
+
+
+def _check_in_place(
+    before: Mapping[str, Column], new: TableSchema, filled: Collection[str], replaced: Collection[str]
+) -> None:
+    for name in (name for name in (*before, *new.names) if not (new.find(name) and name in filled)):
+        raise TableError(f"column {name} has come into its projection, or left it")
+    for name, column in before.items():
+        if not new.column(name).type.holds(column.type):
+            raise TableError(f"column {name} became {new.column(name).type}")
+    if replaced and new.is_history:
+        raise TableError(f"column {min(replaced)} is back, and old versions have other values in it")
 
 
 def _evolve_shard(

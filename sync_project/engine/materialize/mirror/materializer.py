@@ -12,14 +12,8 @@ from sync_project.engine.materialize.materializer import (
     Output,
 )
 from sync_project.engine.materialize.mirror import ownership, publication
-from sync_project.engine.materialize.mirror.columns import (
-    computed_columns_of,
-    mirror_rows,
-    mirror_schema,
-    published_destination,
-    stage_destination,
-    wanted_schema,
-)
+from sync_project.engine.materialize.mirror.columns import MirrorColumns
+from sync_project.engine.materialize.mirror.concealing import conceal
 from sync_project.engine.materialize.mirror.evolution import evolve
 from sync_project.engine.materialize.mirror.writer import MirrorWriter
 from sync_project.engine.materialize.transform import query_shape, table_destination
@@ -34,40 +28,43 @@ from sync_project.model.changes import SchemaChanged
 from sync_project.model.destination import Deletes, Destination, LayoutChange
 from sync_project.model.errors import BusyError, TableError
 from sync_project.model.rows import Rows
-from sync_project.model.schema import TableSchema
+from sync_project.model.schema import SourceSchema, TableSchema
 from sync_project.model.settings import SchemaChangeBehavior
+from sync_project.model.status import Counters
 
 _MOST_ROWS_COUNTED = 2000
 _COUNTED_PER_WRITTEN = 200  # a stage that becomes the table only has its rows counted
 
 
 class MirrorMaterializer(Materializer):
-    def describe(self, source: TableSchema, sink: Callable[[], Sink]) -> DiscoveredMapping:
-        schema, query = mirror_schema(self.mapping, source), self.mapping.query
-        return DiscoveredMapping(
-            self.mapping, source, schema, computed_columns_of(query, schema).lineage if query else None
-        )
+    def describe(self, source: SourceSchema, sink: Callable[[], Sink]) -> DiscoveredMapping:
+        columns = MirrorColumns(self.mapping, source.table)
+        lineage = columns.query.lineage if columns.query else None
+        return DiscoveredMapping(self.mapping, source.table, columns.schema, lineage, seen=source)
 
     def output(self, state: TaskState, layout: TableSchema) -> Output:
-        into, query = table_destination(self.mapping, state, layout), self.mapping.query
-        computed = computed_columns_of(query, into.schema) if query else None
-        passed = {name: name for name in state.source.table.names}
-        return Output(into, partial(mirror_rows, self.mapping, into), computed, passed)
+        columns = self._columns(state)
+        into = columns.table(state, layout)
+        return Output(into, lambda rows: columns.rows(into, rows)[0], columns.query, columns.passed)
 
     def stage(self, state: TaskState) -> Destination:
-        return stage_destination(self.mapping, state)
+        return self._columns(state).stage(state)
 
     def stage_transform(self, state: TaskState) -> Callable[[Rows], Rows]:
-        return partial(mirror_rows, self.mapping, self.stage(state))
+        columns, stage = self._columns(state), self.stage(state)
+        return lambda rows: columns.rows(stage, rows)[0]
 
     def fits_script(self, state: TaskState) -> bool:
-        return wanted_schema(self.mapping, state) == state.published and super().fits_script(state)
+        return self._columns(state).schema == state.published and super().fits_script(state)
+
+    def conceal(self, task: TableTask) -> None:
+        conceal(task)
 
     def review(self, task: TableTask) -> None:
         state, mapping = task.state, self.mapping
         if not state.is_streaming or state.published is None:
             return
-        wanted = wanted_schema(mapping, state)
+        wanted = self._columns(state).schema
         if wanted.partitioned_by != state.published.partitioned_by:
             task.apply(Invalidated("PARTITIONED BY has changed"))
         elif changes := ", ".join(differences(state.published, wanted, {})):
@@ -83,11 +80,15 @@ class MirrorMaterializer(Materializer):
         """Changes may have brought some rows since the table was emptied, so a few are counted."""
         ownership.notice_loss(task, occupancy)
         super().check_rows(task, occupancy)
-        state = task.state
+        state, layout = task.state, task.table.layout
         least = (min(state.counters.rows, _MOST_ROWS_COUNTED) + 1) // 2
         with suppress(BusyError, TableError):  # a write will meet the same trouble, and name it
             worth_counting = state.is_streaming and least > (0 if state.shard else 1)
-            if worth_counting and task.sink.count(published_destination(task), least) < least:
+            if (
+                worth_counting
+                and layout
+                and task.sink.count(table_destination(self.mapping, state, layout), least) < least
+            ):
                 task.apply(Invalidated("the target table was emptied"))
 
     def prepare_snapshot(self, task: TableTask, occupancy: Occupancy) -> tuple[tuple[str, str], ...]:
@@ -95,7 +96,7 @@ class MirrorMaterializer(Materializer):
         check_mergeable(
             task.state, [other for other in task.cache.siblings(task.state) if other.id not in replaced]
         )
-        wanted = wanted_schema(self.mapping, task.state)
+        wanted = self._columns(task.state).schema
         ownership.check_writable(task, wanted, occupancy)
         return task.sink.with_aliases(wanted).aliases
 
@@ -108,7 +109,7 @@ class MirrorMaterializer(Materializer):
         return staged // _COUNTED_PER_WRITTEN if takes_stage else staged
 
     def publish(self, task: TableTask, occupancy: Occupancy) -> bool:
-        return publication.publish(task, occupancy)
+        return publication.publish(task, occupancy, partial(self._put_rows, task))
 
     def remove_rows(self, task: TableTask) -> bool:
         if self.mapping.settings.behavior is not SchemaChangeBehavior.EVOLVE:
@@ -116,7 +117,7 @@ class MirrorMaterializer(Materializer):
         state, layout = task.state, task.table.layout
         if state.published is None or layout is None:
             return True
-        into = published_destination(task)
+        into = self._columns(state).table(state, layout)
         if state.shard or into.deletes is not Deletes.REMOVE:
             task.sink.clear(into)
         else:
@@ -131,3 +132,9 @@ class MirrorMaterializer(Materializer):
 
     def writer(self, task: TableTask, batch: BatchContext) -> ChangeWriter:
         return MirrorWriter(task, batch)
+
+    def _columns(self, state: TaskState) -> MirrorColumns:
+        return MirrorColumns.of(self.mapping, state)
+
+    def _put_rows(self, task: TableTask, stage: Destination, into: Destination) -> Counters:
+        return task.sink.publish(stage, into, task.sync)

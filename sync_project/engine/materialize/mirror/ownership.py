@@ -1,11 +1,12 @@
 """Keeps a sync from writing over rows that are not its own."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from sync_project.engine.materialize.mirror.columns import planned_destination
 from sync_project.engine.state.lifecycle import Invalidated
 from sync_project.engine.state.task_state import TableState, TaskState
+from sync_project.engine.tasks.ids import task_id
 from sync_project.engine.tasks.takeover import occupied
 from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.plan import TableMapping
@@ -38,6 +39,28 @@ def check_unclaimed(mapping: TableMapping, other: TaskState, table: TableState, 
         raise occupied(mapping, f"that sync {table.sync} took from {other.table}")
 
 
+def check_keeps_versions(
+    mapping: TableMapping, layout: TableSchema | None, schema: TableSchema, tasks: Collection[TaskState]
+) -> None:
+    """For a table with rows, and all its tasks. No source can give old versions again."""
+    if layout is None or not layout.is_history:
+        return
+    others = [each for each in tasks if each.published and each.id != task_id(mapping)]
+    if not schema.is_history:
+        cause = "'sink.mode' is no longer 'history'"
+    elif any(supersedes(mapping, other) for other in others):
+        cause = f"they are not those of {mapping.table}"
+    elif others and set(layout.key) != set(schema.key):
+        cause = f"the key of the shard {mapping.table} has changed"
+    else:
+        return
+    raise TableError(
+        f"{mapping.target_table} keeps old versions of rows, and {cause}.",
+        "Undo that, or rename or drop the table at the target to have a new one made.",
+        mapping.place,
+    )
+
+
 def check_writable(task: TableTask, schema: TableSchema, occupancy: Mapping[TableName, bool]) -> None:
     sink, mapping = as_mirror(task.cache.sink), task.mapping
     notice_loss(task, occupancy)
@@ -51,6 +74,10 @@ def check_writable(task: TableTask, schema: TableSchema, occupancy: Mapping[Tabl
             f"How {mapping.target_table} is partitioned cannot change.",
             "Put PARTITIONED BY back as it was, or drop the table to have it made anew.",
             mapping.place,
+        )
+    if has_rows:
+        check_keeps_versions(
+            mapping, task.table.layout, schema, [task.state, *task.cache.siblings(task.state)]
         )
     for other in superseded(task):
         rival = task.peers.get(other.id)

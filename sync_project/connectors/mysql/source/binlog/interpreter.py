@@ -22,10 +22,12 @@ from sync_project.connectors.mysql.source.binlog.writes import SideEffects, writ
 from sync_project.model.cascades import effects, unknown_effects
 from sync_project.model.changes import (
     ChangeEvent,
+    Commit,
     Doubted,
     SchemaChanged,
     SnapshotNeeded,
     TableDropped,
+    Truncate,
     UpdateWhere,
 )
 from sync_project.model.errors import BusyError, TableError, blaming_table
@@ -78,6 +80,7 @@ class Interpreter:
         self._definitions: dict[TableName, TableDefinition | None] = {}
         self._foreign_keys: ForeignKeyGraph | None = None
         self._doubted: set[str] = set()
+        self._transactions = self._commit_time = 0
         self.side_effects = SideEffects(server)
         self.size = 0
         self.tables_changed = False
@@ -97,6 +100,7 @@ class Interpreter:
 
     def interpret(self, transaction: Transaction, batch_bytes: int) -> Iterator[None]:
         """Yields whenever a huge transaction has filled a batch."""
+        self._transactions, self._commit_time = self._transactions + 1, transaction.time
         if transaction.doubt:
             self._doubt_all(transaction.doubt)
         mapped: dict[bytes, _Subscribers] = {}
@@ -118,6 +122,10 @@ class Interpreter:
                 replacing = True
             else:
                 self._statement(event)
+
+    @property
+    def _commit(self) -> Commit:
+        return Commit(self._transactions, self._commit_time)
 
     def _graph(self) -> ForeignKeyGraph:
         if self._foreign_keys is None:
@@ -149,6 +157,8 @@ class Interpreter:
                 self._prepare(tracker, subscribers)
             if tracker.decoder and not tracker.stopped and not (undone and tracker.definition.transactional):
                 tracker.pending.append(event)
+                if tracker.stamped:
+                    tracker.commits.append(self._commit)
                 self._waiting[tracker.task] = tracker
                 self.size += max(len(event), tracker.decoder.decoded_size(event) // _USUAL_GROWTH)
         if (subscribers.deletes_cascade or subscribers.updates_cascade) and not undone:
@@ -193,8 +203,9 @@ class Interpreter:
                     self._server, definition, subscribers.table_map
                 )
                 runs = subscribers.parent_decoder.decode([event], "delete" if deletes else "update")
+                time = event_time(event)
                 changes = [
-                    change for run in runs for change in _effects(graph, table, run, event_time(event))
+                    change for run in runs for change in _effects(graph, table, run, time, self._commit)
                 ]
         except (DecodeError, TableError):
             changes = [change for cascade in cascades for change in unknown_effects(cascade)]
@@ -234,7 +245,7 @@ class Interpreter:
             except TableError as error:
                 change = SnapshotNeeded(tracker.task, error.cause, error.remedy)
             if change:
-                self._emit([change])
+                self._emit([Truncate(change.task, self._commit) if isinstance(change, Truncate) else change])
                 self.saw_ddl = True
 
     def _request_snapshots(self, trackers: Iterable[Tracker], reason: str, remedy: str) -> None:
@@ -246,14 +257,18 @@ class Interpreter:
 
     def _decode(self, trackers: Sequence[Tracker]) -> None:
         for tracker in trackers:
-            pending, tracker.pending = tracker.pending, []
+            pending, commits, tracker.pending, tracker.commits = tracker.pending, tracker.commits, [], []
             self._waiting.pop(tracker.task, None)
             if not pending or tracker.stopped or tracker.decoder is None:
                 continue
             try:
                 with blaming_table():
                     decode = partial(_decoded, tracker, tracker.decoder)
-                    changes = stamped_changes(pending, decode) if tracker.stamped else decode(pending)
+                    changes = (
+                        stamped_changes(pending, commits, tracker.decoder, decode)
+                        if commits
+                        else decode(pending)
+                    )
                     changes = with_selected_values(self._server, tracker, changes)
             except DecodeError as error:
                 changes = [SnapshotNeeded(tracker.task, f"its rows in the binlog cannot be read ({error})")]
@@ -283,7 +298,9 @@ def _decoded(tracker: Tracker, decoder: RowDecoder, pending: Sequence[bytes]) ->
     ]
 
 
-def _effects(graph: ForeignKeyGraph, table: TableName, images: Images, time: int) -> list[ChangeEvent]:
+def _effects(
+    graph: ForeignKeyGraph, table: TableName, images: Images, time: int, commit: Commit
+) -> list[ChangeEvent]:
     referenced = graph.referenced(table)
     before, after = (
         [name for name in referenced if present is None or name in present]
@@ -291,5 +308,7 @@ def _effects(graph: ForeignKeyGraph, table: TableName, images: Images, time: int
     )
     old, new = split_update(images)
     if images.operation == "delete":
-        return effects(Cascade(graph, table, None), old.table.select(before), None, time)
-    return effects(Cascade(graph, table, referenced), old.table.select(before), new.table.select(after), time)
+        return effects(Cascade(graph, table, None), old.table.select(before), None, time, commit)
+    return effects(
+        Cascade(graph, table, referenced), old.table.select(before), new.table.select(after), time, commit
+    )

@@ -15,19 +15,20 @@ _KEEP_COLUMNS = (ddl.Truncate, ddl.Rewrite, ddl.Optimize)
 
 
 def renames_between(
-    server: Server, table: TableName, names: Collection[str], start: LogPoint, end: LogPoint
+    server: Server, table: TableName, names: Collection[str], start: LogPoint, end: LogPoint, now: TableName
 ) -> dict[str, str]:
-    """Maps each of `names` at `start` to its new name at `end`. A replaced table has no renames."""
+    """See `Source.renames`."""
     current = {name: name for name in names}
     for statement in _statements(server, start, end):
-        if isinstance(statement, ddl.AlterTable) and statement.table == table and not statement.renamed_to:
-            fates = dict(_new_names(statement))
-            current = {
-                first: new for first, name in current.items() if (new := fates.get(name.lower(), name))
-            }
+        if isinstance(statement, ddl.AlterTable) and statement.table == table:
+            fates, table = dict(_new_names(statement)), statement.renamed_to or table
+            current = {first: fates.get(name.lower(), name) for first, name in current.items()}
+        elif isinstance(statement, ddl.RenameTables):
+            for old, new in statement.pairs:
+                table = new if old == table else table
         elif statements.concerns(statement, table) and not isinstance(statement, _KEEP_COLUMNS):
             return {}
-    return {first: name for first, name in current.items() if name != first}
+    return current if table == now else {}
 
 
 def _new_names(alter: ddl.AlterTable) -> Iterator[tuple[str, str]]:

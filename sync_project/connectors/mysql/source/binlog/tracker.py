@@ -8,6 +8,7 @@ from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.merge_tables import overlapping_tables
 from sync_project.connectors.mysql.source.position import BinlogPosition
 from sync_project.interfaces.source import Cursor
+from sync_project.model.changes import Commit
 from sync_project.model.errors import BusyError
 from sync_project.model.schema import SourceSchema, TableName
 
@@ -33,6 +34,7 @@ class Tracker:
             error.task = self.task
             raise
         self.pending: list[bytes] = []
+        self.commits: list[Commit] = []  # that of each pending event, if it is stamped
         self.decoder: RowDecoder | None = None
         self.layout = b""  # the table map that the decoder was made for
         self.stopped = False

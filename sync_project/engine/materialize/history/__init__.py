@@ -1,0 +1,1 @@
+"""A mirror that keeps every version of each row."""

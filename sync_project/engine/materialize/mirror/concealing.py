@@ -1,0 +1,99 @@
+"""Takes out of a table the values that were published before a column rule came to cover them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from sync_project.engine.materialize.mirror.rewriting import rewrite_rows
+from sync_project.engine.materialize.transform import table_destination
+from sync_project.engine.rules.view import action_for, hashed_column, hashes
+from sync_project.engine.schema.merge import merged_layout
+from sync_project.engine.state.lifecycle import Invalidated
+from sync_project.engine.tasks.task import TableTask
+from sync_project.model.column_rules import ColumnAction
+from sync_project.model.destination import Deletes, LayoutChange
+from sync_project.model.schema import Column
+from sync_project.model.status import Phase
+from sync_project.model.value_texts import as_text
+
+
+def conceal(task: TableTask) -> None:
+    """In a transaction. Where a new copy replaces every row, hashing is left to that."""
+    state, layout = task.state, task.table.layout
+    if not (state.published and layout and task.mapping.settings.column_rules.patterns):
+        return
+    added = {
+        *state.published.volatile,
+        *dict(state.shard),
+        *(task.mapping.query.adds if task.mapping.query else ()),
+    }
+    actions = {
+        c: _action(task, c.name) for c in (*state.published.columns, *state.kept) if c.name not in added
+    }
+    excluded = [c.name for c, action in actions.items() if action is ColumnAction.EXCLUDE]
+    plain = [c for c, action in actions.items() if action is ColumnAction.HASH and not c.salt_id]
+    if not (excluded or plain):
+        return
+    _forget_records(task)
+    if excluded:
+        _drop(task, excluded)
+    keeps_rows = table_destination(task.mapping, state, layout).deletes is not Deletes.REMOVE
+    if plain and (keeps_rows or state.phase is Phase.RETIRED or not set(plain).isdisjoint(state.kept)):
+        _hash(task, plain)
+    if state.is_streaming and (plain or state.counters.altered_values):
+        task.apply(Invalidated("its column rules have changed"))
+
+
+def _action(task: TableTask, name: str) -> ColumnAction:
+    """The source may have renamed the column since it was published."""
+    state, former_names = task.state, task.state.source.view.former_names
+    in_key = bool(state.published and name in state.published.key)
+    if not state.source.table.find(name):
+        name = next((each.column for each in former_names if each.name.lower() == name.lower()), name)
+    return action_for(task.mapping, name, former_names, in_key=in_key)
+
+
+def _forget_records(task: TableTask) -> None:
+    """Originals are values, and the findings of comparisons name rows by theirs."""
+    state, store = task.state, task.cache.store
+    store.forget_altered_values([state.snapshot_id, *state.earlier_snapshot_ids])
+    store.forget_history(state.target_table)
+    task.cache.put_audit(task.id, state.audit.without_findings())
+
+
+def _drop(task: TableTask, names: Collection[str]) -> None:
+    state, old = task.state, task.table.layout
+    assert state.published is not None and old is not None
+    published = replace(
+        state.published,
+        columns=tuple(column for column in state.published.columns if column.name not in names),
+        lookups=tuple(lookup for lookup in state.published.lookups if set(lookup).isdisjoint(names)),
+    )
+    kept = tuple(column for column in state.kept if column.name not in names)
+    layout = merged_layout(old, published, kept, task.cache.siblings(state))
+    into = table_destination(task.mapping, state, old)
+    if shared := [name for name in names if layout.find(name)]:  # with other shards
+        task.sink.rewrite_columns(into, {}, pa.table(dict.fromkeys(shared, pa.nulls(1))))
+    if layout != old:
+        task.sink.alter(LayoutChange(state.target_table, old, layout, options=into.options))
+    task.save(replace(state, published=published, kept=kept))
+    task.report(f"Removed, as the column rules ask: {', '.join(names)}.")
+
+
+def _hash(task: TableTask, columns: Sequence[Column]) -> None:
+    state, old, rules = task.state, task.table.layout, task.mapping.settings.column_rules
+    assert state.published is not None and old is not None
+
+    def hashed(some: Sequence[Column]) -> tuple[Column, ...]:
+        return tuple(hashed_column(each, rules.salt_id) if each in columns else each for each in some)
+
+    def digests(column: Column, values: pa.ChunkedArray) -> pa.Array:
+        return hashes(as_text(values, old.column(column.name).type), rules.salt)
+
+    published, kept = replace(state.published, columns=hashed(state.published.columns)), hashed(state.kept)
+    layout = merged_layout(old, published, kept, task.cache.siblings(state))
+    rewrite_rows(task, layout, {column.name: partial(digests, column) for column in columns})
+    task.save(replace(state, published=published, kept=kept))
+    task.report(f"Hashed, as the column rules ask: {', '.join(column.name for column in columns)}.")

@@ -1,0 +1,144 @@
+"""Columns that are left out or hashed."""
+
+import hashlib
+
+import pytest
+
+from harness.syncing import numbers, unlogged
+from sync_project.model.errors import SyncError
+from sync_project.operations.check import check
+
+SALT = {"columns.hash.salt": "pepper"}
+
+
+def digest(text):
+    return hashlib.sha256(f"pepper{text}".encode()).hexdigest()
+
+
+def everything(sync):
+    """All that the target database holds, and that the last run said."""
+    tables = sync.target.execute(
+        "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE schemaname IN ('public', '_sync')"
+    )
+    return str(
+        [sync.target.execute(f"SELECT t::text FROM {name} t") for (name,) in tables] + sync.seen.events
+    )
+
+
+def test_a_rule_follows_its_column_through_renames_and_holds_for_new_ones(mariadb_sync):
+    sync, source = mariadb_sync, mariadb_sync.source
+    source.execute(
+        """CREATE TABLE staff (id INT PRIMARY KEY, name VARCHAR(9), Password VARCHAR(9));
+           INSERT INTO staff VALUES (1, 'a', 'hunter1'); CREATE TABLE cards (id INT PRIMARY KEY, pin VARCHAR(9))"""
+    )
+    sync.write(settings={"columns.exclude": r"STAFF\.password, .*\.pin[0-9]{0,2}"})
+    assert sorted(each.seen.view.excluded for each in check(sync.plan).mappings) == [("Password",), ("pin",)]
+    sync.once()
+    for change, copied in (
+        ("ALTER TABLE staff CHANGE Password phrase VARCHAR(9), ADD pin1 VARCHAR(9) DEFAULT 'hunter2'", []),
+        ("INSERT INTO staff VALUES (2, 'b', 'hunter3', 'hunter4'); ALTER TABLE staff ADD desk INT", []),
+        ("ALTER TABLE staff CHANGE phrase word VARCHAR(8)", ["staff"]),
+        ("RENAME TABLE staff TO people", ["people"]),
+    ):
+        source.execute(change)
+        assert sync.once() == copied
+        assert "hunter" not in everything(sync)
+    assert list(sync.columns("people")) == ["id", "name", "desk"]
+    assert sync.verify() == [] and not check(sync.plan).problems
+
+    source.execute(unlogged("ALTER TABLE people CHANGE word other VARCHAR(8)"))
+    source.execute("ALTER TABLE people MODIFY name VARCHAR(3)")
+    assert "whether that was a rename" in sync.attempt()["people"]
+    assert "hunter" not in everything(sync)
+
+
+def test_a_hash_is_that_of_the_text_that_the_source_prints(sync):
+    columns = {
+        "i BIGINT UNSIGNED": "18446744073709551615",
+        "flag TINYINT(1)": "1",
+        "d DECIMAL(12, 10)": "0.0000000010",
+        "f DOUBLE": "1.5e300",
+        "s VARCHAR(9) CHARSET latin1": "'é'",
+        "b VARBINARY(4)": "x'00ff'",
+        "day DATE": "'2024-02-29'",
+        "at DATETIME(2)": "'2024-02-29 01:02:03.40'",
+        "span TIME(1)": "'-100:00:00.5'",
+        "doc JSON": """'{"a": [1, 2.5, "é"]}'""",
+        "missing INT": "NULL",
+    }
+    names, values = [column.split()[0] for column in columns], ", ".join(columns.values())
+    sync.source.execute(
+        f"CREATE TABLE t (id INT PRIMARY KEY, {', '.join(columns)}); INSERT INTO t VALUES (1, {values})"
+    )
+    sync.write(settings={"columns.hash": r"t\.(?!id$).*", **SALT}).once()
+    sync.source.execute(f"INSERT INTO t VALUES (2, {values})")
+    assert sync.once() == [] and sync.verify() == []
+    texts = (name if name == "b" else f"CONVERT({name} USING utf8mb4)" for name in names)
+    hashes = ", ".join(f"SHA2(CONCAT('pepper', {text}), 256)" for text in texts)
+    wanted = sync.source.execute(f"SELECT {hashes} FROM t")
+    assert sync.target.execute(f"SELECT {', '.join(names)} FROM t") == list(wanted)
+
+
+def test_a_hashed_key_joins_cascades_and_is_mended_without_showing(mariadb_sync):
+    sync, source = mariadb_sync, mariadb_sync.source
+    source.execute(
+        f"""CREATE TABLE users (ssn BIGINT PRIMARY KEY, n INT);
+            INSERT INTO users SELECT 777777777700 + n, n FROM {numbers(30)};
+            CREATE TABLE cards (id INT PRIMARY KEY, ssn BIGINT,
+                                FOREIGN KEY (ssn) REFERENCES users (ssn) ON DELETE CASCADE);
+            INSERT INTO cards VALUES (1, 777777777701), (2, 777777777702)"""
+    )
+    sync.write(
+        settings={"columns.hash": r".*\.ssn", "scan.incremental.snapshot.chunk.size": 10, **SALT}
+    ).once()
+    sync.target.execute(
+        """CREATE TABLE bounds (LIKE _sync.chunks);
+           CREATE RULE noted AS ON INSERT TO _sync.chunks DO ALSO INSERT INTO public.bounds VALUES (NEW.*)"""
+    )
+    source.execute("DELETE FROM users WHERE n = 1")
+    assert sync.once() == []
+    assert sync.target.execute("SELECT id, ssn, n FROM cards JOIN users USING (ssn)") == [
+        (2, digest(777777777702), 2)
+    ]
+    source.execute(unlogged("UPDATE users SET n = -1 WHERE n = 5"))
+    assert digest(777777777705) in str(sync.verify()) and sync.repair() == []
+    assert len(sync.target.execute("SELECT * FROM bounds")) >= 3 and "7777777777" not in everything(sync)
+
+
+@pytest.mark.parametrize("keeping", [{}, {"sink.soft-delete": "true"}, {"sink.mode": "history"}])
+def test_a_new_rule_removes_the_values_that_are_there(mariadb_sync, keeping):
+    sync, source = mariadb_sync, mariadb_sync.source
+    source.execute(
+        r"""CREATE TABLE t (mail VARCHAR(9) PRIMARY KEY, word VARCHAR(9), old VARCHAR(9), n INT);
+            INSERT INTO t VALUES ('hunter1', 'hunter\0', 'hunter3', 1), ('hunter4', 'hunter5', 'hunter6', 2);
+            CREATE TABLE gone (id INT PRIMARY KEY, mail VARCHAR(9), word VARCHAR(9));
+            INSERT INTO gone VALUES (1, 'hunter1', 'hunter7')"""
+    )
+    sync.write(settings=keeping).once()
+    source.execute("DELETE FROM t WHERE n = 2; ALTER TABLE t DROP old; DROP TABLE gone")
+    sync.once()
+    sync.write(
+        settings={"columns.exclude": r".*\.word, t.old", "columns.hash": r".*\.mail", **SALT, **keeping}
+    ).once()
+    assert "hunter" not in everything(sync)
+    assert sync.target.execute("SELECT mail FROM gone") == [(digest("hunter1"),)]
+    rows = [(digest("hunter1"), 1), (digest("hunter4"), 2)][: 2 if keeping else 1]
+    assert sync.target.execute("SELECT mail, n FROM t ORDER BY n") == rows
+    assert sync.verify() == []
+
+
+def test_mistaken_rules_are_refused_before_anything_is_copied(mariadb_sync):
+    sync = mariadb_sync
+    sync.source.execute("CREATE TABLE staff (id INT PRIMARY KEY, name TEXT, password TEXT)")
+    for settings, message in (
+        ({"columns.exclude": "staff.pasword"}, "matches no column. Did you mean `staff.password`"),
+        ({"debezium.column.exclude.list": "staff.password"}, "database.table.column"),
+        ({"columns.hash": "staff.password"}, "columns.hash.salt"),
+        ({"columns.exclude": "*.password"}, "not a valid regular expression"),
+    ):
+        with pytest.raises(SyncError, match=message):
+            sync.write(settings=settings).once()
+    assert "is in the key" in sync.write(settings={"columns.exclude": "staff.id"}).attempt()["staff"]
+    assert sync.columns("staff") == {}
+    sync.write(settings={"debezium.column.include.list": f"{sync.source.name}.staff.name"}).once()
+    assert list(sync.columns("staff")) == ["id", "name"]

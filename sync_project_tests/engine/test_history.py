@@ -1,0 +1,97 @@
+"""Histories: the versions that changes give, and what the options and keys of a table allow."""
+
+import random
+from itertools import pairwise
+
+import pyarrow as pa
+import pytest
+
+from sync_project.engine.materialize.history import versions
+from sync_project.engine.materialize.mirror.columns import HISTORY_COLUMNS
+from sync_project.model.rows import Rows
+from sync_project.model.schema import Column, TableSchema
+from sync_project.model.status import Version
+from sync_project.model.types import DataType, Kind
+
+HISTORY = {"sink.mode": "history"}
+SCHEMA = TableSchema(
+    (*(Column(name, DataType(Kind.BIGINT)) for name in ("id", "v")), *HISTORY_COLUMNS),
+    ("id", "_version"),
+    volatile=tuple(column.name for column in HISTORY_COLUMNS),
+)
+
+
+def random_log(choose):
+    """Row images, each id's values at the end of the transactions that changed it, and the last rows."""
+    rows, images, wanted = {}, [], {id: [] for id in range(4)}
+    for commit in range(30):
+        before = dict(rows)
+        for id in choose.choices(range(4), k=choose.randint(1, 4)):
+            existed = id in rows
+            images += [(commit, id, rows.pop(id), False)] if existed else []
+            if not existed or choose.random() < 0.7:
+                rows[id] = choose.choice([None, 1, 2])
+                images.append((commit, id, rows[id], True))
+        for id in (id for id in rows if id not in before or before[id] != rows[id]):
+            wanted[id].append(rows[id])
+    return images, wanted, rows
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_versions_follow_transactions_however_they_are_batched(seed):
+    choose = random.Random(seed)
+    images, wanted, current = random_log(choose)
+    table, last = [], Version()
+    for start, end in pairwise([0, *sorted(choose.sample(range(1, 30), 12)), 30]):
+        commits, ids, values, after = zip(
+            *(image for image in images if start <= image[0] < end), strict=True
+        )
+        numbers, times = versions.numbered(pa.array(commits), pa.array(commits), last, None)
+        rows = Rows(pa.table({"id": ids, "v": pa.array(values, pa.int64())}))
+        found = versions.from_images(rows, pa.array(after), numbers, times, SCHEMA, last.number)
+        last, ends = Version(numbers[-1].as_py(), times[-1].as_py()), found.ends["_valid_to"].to_pylist()
+        for id, time in zip(found.ended["id"].to_pylist(), ends, strict=True):
+            (live,) = (row for row in table if row["id"] == id and row["_valid_to"] is None)
+            live["_valid_to"] = time
+        table += found.added.table.to_pylist()
+    table.sort(key=lambda row: row["_version"])
+    assert {id: [row["v"] for row in table if row["id"] == id] for id in wanted} == wanted
+    assert {row["id"]: row["v"] for row in table if row["_valid_to"] is None} == current
+
+
+def test_partial_images_and_shards_get_versions_with_the_times_of_their_commits(mariadb_sync):
+    sync, source = mariadb_sync, mariadb_sync.source
+    for name in ("t1", "t2"):
+        source.execute(
+            f"CREATE TABLE {name} (id INT PRIMARY KEY, a INT, b INT); INSERT INTO {name} VALUES (1, 0, 0)"
+        )
+    sync.write("CREATE TABLE h AS TABLE src.`t[0-9]`;", HISTORY).once()
+    source.execute(
+        """SET binlog_row_image = MINIMAL, timestamp = 2100000000;
+           BEGIN; UPDATE t1 SET a = 1; UPDATE t1 SET b = 1; COMMIT;
+           SET timestamp = 2100000060; UPDATE t1 SET id = 2; DELETE FROM t2"""
+    )
+    assert sync.once() == [] and sync.verify() == []
+    found = sync.target.execute(
+        """SELECT _table_name, id, a, b, extract(epoch FROM _valid_to) - 2100000000 FROM h
+           ORDER BY _table_name, _version"""
+    )
+    assert found == [("t1", 1, 0, 0, 0), ("t1", 1, 1, 1, 60), ("t1", 2, 1, 1, None), ("t2", 1, 0, 0, 60)]
+
+
+def test_old_versions_survive_a_new_key_and_are_never_given_up_silently(mariadb_sync):
+    sync, source, query = mariadb_sync, mariadb_sync.source, "SELECT id, n FROM t ORDER BY _version"
+    source.execute("CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL); INSERT INTO t VALUES (1, 1)")
+    sync.once()
+    sync.write(settings=HISTORY).once()
+    source.execute("UPDATE t SET n = 2; ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, n)")
+    assert sync.once() == ["t"]
+    assert sync.target.execute(query) == [(1, 1), (1, 2)]
+    assert "keeps old versions" in sync.write().attempt()["t"]
+    source.execute("ALTER TABLE t ADD k INT NOT NULL DEFAULT 1, DROP PRIMARY KEY, ADD PRIMARY KEY (k)")
+    assert "Rename the table" in sync.write(settings=HISTORY).attempt()["t"]
+    assert sync.target.execute(query) == [(1, 1), (1, 2)]
+    sync.target.execute("ALTER TABLE t RENAME TO earlier")
+    assert sync.once() == ["t"]
+    source.execute("ALTER TABLE t DROP PRIMARY KEY")
+    assert "has no key" in sync.attempt()["t"]
