@@ -102,6 +102,8 @@ class Session:
             cause = f"Cannot use {self.place}: {detail}."
             if "No space left" in detail or "quota exceeded" in detail:
                 raise errors.DiskFullError(cause, "Make room on its disk.") from None
+            if self.file.grow_for(error):
+                raise errors.TargetUnavailableError(f"DuckDB needs more memory for {self.place}, and now has it.") from None
             if isinstance(error, duckdb.TransactionException) and "onflict" in detail:
                 raise errors.BusyError(cause) from None
             if re.search("not a valid DuckDB|in-memory database|Permission denied", detail):

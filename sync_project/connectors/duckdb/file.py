@@ -1,6 +1,7 @@
 """This process's one handle on a file. DuckDB locks other processes out for as long as it is open."""
 
 import os
+import re
 import threading
 import time
 from contextlib import suppress
@@ -13,7 +14,14 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
     "default_transaction_invalidation_policy": "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE",  # as a missing table is
     "checkpoint_threshold": "256MB",  # closing makes a checkpoint anyway
+    "threads": 2,  # each needs memory of its own
+    "write_buffer_row_group_count": 1,
+    "allocator_flush_threshold": "8MB",
+    "allocator_bulk_deallocation_flush_threshold": "8MB",
 }
+_MEMORY_BYTES = int(os.environ.get("DM", 96)) << 20
+_OUT_OF_MEMORY = re.compile(r"Out of Memory Error|failed to (pin|allocate)|could not allocate", re.IGNORECASE)
+_MACHINE_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 _LINGER_SECONDS = 0.05  # calls come in bursts, and opening costs more than most of them
 _TURN_SECONDS = 3.0
 _PAUSE_SECONDS = 0.25
@@ -35,6 +43,7 @@ class SharedFile:
         self._handle: duckdb.DuckDBPyConnection | None = None
         self._threads: dict[duckdb.DuckDBPyConnection, int] = {}
         self._writable = False
+        self._memory_bytes = _MEMORY_BYTES
         self._turn_began = self._closed_at = 0.0
         self._closer: threading.Timer | None = None
 
@@ -76,6 +85,17 @@ class SharedFile:
                 self._handle, self._writable, self._closed_at = None, False, time.monotonic()
             return self._handle is None
 
+    def grow_for(self, error: Exception) -> bool:
+        """Raises the limit on memory if that is what the error asks for. DuckDB cannot spill everything."""
+        with self._changed:
+            if not _OUT_OF_MEMORY.search(str(error)) or self._memory_bytes >= _MACHINE_BYTES:
+                return False
+            self._memory_bytes += self._memory_bytes // 2
+            if self._handle:
+                with suppress(duckdb.Error):  # after a failed checkpoint it has to be opened again
+                    self._handle.execute(f"SET memory_limit = '{self._memory_bytes}B'")
+            return True
+
     def version(self) -> object:
         """It differs after any commit. None while a file is so new that its time might not show the next one."""
         stats = []
@@ -98,7 +118,8 @@ class SharedFile:
             if "Conflicting lock" in str(error) or "different configuration" in str(error):
                 return None
             raise
-        handle.execute("SET GLOBAL TimeZone = 'UTC'")
+        # Not among the settings, since the replay of a write-ahead log must not run out of memory.
+        handle.execute(f"SET GLOBAL TimeZone = 'UTC'; SET memory_limit = '{self._memory_bytes}B'")
         query = "SELECT database_name, path FROM duckdb_databases() WHERE database_name = current_database()"
         self.database, path = handle.execute(query).fetchall()[0]
         if path is None:  # DuckDB shows a CSV or Parquet file as a database in memory

@@ -17,7 +17,7 @@ from sync_project.model.settings import MappingSettings, Mutation, Pace, SinkCap
 DUCKDB_CAPABILITIES = SinkCapabilities(atomic=True, makes_tables=True, shares_tables=True)
 DUCKDB_SCHEMA = "main"
 DUCKDB_SCHEMAS = re.compile(r"_sync|information_schema|pg_catalog", re.IGNORECASE)
-_PACE = Pace(batch_bytes=16 << 20, save_seconds=60, poll_seconds=1)
+_PACE = Pace(save_seconds=60, poll_seconds=1)
 
 
 def _database_in(path: str | Path) -> str:

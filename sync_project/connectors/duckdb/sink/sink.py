@@ -25,7 +25,7 @@ from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.stages import task_of_stage
 from sync_project.model.types import DataType
 
-_GATHERED_BYTES = 32 << 20
+_GATHERED_BYTES = 8 << 20
 
 
 class DuckDbSink(MirrorSink):
