@@ -9,7 +9,7 @@ from sync_project.connectors.duckdb import tables
 from sync_project.connectors.duckdb.client import Session
 from sync_project.connectors.duckdb.options import DuckDbOptions
 from sync_project.connectors.duckdb.sink.writing import write
-from sync_project.connectors.duckdb.tables import Table, quoted
+from sync_project.connectors.duckdb.tables import STAGE_PREFIX, Table, quoted
 from sync_project.interfaces.catalog import PREVIEW_WIDTH, TableDescription
 from sync_project.model.destination import Destination, NetChanges, TableKind
 from sync_project.model.errors import TableError
@@ -46,9 +46,8 @@ class DuckDbCatalog:
         return [self._session.options.database]
 
     def tables(self, database: str) -> list[TableName]:
-        query = (
-            f"SELECT schema_name, table_name FROM duckdb_tables() WHERE {_OURS} AND schema_name <> '_sync'"
-        )
+        query = f"""SELECT schema_name, table_name FROM duckdb_tables() WHERE {_OURS}
+                    AND schema_name <> '_sync' AND NOT starts_with(table_name, '{STAGE_PREFIX}stage_')"""
         return (
             [TableName(*row) for row in self._session.rows(query)] if self._session.exists(database) else []
         )

@@ -16,13 +16,14 @@ from sync_project.connectors.common.key_ranges import Terms, range_sql
 from sync_project.connectors.duckdb.client import Session
 from sync_project.connectors.duckdb.types import decoded, encoded, read_type, type_sql
 from sync_project.interfaces.catalog import TableDescription
-from sync_project.model.destination import Destination
+from sync_project.model.destination import Destination, TableKind
 from sync_project.model.errors import DriftError
 from sync_project.model.rows import no_rows
 from sync_project.model.schema import DELETED_AT, Column, TableName, TableSchema
 from sync_project.model.types import Kind
 
 STATE_SCHEMA = "_sync"
+STAGE_PREFIX = "_sync_"
 
 
 def quoted(name: str) -> str:
@@ -50,6 +51,13 @@ def table_sql(session: Session, table: TableName) -> str:
     """With two parts, it would be ambiguous in a schema that is named like the file."""
     with session.holding():
         return ".".join(map(quoted, (session.file.database, table.namespace, table.name)))
+
+
+def stage_name(stage: Destination) -> TableName:
+    """A stage that may become its table is made beside it, since DuckDB renames only within a schema."""
+    if stage.kind is TableKind.STAGE:
+        return TableName(stage.table.namespace, STAGE_PREFIX + stage.snapshot_id)
+    return TableName(STATE_SCHEMA, stage.snapshot_id)
 
 
 def locate(session: Session, table: TableName) -> tuple[TableName, tuple[str, ...]]:
@@ -97,7 +105,7 @@ class Table:
 
     @staticmethod
     def of(session: Session, into: Destination) -> "Table":
-        name = TableName(STATE_SCHEMA, into.snapshot_id) if into.staged else locate(session, into.table)[0]
+        name = stage_name(into) if into.staged else locate(session, into.table)[0]
         found = inspect(session, name)
         if found is None:
             raise DriftError(f"{into.table} is gone from the target.")

@@ -13,7 +13,7 @@ from sync_project.connectors.duckdb.sink.writing import (
     remove_twins,
     same_sql,
 )
-from sync_project.connectors.duckdb.tables import Table
+from sync_project.connectors.duckdb.tables import Table, quoted
 from sync_project.connectors.duckdb.types import converted
 from sync_project.model.destination import Deletes, Destination, LayoutChange
 from sync_project.model.schema import DELETED_AT, TableSchema
@@ -25,17 +25,26 @@ _ALIKE = "IS NOT DISTINCT FROM"
 def publish(session: Session, stage: Destination, into: Destination, old: TableSchema | None) -> None:
     name = tables.locate(session, into.table)[0]
     found, sql = tables.inspect(session, name), tables.table_sql(session, name)
+    staged = Table.of(session, stage)
     if found is None:
-        altering.create_schema(session, name.namespace)
-        session.change(altering.create_sql(sql, into.layout))
+        renames = altering.create_sql(sql, stage.layout) == altering.create_sql(sql, into.layout) and all(
+            column.type == into.layout.column(column.name).type for column in stage.layout.columns
+        )
+        session.change(
+            f"ALTER TABLE {staged.sql} RENAME TO {quoted(name.name)}"
+            if renames
+            else altering.create_sql(sql, into.layout)
+        )
         for statement in altering.comments_sql(sql, into.layout, TableSchema(())):
             session.change(statement)
         altering.note_mirror(session, into.table, into.layout)
+        if renames:
+            return
     else:
         if old is None and not found.schema.key:
             session.change(f"DELETE FROM {sql}")
         altering.alter(session, LayoutChange(into.table, old or into.layout, into.layout))
-    table, staged = Table.of(session, into), Table.of(session, stage)
+    table = Table.of(session, into)
     values = {
         c.name: converted(f"s.{staged.column(c.name)}", c.type, into.layout.column(c.name).type)
         for c in stage.layout.columns

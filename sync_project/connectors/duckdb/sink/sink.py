@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Self
 
@@ -14,11 +14,11 @@ from sync_project.connectors.duckdb.options import DUCKDB_CAPABILITIES, DuckDbOp
 from sync_project.connectors.duckdb.sink import altering, publishing, writing
 from sync_project.connectors.duckdb.sink.lease import FileLease
 from sync_project.connectors.duckdb.sink.records import DuckDbRecords
-from sync_project.connectors.duckdb.tables import STATE_SCHEMA, Table, folded, quoted
+from sync_project.connectors.duckdb.tables import STAGE_PREFIX, Table, folded, quoted
 from sync_project.connectors.duckdb.types import accepts, converted
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.interfaces.sink import MirrorSink
-from sync_project.model.destination import Destination, LayoutChange, NetChanges, TableKind, Written
+from sync_project.model.destination import Destination, LayoutChange, NetChanges, Written
 from sync_project.model.errors import SyncError
 from sync_project.model.rows import Rows, no_rows, spooled
 from sync_project.model.schema import TableName, TableSchema
@@ -101,21 +101,25 @@ class DuckDbSink(MirrorSink):
         ]
 
     def stages(self) -> set[str]:
-        names = self._session.rows("SELECT table_name FROM duckdb_tables() WHERE schema_name = '_sync'")
-        return {name for (name,) in names if task_of_stage(name)}
+        return set(self._stages())
+
+    def _stages(self) -> dict[str, TableName]:
+        query = """SELECT schema_name, table_name FROM duckdb_tables()
+                   WHERE schema_name = '_sync' OR starts_with(table_name, ?)"""
+        found = (TableName(*row) for row in self._session.rows(query, [STAGE_PREFIX]))
+        return {name: each for each in found if task_of_stage(name := each.name.removeprefix(STAGE_PREFIX))}
 
     def create_stage(self, stage: Destination) -> None:
-        creation = altering.create_sql(f"{STATE_SCHEMA}.{quoted(stage.snapshot_id)}", stage.layout)
-        if stage.kind is TableKind.STAGE and not self._session.in_transaction:
-            # Two transactions that each published into a new schema would conflict.
-            with self._session.file.setup_lock, self.transaction():
-                altering.create_schema(self._session, stage.table.namespace)
-        with self.transaction():
-            self._session.change(creation)
+        session, name = self._session, tables.stage_name(stage)
+        # Two transactions that each made a new schema would conflict.
+        with nullcontext() if session.in_transaction else session.file.setup_lock, self.transaction():
+            altering.create_schema(session, name.namespace)
+            session.change(altering.create_sql(tables.table_sql(session, name), stage.layout))
 
     def drop_stage(self, name: str) -> None:
         with self.transaction():
-            self._session.change(f"DROP TABLE IF EXISTS {STATE_SCHEMA}.{quoted(name)}")
+            if stage := self._stages().get(name):
+                self._session.change(f"DROP TABLE {tables.table_sql(self._session, stage)}")
 
     def load(self, stage: Destination, blocks: Iterable[Rows]) -> None:
         """Blocks gather first, so that a slow source does not keep the file from its readers."""
