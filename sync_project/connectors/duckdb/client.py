@@ -18,6 +18,19 @@ from sync_project.model import errors
 _BATCH_ROWS = 16_384
 
 
+class _LentRows:
+    """DuckDB keeps all that a transaction has registered until it ends, so it gets rows that can be taken back."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        self.rows = rows
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.rows.__arrow_c_stream__(requested_schema)
+
+    def __arrow_c_schema__(self) -> object:
+        return self.rows.schema.__arrow_c_schema__()
+
+
 class Session:
     """For one thread. It holds the file for one statement, or from a transaction's first statement to its end."""
 
@@ -28,6 +41,7 @@ class Session:
         self._cursor: duckdb.DuckDBPyConnection | None = None
         self._begin: Callable[[], None] | None = None
         self._interrupted = False
+        self._lent: dict[str, _LentRows] = {}
 
     @property
     def in_transaction(self) -> bool:
@@ -83,6 +97,14 @@ class Session:
         """Returns the number of rows."""
         return sum(count for (count,) in self.rows(statement, values, write=True))
 
+    def register(self, relation: str, rows: pa.Table) -> None:
+        """Statements can read the rows by this name, until it is used again or the file is let go."""
+        with self.holding() as cursor:
+            if before := self._lent.pop(relation, None):
+                del before.rows
+            self._lent[relation] = _LentRows(rows)
+            cursor.register(relation, self._lent[relation])
+
     def batches(self, query: str) -> Generator[pa.Table, None, None]:
         with self.holding() as cursor, cursor.sql(query).to_arrow_reader(_BATCH_ROWS) as reader:
             yield from (pa.Table.from_batches([batch]) for batch in reader)
@@ -95,6 +117,7 @@ class Session:
 
     @contextmanager
     def translating(self) -> Iterator[None]:
+        memory_bytes = self.file.memory_bytes
         try:
             yield
         except (duckdb.Error, OSError) as error:
@@ -102,8 +125,8 @@ class Session:
             cause = f"Cannot use {self.place}: {detail}."
             if "No space left" in detail or "quota exceeded" in detail:
                 raise errors.DiskFullError(cause, "Make room on its disk.") from None
-            if self.file.grow_for(error):
-                raise errors.TargetUnavailableError(f"DuckDB needs more memory for {self.place}, and now has it.") from None
+            if self.file.grow_for(error, memory_bytes):
+                raise errors.TargetUnavailableError(f"Raised the memory limit for {self.place}.") from None
             if isinstance(error, duckdb.TransactionException) and "onflict" in detail:
                 raise errors.BusyError(cause) from None
             if re.search("not a valid DuckDB|in-memory database|Permission denied", detail):
@@ -121,7 +144,7 @@ class Session:
         try:
             yield cursor
         finally:
-            self._cursor = None
+            self._cursor, self._lent = None, {}
             self.file.release(cursor)
 
     def _wait_for_file(self, write: bool) -> duckdb.DuckDBPyConnection:

@@ -19,7 +19,7 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "allocator_flush_threshold": "8MB",
     "allocator_bulk_deallocation_flush_threshold": "8MB",
 }
-_MEMORY_BYTES = int(os.environ.get("DM", 96)) << 20
+_MEMORY_BYTES = 96 << 20
 _OUT_OF_MEMORY = re.compile(r"Out of Memory Error|failed to (pin|allocate)|could not allocate", re.IGNORECASE)
 _MACHINE_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 _LINGER_SECONDS = 0.05  # calls come in bursts, and opening costs more than most of them
@@ -43,7 +43,7 @@ class SharedFile:
         self._handle: duckdb.DuckDBPyConnection | None = None
         self._threads: dict[duckdb.DuckDBPyConnection, int] = {}
         self._writable = False
-        self._memory_bytes = _MEMORY_BYTES
+        self.memory_bytes, self._is_limited = _MEMORY_BYTES, False
         self._turn_began = self._closed_at = 0.0
         self._closer: threading.Timer | None = None
 
@@ -80,20 +80,30 @@ class SharedFile:
     def close_if_unused(self) -> bool:
         with self._changed:
             if self._handle and not self._threads:
+                try:
+                    if self._writable:  # closing would do it too, but not say that it lacked memory
+                        self._handle.execute("CHECKPOINT")
+                except duckdb.Error as error:
+                    self.grow_for(error, self.memory_bytes)
                 with suppress(duckdb.Error):  # what is committed is in the write-ahead log
                     self._handle.close()
                 self._handle, self._writable, self._closed_at = None, False, time.monotonic()
             return self._handle is None
 
-    def grow_for(self, error: Exception) -> bool:
-        """Raises the limit on memory if that is what the error asks for. DuckDB cannot spill everything."""
+    def limit_memory(self, is_limited: bool) -> None:
+        """From the next opening on. Only a worker has a limit, since it tries again what has failed."""
+        self._is_limited = is_limited
+        self.close_if_unused()
+
+    def grow_for(self, error: Exception, tried_bytes: int) -> bool:
+        """Raises the limit if the error calls for that. DuckDB cannot spill all that it works on."""
         with self._changed:
-            if not _OUT_OF_MEMORY.search(str(error)) or self._memory_bytes >= _MACHINE_BYTES:
+            if not (self._is_limited and _OUT_OF_MEMORY.search(str(error)) and tried_bytes < _MACHINE_BYTES):
                 return False
-            self._memory_bytes += self._memory_bytes // 2
+            self.memory_bytes = max(self.memory_bytes, tried_bytes * 3 // 2)  # threads often fail together
             if self._handle:
                 with suppress(duckdb.Error):  # after a failed checkpoint it has to be opened again
-                    self._handle.execute(f"SET memory_limit = '{self._memory_bytes}B'")
+                    self._handle.execute(f"SET memory_limit = '{self.memory_bytes}B'")
             return True
 
     def version(self) -> object:
@@ -118,8 +128,9 @@ class SharedFile:
             if "Conflicting lock" in str(error) or "different configuration" in str(error):
                 return None
             raise
-        # Not among the settings, since the replay of a write-ahead log must not run out of memory.
-        handle.execute(f"SET GLOBAL TimeZone = 'UTC'; SET memory_limit = '{self._memory_bytes}B'")
+        handle.execute("SET GLOBAL TimeZone = 'UTC'")
+        if self._is_limited:  # set only now, so that replaying the write-ahead log has all it needs
+            handle.execute(f"SET memory_limit = '{self.memory_bytes}B'")
         query = "SELECT database_name, path FROM duckdb_databases() WHERE database_name = current_database()"
         self.database, path = handle.execute(query).fetchall()[0]
         if path is None:  # DuckDB shows a CSV or Parquet file as a database in memory

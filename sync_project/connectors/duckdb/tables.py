@@ -130,8 +130,7 @@ class Table:
         columns = {
             f"c{n}": encoded(rows.column(name), layout.column(name).type) for n, name in enumerate(names)
         }
-        with self.session.holding() as cursor:
-            cursor.register(relation, pa.table(columns))
+        self.session.register(relation, pa.table(columns))
         return {name: f"s.c{n}" for n, name in enumerate(names)}
 
     def own(self, *, live: bool = False) -> str:

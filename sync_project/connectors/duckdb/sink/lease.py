@@ -34,6 +34,7 @@ class FileLease:
             lock.write(holder.encode())
             stack.pop_all()
         self._id, self._lock = lease, lock
+        self._session.file.limit_memory(True)
         return True
 
     def claim(self, tables: Collection[TableName]) -> dict[TableName, str]:
@@ -66,6 +67,7 @@ class FileLease:
     def erase(self) -> None:
         lock, self._lock = self._lock, None
         if lock:
+            self._session.file.limit_memory(False)
             with lock, suppress(OSError):
                 if _is_in_place(lock):
                     os.unlink(lock.name)

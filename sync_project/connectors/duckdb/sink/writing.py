@@ -138,8 +138,7 @@ def _keep_originals(table: Table, rows: Rows) -> int:
     into, count = table.into, 0
     for name, originals in rows.originals.items():
         if originals.null_count < len(originals):
-            with table.session.holding() as cursor:
-                cursor.register("originals", pa.table({"original": originals.drop_null()}))
+            table.session.register("originals", pa.table({"original": originals.drop_null()}))
             key = _key_sql(table, rows.table.filter(pc.is_valid(originals))) if into.schema.key else ""
             count += table.session.change(
                 f"""INSERT INTO _sync.altered_values SELECT ?, ?, {key or "NULL"}, ?, original, ?
