@@ -8,7 +8,7 @@ from sync_project.connectors.duckdb.options import DuckDbOptions
 
 
 def test_work_that_needs_more_than_the_limit_gets_it(sync, monkeypatch):
-    monkeypatch.setattr(file, "_MEMORY_BYTES", limit := 16 << 20)
+    monkeypatch.setattr(file, "_MEMORY_BYTES", limit := 4 << 20)
     columns = ", ".join(f"c{n} TINYTEXT" for n in range(100))
     sync.source.execute(
         f"""CREATE TABLE t (id INT PRIMARY KEY, {columns});
