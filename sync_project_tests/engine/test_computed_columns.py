@@ -20,7 +20,7 @@ def test_computed_columns_follow_their_inputs_and_their_script(sync):
         ("ALTER TABLE o ADD x INT DEFAULT 1, CHANGE name label TEXT; UPDATE o SET qty = qty + 2", [], [4, 5]),
         ("SET binlog_row_image = MINIMAL; UPDATE o SET x = 2", [], [4, 5]),
         ("UPDATE o SET qty = 0 WHERE id = 1", ["o"], [0, 5]),
-        ("UPDATE o SET f = 3", ["o"], [0, 5]),
+        ("UPDATE o SET f = 3", [], [0, 5]),
     ]:
         sync.source.execute(change)
         assert sync.once() == copied

@@ -15,6 +15,7 @@ from sync_project.connectors.common.watchdog import SILENT, Sign, Watch
 from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.psycopg_internals import watch_waits
 from sync_project.connectors.postgres.remedies import remedy
+from sync_project.connectors.postgres.zero_dates import read_zero_dates
 from sync_project.model.errors import (
     BusyError,
     DiskFullError,
@@ -185,6 +186,7 @@ class Session:
     def _set_up(self, connection: psycopg.Connection[Any], settings: str) -> None:
         self._pid, self._watch = None, Watch(connection.fileno(), self._sign)
         watch_waits(connection, self._watch)
+        read_zero_dates(connection)
         pid = connection.execute("SELECT pg_backend_pid()").fetchall()[0][0]
         if pid != connection.info.backend_pid:  # A pooler reports its own PID at the login.
             self._refuse_shared_sessions(connection)

@@ -30,6 +30,7 @@ from sync_project.model.rows import Rows, arrow_type, as_type
 from sync_project.model.schema import VERSION, TableName
 from sync_project.model.settings import Metadata, Mutation
 from sync_project.model.types import Kind
+from sync_project.model.zero_dates import as_arrow
 
 SORTED_FROM_ROWS = 1000
 _FEW_ROWS = 100
@@ -365,5 +366,5 @@ def as_table(into: Destination, names: tuple[str, ...], rows: list[tuple[object,
         values = [row[index] for row in rows]
         if data_type.kind is Kind.BITS:
             values = [int(value, 2) if isinstance(value, str) else None for value in values]
-        arrays[name] = pa.array(values, arrow_type(data_type))
+        arrays[name] = as_arrow(values, arrow_type(data_type))
     return pa.table(arrays)
