@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sync_project.cli.output import say
 from sync_project.model.errors import SyncError
+from sync_project.planning.files import script_files
 from sync_project.planning.scaffold import template, write_files
 
 EXAMPLE = "syncs/shop.sql"
@@ -11,7 +12,7 @@ EXAMPLE = "syncs/shop.sql"
 
 def write_project(directory: Path) -> None:
     names = [EXAMPLE, ".env", ".gitignore", "workspace.yaml", "dagster.yaml"]
-    if any(script != directory / EXAMPLE for script in directory.glob("syncs/*.sql")):
+    if any(script != directory / EXAMPLE for script in script_files(directory / "syncs")):
         names.remove(EXAMPLE)  # among real syncs it would only be one that fails
     try:
         for name, written in write_files(directory, names).items():

@@ -13,7 +13,7 @@ from pathlib import Path
 from sync_project.frontends.description import CreateCatalog
 from sync_project.model.errors import SyncError
 from sync_project.planning.environment import parse_env
-from sync_project.planning.files import sql_files
+from sync_project.planning.files import script_files, sql_files
 from sync_project.planning.secrets import reference_to, variables_in
 from sync_project.planning.text_files import read_text
 
@@ -86,7 +86,7 @@ def _require_untracked(root: Path) -> None:
 
 def _referred_variables(root: Path) -> set[str]:
     variables = set()
-    for path in (*sql_files(root / "catalogs"), *sql_files(root / "syncs")):
+    for path in (*sql_files(root / "catalogs"), *script_files(root / "syncs")):
         with suppress(SyncError):
             variables.update(variables_in(read_text(path, root)))
     return variables

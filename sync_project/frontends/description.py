@@ -10,7 +10,7 @@ from sync_project.model.errors import Place
 from sync_project.model.schema import ComputedColumn
 
 if TYPE_CHECKING:
-    from sync_project.query import Select
+    from sync_project.query import Select, Transform
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,42 @@ class DatabaseTransfer(Transfer):
 
     including: tuple[Pattern, ...] = ()
     excluding: tuple[Pattern, ...] = ()
+    computed: tuple[ComputedColumn, ...] = ()
+
+
+@dataclass(frozen=True)
+class TransformRule:
+    """What becomes of the columns and rows of the tables that match. `options` lie over the target's."""
+
+    tables: Pattern
+    transform: "Transform | None"
+    key: ColumnList | None
+    partitioned_by: ColumnList | None
+    comment: str
+    options: tuple[Option, ...]
+
+
+@dataclass(frozen=True)
+class RouteRule:
+    """Where the tables that match go. In `target`, `symbol` stands for a table's name, or else $1 for a group."""
+
+    tables: Pattern
+    target: Pattern
+    symbol: str
+
+
+@dataclass(frozen=True)
+class PipelineTransfer(Transfer):
+    """Tables of any databases are mirrored, each by its own rules. `source` and `target` name catalogs alone.
+
+    The patterns are Flink CDC's: a dot parts the database from the table, and `\\.` is any character.
+    """
+
+    including: Pattern
+    excluding: Pattern | None
+    transforms: tuple[TransformRule, ...]
+    routes: tuple[RouteRule, ...]
+    first_route_only: bool
 
 
 @dataclass(frozen=True)

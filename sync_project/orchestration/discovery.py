@@ -12,12 +12,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from sync_project.connectors.type_names import source_types
 from sync_project.engine.schema.merge import union_of
-from sync_project.interfaces.plan import SyncPlan, TableMapping
+from sync_project.interfaces.plan import SyncPlan
 from sync_project.interfaces.reports import Discovered, DiscoveredMapping
 from sync_project.model.errors import SyncError, UnavailableError
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.operations.discovery import discover
-from sync_project.planning.routes import DatabaseRoute, TableRoute
+from sync_project.planning.routes import BaseRoute, TableRoute
 
 Label = tuple[str, str, str]
 Key = tuple[str, ...]
@@ -131,7 +131,7 @@ class DiscoveryCache:
 
     def _merge(self, plan: SyncPlan, found: Discovered) -> Discovery:
         """A source that did not answer keeps the tables that it had."""
-        routes = {each.place: each for each in plan.routes if isinstance(each, TableRoute | DatabaseRoute)}
+        routes = {each.place: each for each in plan.routes if isinstance(each, BaseRoute)}
         mappings = [_known(discovered, routes[discovered.mapping.place]) for discovered in found.mappings]
         if found.problems:
             # After an outage, even a source that listed some tables may not have listed all.
@@ -180,7 +180,7 @@ def _parse(text: bytes) -> Discovery:
         return Discovery("", ())
 
 
-def _known(discovered: DiscoveredMapping, route: TableRoute | DatabaseRoute) -> KnownMapping:
+def _known(discovered: DiscoveredMapping, route: BaseRoute) -> KnownMapping:
     mapping, lineage = discovered.mapping, None
     kind = mapping.source.catalog_type
     if discovered.lineage is not None:
@@ -198,15 +198,9 @@ def _known(discovered: DiscoveredMapping, route: TableRoute | DatabaseRoute) -> 
         lineage,
         kind,
         mapping.target.catalog_type,
-        _pattern(mapping, route) if mapping.shard else "",
+        f"{mapping.source.catalog}.{route.shard_pattern(mapping)}" if mapping.shard else "",
         tuple(source_types(kind, discovered.seen).items()),
     )
-
-
-def _pattern(mapping: TableMapping, route: TableRoute | DatabaseRoute) -> str:
-    database = next(each.database.text for each in route.origins if each.endpoint == mapping.source)
-    name = route.name.text if isinstance(route, TableRoute) else mapping.table.name
-    return f"{mapping.source.catalog}.{database}.{name}"
 
 
 def known_table(mappings: list[KnownMapping]) -> KnownTable:

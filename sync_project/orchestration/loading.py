@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
@@ -185,12 +184,8 @@ def _read_catalogs(project: Project) -> tuple[list[CatalogDeclaration], list[dg.
 def _read_scripts(project: Project) -> tuple[list[Script], dict[Path, SyncError]]:
     scripts = []
     mistakes = {}
-    paths = project.scripts()
-    files_named = Counter(path.stem for path in paths)
-    for path in paths:
+    for path in project.scripts():
         try:
-            if files_named[path.stem] > 1:
-                raise SyncError(f"More than one script is named {path.stem}.", "Rename or remove one.")
             cache = DiscoveryCache(project.root, path.stem)
             scripts.append(Script(path, project.plan(path), project.catalogs(path), cache))
         except SyncError as error:

@@ -81,7 +81,7 @@ class Configurer:
             if key in written:
                 raise invalid_value(written[key], remedy)
         cause = f"The catalog `{catalog.name}` lacks {' and '.join(map(repr, problems))}."
-        raise SyncError(cause, "Add what is missing to its WITH clause.", catalog.place)
+        raise SyncError(cause, "Add what is missing to its options.", catalog.place)
 
     def _overrides_of(self, catalog: CatalogDeclaration) -> Iterable[Option]:
         model = catalog.connector.options

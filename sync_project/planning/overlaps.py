@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sync_project.model.errors import SyncError
 from sync_project.planning.routes import DatabaseRoute, TableRoute, written_twice
+from sync_project.planning.table_rules import Naming
 
 MAX_CDAS_PER_SCHEMA = 100  # Each CDAS is compared with all the others.
 
@@ -27,7 +28,8 @@ def check_overlaps(routes: Sequence[TableRoute | DatabaseRoute]) -> None:
             databases[MAX_CDAS_PER_SCHEMA].place,
         )
     for index, route in enumerate(databases):
-        route.rivals.extend(table for name, table in tables.items() if route.selects(name))
+        renames = route.naming != Naming()
+        route.rivals.extend(table for name, table in tables.items() if renames or route.selects(name))
         route.rivals.extend(databases[:index])
         for rival in route.rivals:
             if route.reads_the_same(rival):
@@ -36,9 +38,12 @@ def check_overlaps(routes: Sequence[TableRoute | DatabaseRoute]) -> None:
 
 def _check_same_source(route: DatabaseRoute, rival: TableRoute | DatabaseRoute) -> None:
     if isinstance(rival, TableRoute):
-        if rival.name.text == rival.target_name:
+        name, database = rival.name.text, route.origins[0].database.text
+        if route.selects(name) and route.naming.table(name, database) == rival.target_name:
             raise written_twice(
                 f"the table `{rival.namespace}.{rival.target_name}`", route.place, rival.place
             )
-    elif not any(r.including.patterns or r.excluding.patterns for r in (route, rival)):
+    elif route.naming == rival.naming and not any(
+        r.including.patterns or r.excluding.patterns for r in (route, rival)
+    ):
         raise written_twice(f"every table of `{route.origins[0].database.text}`", route.place, rival.place)

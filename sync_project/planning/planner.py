@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,25 +13,34 @@ from sync_project.frontends.description import (
     DatabaseTransfer,
     Name,
     Option,
+    PipelineTransfer,
     QueryTransfer,
     TableTransfer,
     Transfer,
 )
-from sync_project.interfaces.plan import SyncPlan
+from sync_project.interfaces.plan import Route, SyncPlan
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.settings import MappingSettings, Materialization
 from sync_project.planning.configuration import Configuration, Configurer, check_table_options
 from sync_project.planning.dimensions import DimensionTable, cache_of, catalog_hints
 from sync_project.planning.endpoints import Endpoints, server_of
-from sync_project.planning.naming import check_table_hint, database_of, table_of, target_table
+from sync_project.planning.naming import (
+    check_table_hint,
+    database_of,
+    split_table_name,
+    table_of,
+    target_table,
+)
 from sync_project.planning.option_keys import own_options, tuning_options
 from sync_project.planning.overlaps import check_overlaps
 from sync_project.planning.patterns import NamePattern, TableFilter
+from sync_project.planning.pipelines import PipelinePlanner
 from sync_project.planning.resolution import Location, ResolvedTransfer
 from sync_project.planning.roles import Role
 from sync_project.planning.routes import DatabaseRoute, Origin, TableRoute
 from sync_project.planning.schedule_settings import schedules_of
 from sync_project.planning.set_statement import local_time_zone
+from sync_project.planning.table_rules import Naming, Shaping, check_own_key, with_layout
 
 if TYPE_CHECKING:
     from sync_project.interfaces.query import Query
@@ -47,7 +57,7 @@ class Planner:
 
     def plan(self, transfers: Sequence[ResolvedTransfer], settings: Sequence[Option] = ()) -> SyncPlan:
         """`settings` are those in force at the end of the script. They apply to the whole sync."""
-        routes = tuple(map(self._route, transfers))
+        routes = tuple(route for each in transfers for route in self._routes(each))
         for neighbours in self._by_schema.values():
             check_overlaps(neighbours)
         schedules = schedules_of(settings)
@@ -57,9 +67,16 @@ class Planner:
         fingerprint = hashlib.sha256(json.dumps(self._meanings, default=str).encode()).hexdigest()
         return SyncPlan(self._name, routes, fingerprint, schedules)
 
+    def _routes(self, resolved: ResolvedTransfer) -> Sequence[Route]:
+        _check_roles(resolved)
+        if not isinstance(resolved.transfer, PipelineTransfer):
+            return [self._route(resolved)]
+        pipeline = PipelinePlanner(resolved, self._configurer)
+        self._meanings += [_meaning(pipeline.source), _meaning(pipeline.target), pipeline.meaning()]
+        return pipeline.routes(self._endpoints)
+
     def _route(self, resolved: ResolvedTransfer) -> TableRoute | DatabaseRoute:
         transfer = resolved.transfer
-        _check_roles(resolved)
         writer = resolved.target.catalog.connector.target
         assert writer is not None
         target = self._configure_target(resolved)
@@ -72,15 +89,23 @@ class Planner:
         )
         database = database_of(resolved.target, target, transfer.target_options)
         namespace, target_name = target_table(transfer, target, writer, database)
+        naming = _naming(transfer, target, origins)
+        if writer.namespace_key:
+            namespace = split_table_name(
+                target, database, "", naming.cased(namespace), transfer.place
+            ).namespace
         endpoint = self._endpoints.target(target, writer, database)
         common = (origins, endpoint, namespace, transfer.place, transfer.source.place)
         route: TableRoute | DatabaseRoute
         if isinstance(transfer, DatabaseTransfer):
-            route = DatabaseRoute(*common, TableFilter(transfer.including), TableFilter(transfer.excluding))
+            route = DatabaseRoute(
+                *common, TableFilter(transfer.including), TableFilter(transfer.excluding), naming
+            )
             selection: list[object] = [
                 sorted(p.text for p in ps) for ps in (transfer.including, transfer.excluding)
             ]
         else:
+            target_name = naming.table(target_name, origins[0].database.text)
             route = TableRoute(
                 *common,
                 names[0],
@@ -125,13 +150,17 @@ class Planner:
         table = table_of(transfer.source, source, database, transfer.source_options)
         check_table_hint(transfer.source_options, None if whole else table.name)
         settings = target.options.apply_as_target(source.options.apply_as_source(_stated_settings(resolved)))
+        if isinstance(transfer, TableTransfer):
+            check_own_key(target, transfer.key, "Remove the PRIMARY KEY clause.")
+            settings = with_layout(settings, transfer.comment, transfer.key, transfer.partitioned_by)
         if settings.shares_table and settings.soft_delete:
             raise SyncError(
                 "The option 'sink.soft-delete' does not apply to INSERT INTO, which adds no column to its table.",
                 "Set it to 'false' in a hint after the target, or use CREATE TABLE ... AS TABLE.",
                 target.written["sink.soft-delete"].place,
             )
-        query = _query(transfer, dimensions, local_time_zone(resolved.settings) or settings.time_zone)
+        zone = local_time_zone(resolved.settings) or settings.time_zone
+        query = _query(transfer, dimensions, zone, Naming(lower_case=settings.lower_case_names))
         self._meanings += [_meaning(source), location.by_pattern, database, table.namespace]
         self._meanings += [settings.comment, settings.key, settings.partitioned_by, settings.insert_columns]
         self._meanings.append(query and query.fingerprint)
@@ -139,8 +168,8 @@ class Planner:
             NamePattern(part, place, literal=not reader.mirrors) for part in (table.namespace, table.name)
         )
         endpoint = self._endpoints.source(source, reader, database)
-        origin = Origin(endpoint, namespace, settings, reader.system_databases, location.by_pattern, query)
-        return origin, name
+        shaping = Shaping(settings, lambda _: query)
+        return Origin(endpoint, namespace, shaping, reader.system_databases, location.by_pattern), name
 
     def _dimension(self, name: Name, hints: Sequence[Option], location: Location) -> "Dimension":
         own = catalog_hints(hints, location.catalog.connector.options)
@@ -170,15 +199,36 @@ class Planner:
         return configuration
 
 
-def _query(transfer: Transfer, dimensions: "Sequence[Dimension]", time_zone: str) -> "Query | None":
+def _naming(transfer: Transfer, target: Configuration, origins: Sequence[Origin]) -> Naming:
+    if isinstance(transfer, QueryTransfer):
+        for option in (*transfer.target_options, *transfer.source_options):
+            if option.key in ("sink.table-name", "sink.lower-case-names"):
+                cause = f"The option '{option.key}' does not apply to INSERT INTO, which makes no table."
+                raise SyncError(cause, "Remove it, and name the table as it is.", option.place)
+        return Naming()
+    whole = isinstance(transfer, DatabaseTransfer)
+    naming = Naming.of(target, many_tables=whole)
+    if (
+        naming.has_database
+        and not whole
+        and len({o.database.text for o in origins if not o.database.is_pattern}) != 1
+    ):
+        cause = "A logical table has no one database to put into 'sink.table-name'."
+        raise SyncError(cause, "Take {database-name} out of it.", target.written["sink.table-name"].place)
+    return naming
+
+
+def _query(
+    transfer: Transfer, dimensions: "Sequence[Dimension]", time_zone: str, naming: Naming
+) -> "Query | None":
     if isinstance(transfer, QueryTransfer):
         from sync_project.query import SelectQuery
 
         return SelectQuery(transfer.select, dimensions, time_zone)
-    if isinstance(transfer, TableTransfer) and transfer.computed:
+    if isinstance(transfer, TableTransfer | DatabaseTransfer) and transfer.computed:
         from sync_project.query import ComputedQuery
 
-        return ComputedQuery(transfer.computed, time_zone)
+        return ComputedQuery([replace(c, name=naming.cased(c.name)) for c in transfer.computed], time_zone)
     return None
 
 
@@ -202,28 +252,13 @@ def _check_roles(resolved: ResolvedTransfer) -> None:
         (Role.SOURCE if inserts else Role.ORIGINAL).require(source.catalog, source.place)
     for dimension in resolved.dimensions:
         Role.DIMENSION.require(dimension.catalog, dimension.place)
-    if isinstance(transfer, TableTransfer) and transfer.key:
-        if not Role.RESULT.suits(target.catalog.connector):
-            raise SyncError(
-                f"A table of the {target.catalog.type} catalog `{target.catalog.name}` keeps its source's key.",
-                "Remove the PRIMARY KEY clause.",
-                transfer.key.place,
-            )
-        if len(set(transfer.key.names)) < len(transfer.key.names):
-            raise SyncError("This key names a column twice.", "Name each column once.", transfer.key.place)
 
 
 def _stated_settings(resolved: ResolvedTransfer) -> MappingSettings:
     transfer = resolved.transfer
     if isinstance(transfer, QueryTransfer):
         return MappingSettings(materialization=Materialization.INSERT, insert_columns=transfer.columns)
-    if not isinstance(transfer, TableTransfer):
-        return MappingSettings(creates_database=True)
-    return MappingSettings(
-        comment=transfer.comment,
-        partitioned_by=transfer.partitioned_by.names if transfer.partitioned_by else (),
-        key=transfer.key.names if transfer.key else (),
-    )
+    return MappingSettings(creates_database=isinstance(transfer, DatabaseTransfer))
 
 
 def _meaning(side: Configuration) -> list[object]:

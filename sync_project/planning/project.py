@@ -9,7 +9,7 @@ from sync_project.interfaces.plan import SyncPlan
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope, read_stored
 from sync_project.planning.configuration import Configurer
-from sync_project.planning.files import read_pipeline, sql_files
+from sync_project.planning.files import read_pipeline, script_files, sql_files
 from sync_project.planning.planner import Planner
 from sync_project.planning.resolution import Resolver
 from sync_project.planning.suggestions import did_you_mean
@@ -40,11 +40,12 @@ class Project:
 
     def scripts(self, names: Sequence[str] = ()) -> list[Path]:
         """Finds scripts by path or by sync name. With no names, returns all that are in the `syncs` folder."""
-        syncs = sql_files(self.root / "syncs")
+        syncs = script_files(self.root / "syncs")
         return list(dict.fromkeys(self._script(name, syncs) for name in names)) if names else syncs
 
     def plan(self, script: Path, overrides: Mapping[str, Mapping[str, str]] = {}) -> SyncPlan:
         """`overrides` replaces, by catalog name and option key, what CREATE CATALOG says."""
+        self._require_own_name(script)
         resolver = Resolver(CatalogScope(self.root))
         transfers = list(resolver.resolve(read_pipeline(script, self.root)))
         if not transfers:
@@ -70,6 +71,16 @@ class Project:
             except SyncError as error:
                 on_error(error)
         return catalogs
+
+    def _require_own_name(self, script: Path) -> None:
+        """Two files of one name would be one sync, and take each other's tables."""
+        namesakes = [path for path in script_files(self.root / "syncs") if path.stem == script.stem]
+        if len(namesakes) > 1 and Path(os.path.abspath(script)) in namesakes:
+            raise SyncError(
+                f"More than one script is named {script.stem}: {' and '.join(path.name for path in namesakes)}.",
+                "Rename or remove one.",
+                Place(display_name(script, self.root), 1, 1),
+            )
 
     def _script(self, name: str, syncs: Sequence[Path]) -> Path:
         candidates = [

@@ -9,6 +9,7 @@ from sync_project.frontends.description import (
     DatabaseTransfer,
     Name,
     Option,
+    PipelineTransfer,
     QueryTransfer,
     Step,
     TableTransfer,
@@ -86,6 +87,12 @@ class Resolver:
                     into = self._locate_database(target)
                     sources = self._by_pattern(source, 2) or (self._locate_database(source),)
                     yield ResolvedTransfer(step, sources, into, self.settings)
+                case PipelineTransfer(target, source):
+                    origin, into = (
+                        Location(self._catalogs.get(name.parts[0], name.place), None, name.place)
+                        for name in (source, target)
+                    )
+                    yield ResolvedTransfer(step, (origin,), into, self.settings)
                 case QueryTransfer(target, source):
                     sources = self._by_pattern(source, 3) or (self._locate_table(source, Role.SOURCE),)
                     into = self._locate_table(target, Role.RESULT)

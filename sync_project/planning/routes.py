@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from sync_project.interfaces.plan import DatabaseEndpoint, SourceEndpoint, TableMapping, TargetEndpoint
 from sync_project.model.errors import Place, SyncError
@@ -12,9 +11,7 @@ from sync_project.model.settings import MappingSettings
 from sync_project.planning.migration_tables import without_migration_tables
 from sync_project.planning.patterns import NamePattern, TableFilter
 from sync_project.planning.suggestions import did_you_mean
-
-if TYPE_CHECKING:
-    from sync_project.interfaces.query import Query
+from sync_project.planning.table_rules import Naming, Shaping, name_collision
 
 Listings = Mapping[SourceEndpoint, Listing]
 
@@ -32,10 +29,9 @@ class Origin:
 
     endpoint: SourceEndpoint
     database: NamePattern
-    settings: MappingSettings
+    shaping: Shaping
     system_databases: frozenset[str]
     by_pattern: bool = False
-    query: "Query | None" = None
 
     def selects(self, database: str) -> bool:
         named = database == self.database.text
@@ -55,7 +51,7 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
-class _Route:
+class BaseRoute:
     """`place` is where the statement starts, and `source_place` where it names its source."""
 
     origins: tuple[Origin, ...]
@@ -70,18 +66,29 @@ class _Route:
 
     @property
     def settings(self) -> MappingSettings:
-        return self.origins[0].settings
+        return self.origins[0].shaping.settings
 
-    def reads_the_same(self, other: "_Route") -> bool:
+    def reads_the_same(self, other: "BaseRoute") -> bool:
         return [(o.endpoint, o.database.text) for o in self.origins] == [
             (o.endpoint, o.database.text) for o in other.origins
         ]
 
-    def _mapping(self, origin: Origin, table: TableName, target_name: str, *, logical: bool) -> TableMapping:
-        shard = origin.shard(table) if logical else ()
-        target = TableName(self.namespace, target_name)
+    def shard_pattern(self, mapping: TableMapping) -> str:
+        """What the shards of a logical table are chosen by, for people to read."""
+        database = next(each.database.text for each in self.origins if each.endpoint == mapping.source)
+        return f"{database}.{self._name_pattern(mapping)}"
+
+    def _name_pattern(self, mapping: TableMapping) -> str:
+        return mapping.table.name
+
+    def _shaping(self, origin: Origin, table: TableName) -> Shaping:
+        return origin.shaping
+
+    def _mapping(self, origin: Origin, table: TableName, target: TableName, *, logical: bool) -> TableMapping:
+        shard, shaping = origin.shard(table) if logical else (), self._shaping(origin, table)
+        query = shaping.query_of(table)
         return TableMapping(
-            origin.endpoint, table, self.target, target, origin.settings, self.place, shard, origin.query
+            origin.endpoint, table, self.target, target, shaping.settings, self.place, shard, query
         )
 
     def _selected(self, listings: Listings, *, views: bool = False) -> Iterator[TableName]:
@@ -110,7 +117,7 @@ class _Route:
 
 
 @dataclass(frozen=True, eq=False)
-class TableRoute(_Route):
+class TableRoute(BaseRoute):
     """`other_database` is where a two-part source name could also point. `dimensions` are labels."""
 
     name: NamePattern
@@ -120,14 +127,14 @@ class TableRoute(_Route):
     ambiguities: tuple[Callable[[], SyncError | None], ...] = ()
 
     def mappings(self, source: SourceEndpoint, tables: Collection[TableName]) -> list[TableMapping]:
-        mappings = []
+        mappings, target = [], TableName(self.namespace, self.target_name)
         for origin in (origin for origin in self.origins if origin.endpoint == source):
             named = TableName(origin.database.text, self.name.text)
             if named in tables and not (origin.by_pattern and self._has_pattern(origin)):
-                mappings.append(self._mapping(origin, named, self.target_name, logical=origin.by_pattern))
+                mappings.append(self._mapping(origin, named, target, logical=origin.by_pattern))
             elif self._has_pattern(origin):
                 shards = (table for table in origin.tables_among(tables) if self.name.matches(table.name))
-                mappings += [self._mapping(origin, table, self.target_name, logical=True) for table in shards]
+                mappings += [self._mapping(origin, table, target, logical=True) for table in shards]
         return mappings
 
     def missing(self, listings: Listings) -> SyncError | None:
@@ -155,16 +162,20 @@ class TableRoute(_Route):
             suggestion = f"Did you mean `{min(elsewhere)}`?"
         return self._not_found("table", str(table), self._has_pattern(first), suggestion)
 
+    def _name_pattern(self, mapping: TableMapping) -> str:
+        return self.name.text
+
     def _has_pattern(self, origin: Origin) -> bool:
         return origin.database.is_pattern or self.name.is_pattern
 
 
 @dataclass(frozen=True, eq=False)
-class DatabaseRoute(_Route):
+class DatabaseRoute(BaseRoute):
     """`rivals` are other statements that write to the same schema."""
 
     including: TableFilter
     excluding: TableFilter
+    naming: Naming
     rivals: list["TableRoute | DatabaseRoute"] = field(default_factory=list, repr=False)
 
     def selects(self, name: str) -> bool:
@@ -176,8 +187,9 @@ class DatabaseRoute(_Route):
         for origin in (origin for origin in self.origins if origin.endpoint == source):
             found = list(origin.tables_among(tables))
             named = [t for t in found if t.namespace == origin.database.text and not origin.by_pattern]
+            merges = origin.by_pattern or not (named or self.naming.has_database)
             mappings += [
-                self._mapping(origin, table, table.name, logical=not named)
+                self._mapping(origin, table, self._target_table(table), logical=merges)
                 for table in named or found
                 if self.selects(table.name)
             ]
@@ -187,6 +199,9 @@ class DatabaseRoute(_Route):
         return (
             self._missing_database(listings) or self._nothing_included(listings) or self._collision(listings)
         )
+
+    def _target_table(self, table: TableName) -> TableName:
+        return TableName(self.namespace, self.naming.table(table.name, table.namespace))
 
     def _nothing_included(self, listings: Listings) -> SyncError | None:
         names = [table.name for table in self._selected(listings)]
@@ -204,7 +219,13 @@ class DatabaseRoute(_Route):
         for rival in self.rivals:
             if both := written & _target_tables(rival, listings):
                 return written_twice(f"the table `{min(both)}`", self.place, rival.place)
-        return None
+        if self.naming == Naming():
+            return None
+        mappings = (
+            each for source in self.sources for each in self.mappings(source, listings[source].tables)
+        )
+        remedy = "Leave one out with EXCLUDING TABLE, and give it a name of its own with a CTAS."
+        return name_collision(((each, each.table.name) for each in mappings), remedy, self.place)
 
 
 def _target_tables(route: TableRoute | DatabaseRoute, listings: Listings) -> set[TableName]:

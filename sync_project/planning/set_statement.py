@@ -18,7 +18,7 @@ def _read_runtime_mode(value: str) -> None:
 
 
 def _read_local_zone(value: str) -> str | None:
-    return None if value.lower() == "default" else read_time_zone(value)
+    return None if value.lower() in ("default", "systemdefault") else read_time_zone(value)
 
 
 def local_time_zone(settings: Iterable[Option]) -> str | None:

@@ -14,19 +14,28 @@ def display_name(path: Path, root: Path) -> str:
 
 
 def read_text(path: Path, root: Path) -> str:
+    return as_text(read_bytes(path, root), display_name(path, root))
+
+
+def read_bytes(path: Path, root: Path) -> bytes:
     name = display_name(path, root)
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_SIZE + 1)
     except OSError as error:
         raise SyncError(f"Cannot read {name}: {error.strerror}.", "Check its path and permissions.") from None
-    return as_text(content, name)
+    _check_size(content, name)
+    return content
 
 
-def as_text(content: bytes, name: str) -> str:
+def _check_size(content: bytes, name: str) -> None:
     if len(content) > MAX_FILE_SIZE:
         cause = f"The file is larger than the limit of {MAX_FILE_SIZE:,} bytes."
         raise SyncError(cause, "Split it into several files.", Place(name, 1, 1))
+
+
+def as_text(content: bytes, name: str) -> str:
+    _check_size(content, name)
     try:
         text = content.decode("utf-8-sig")
         if "\0" not in text:

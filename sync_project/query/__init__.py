@@ -4,6 +4,7 @@ from sync_project.query.computed import ComputedQuery
 from sync_project.query.lookups import Dimension
 from sync_project.query.select import SelectQuery, parse_select, values_rows
 from sync_project.query.syntax import Select, TableReference
+from sync_project.query.transform import Transform, TransformQuery, parse_transform
 
 __all__ = [
     "ComputedQuery",
@@ -11,6 +12,9 @@ __all__ = [
     "Select",
     "SelectQuery",
     "TableReference",
+    "Transform",
+    "TransformQuery",
     "parse_select",
+    "parse_transform",
     "values_rows",
 ]

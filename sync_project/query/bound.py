@@ -1,11 +1,12 @@
 """A query that is bound to the columns and types of its source."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 
-from sync_project.interfaces.query import DimensionReaders
+from sync_project.interfaces.query import DimensionReaders, Lineage
 from sync_project.model.rows import as_type, no_rows
+from sync_project.model.schema import Column
 from sync_project.query.evaluation import Frame, Program, row_digests
 from sync_project.query.fitting import Output
 from sync_project.query.lookups import Lookup
@@ -60,3 +61,28 @@ class Bound:
         frame = Frame(rows, frame.numbers.take(kept) if self._lookups else kept, {})
         fitted = [output.fitted(values, frame) for output, values in zip(self._outputs, results, strict=True)]
         return pa.Table.from_arrays(fitted, [output.column.name for output in self._outputs]), frame.numbers
+
+
+class BoundMirror(Bound):
+    """Computed columns among the source's own. `carried` has the source column of each of those, by output."""
+
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        carried: Mapping[str, str],
+        computed: Sequence[Output],
+        conditions: Sequence[Expression] = (),
+    ) -> None:
+        super().__init__(computed, conditions)
+        self._carried = carried
+        self.columns = tuple(columns)
+        self.passed = {**carried, **self.passed}
+        self.lineage = {name: frozenset({Lineage((), own)}) for name, own in carried.items()} | self.lineage
+
+    def evaluate(self, rows: pa.Table, readers: DimensionReaders | None = None) -> tuple[pa.Table, pa.Array]:
+        computed, numbers = super().evaluate(rows, readers)
+        kept = rows if len(numbers) == rows.num_rows else rows.take(numbers)
+        given = dict(zip(kept.column_names, kept.columns, strict=True))
+        have = {name: given[own] for name, own in self._carried.items() if own in given}
+        have.update(zip(computed.column_names, computed.columns, strict=True))
+        return pa.table({c.name: have[c.name] for c in self.columns if c.name in have}), numbers

@@ -1,14 +1,12 @@
-"""The computed columns of a CTAS."""
+"""The computed columns of a CTAS or CDAS."""
 
 from collections.abc import Sequence
 from functools import lru_cache
 
-import pyarrow as pa
-
-from sync_project.interfaces.query import BoundQuery, DimensionReaders, Lineage
+from sync_project.interfaces.query import BoundQuery
 from sync_project.model.errors import TableError
 from sync_project.model.schema import Column, ComputedColumn
-from sync_project.query.bound import Bound
+from sync_project.query.bound import BoundMirror
 from sync_project.query.fitting import Output
 from sync_project.query.scope import Scope, named
 from sync_project.query.syntax import fingerprint_of
@@ -38,7 +36,7 @@ class ComputedQuery:
         assert into is None, "a CTAS makes its own table"
         return self._bound(tuple(source))
 
-    def _bind(self, source: tuple[Column, ...]) -> "_BoundComputed":
+    def _bind(self, source: tuple[Column, ...]) -> BoundMirror:
         scope, columns, outputs = Scope(self._zone), list(source), []
         scope.add("", source)
         for computed, node in self._columns:
@@ -51,7 +49,7 @@ class ComputedQuery:
             expression = scope.expression(node)
             outputs.append(Output(expression, Column(computed.name, expression.type, computed.comment)))
             columns.insert(_position(computed, columns), outputs[-1].column)
-        return _BoundComputed(source, tuple(columns), outputs)
+        return BoundMirror(columns, {column.name: column.name for column in source}, outputs)
 
 
 def _position(computed: ComputedColumn, columns: Sequence[Column]) -> int:
@@ -65,24 +63,3 @@ def _position(computed: ComputedColumn, columns: Sequence[Column]) -> int:
             computed.place,
         )
     return columns.index(found[0]) + 1
-
-
-class _BoundComputed(Bound):
-    """The source's columns with the computed ones among them."""
-
-    def __init__(
-        self, source: Sequence[Column], columns: tuple[Column, ...], added: Sequence[Output]
-    ) -> None:
-        super().__init__(added)
-        self.columns = columns
-        self.passed = {column.name: column.name for column in source} | self.passed
-        self.lineage = {
-            column.name: frozenset({Lineage((), column.name)}) for column in source
-        } | self.lineage
-
-    def evaluate(self, rows: pa.Table, readers: DimensionReaders | None = None) -> tuple[pa.Table, pa.Array]:
-        added, numbers = super().evaluate(rows, readers)
-        have = dict(
-            zip([*rows.column_names, *added.column_names], [*rows.columns, *added.columns], strict=True)
-        )
-        return pa.table({c.name: have[c.name] for c in self.columns if c.name in have}), numbers

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from sync_project.model.errors import TableError
-from sync_project.model.types import DataType
+from sync_project.model.types import DataType, Kind
 from sync_project.query.arithmetic import arithmetic, rounded, same_type, to_whole
 from sync_project.query.casts import cast, condition, number, unified
 from sync_project.query.texts import TEXT_FUNCTIONS, like
@@ -16,7 +16,9 @@ from sync_project.query.values import (
     DOUBLE,
     INT,
     INTEGERS,
+    NUMBERS,
     TEXT,
+    TEXTS,
     Call,
     Function,
     Value,
@@ -56,6 +58,16 @@ def _cast(call: Call) -> Value:
     return (
         Value(f"rpad({value}, {wanted.length}, ' ')", wanted) if call.node.words and wanted.length else value
     )
+
+
+def _lenient_cast(call: Call) -> Value:
+    """In Flink CDC, text that is no number gives NULL, and '1.5' is the integer 1."""
+    wanted = call.node.type
+    if wanted is None or call[0].kind not in TEXTS or wanted.kind not in NUMBERS - {Kind.BOOLEAN}:
+        return _cast(call)
+    exact = cast(call[0], wanted, call.zone, trying=True)
+    rough = cast(cast(call[0], DOUBLE, call.zone, trying=True), wanted, call.zone)
+    return Value(f"CASE WHEN {exact} IS NULL THEN {rough} ELSE {exact} END", wanted)
 
 
 def _case(call: Call) -> Value:
@@ -217,4 +229,6 @@ OPERATORS: dict[str, Callable[[Call], Value]] = {
     "IS": _is,
     "LIKE": like,
     "CASE": _case,
+    "LENIENT CAST": _lenient_cast,
+    "EPOCH MILLISECONDS": lambda call: typed(f"epoch_ms({call[0]})", BIGINT),
 }

@@ -34,7 +34,7 @@ class Grammar(Reader):
     def select(self, batch: bool) -> Select:
         self.expect("SELECT")
         self.accept("ALL")
-        outputs = self.listed(self._output)
+        outputs = self.outputs()
         source, alias = None, ""
         joins: list[Join] = []
         if self.accept("FROM"):
@@ -61,6 +61,9 @@ class Grammar(Reader):
                     "This hint belongs to no table.", "Put it right after the table's name.", hint[1]
                 )
         return Select(outputs, source, alias, tuple(joins), condition, limit)
+
+    def outputs(self) -> tuple[tuple[Node, str], ...]:
+        return self.listed(self._output)
 
     def rows(self) -> tuple[tuple[Node, ...], ...]:
         self.expect("VALUES")

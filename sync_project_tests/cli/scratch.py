@@ -38,6 +38,17 @@ class ScratchProject:
         text += statements.format(source=self.source.name, target=self.target.name)
         (self.root / "syncs" / f"{name}.sql").write_text(text, encoding="utf-8")
 
+    def write_pipeline(self, name, rest=""):
+        """A pipeline of the whole database. `rest` goes on from its sink's block."""
+        text = (
+            f"source:\n  type: mysql\n  hostname: {HOST}\n  port: {self.source.server.port}\n  username: cdc\n"
+            f"  password: ${{secret_values.src}}\n  tables: {self.source.name}.\\.*\n"
+            f"sink:\n  type: postgres\n  endpoint: {HOST}:{self.target.server.port}\n  username: postgres\n"
+            f"  password: {LITERAL_PASSWORD}\n  dbname: {self.target.name}\n"
+        )
+        text += rest.format(source=self.source.name)
+        (self.root / "syncs" / f"{name}.yaml").write_text(text, encoding="utf-8")
+
     def create_tables(self, *names):
         for name in names:
             self.source.execute(f"CREATE TABLE `{name}` (id INT PRIMARY KEY, body VARCHAR(20))")

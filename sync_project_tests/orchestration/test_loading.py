@@ -164,3 +164,17 @@ def test_different_catalogs_of_one_name_get_a_resource_each(project, load):
     assert definitions.resources.keys() == {"src", "dst", "dst_in_second"}
     assert definitions.resolve_job_def("materialize_second").execute_in_process().success
     assert project.ids("b") == [1, 2]
+
+
+def test_a_pipeline_has_assets_resources_and_a_sensor(project, load):
+    project.create_tables("t1", "t2", "u")
+    project.write_pipeline("shop", "route:\n  - source-table: {source}.t[0-9]\n    sink-table: ods.t\n")
+    definitions = load()
+
+    assert len(definitions.resolve_asset_graph().materializable_asset_keys) == 2
+    assert any(
+        f"shop_source.{project.source.name}.t[0-9]" in s.description for s in specs(definitions).values()
+    )
+    assert definitions.resources.keys() == {"shop_source", "shop_sink"}
+    assert "password" not in definitions.resources["shop_sink"].options
+    assert definitions.resolve_sensor_def("watch_shop")

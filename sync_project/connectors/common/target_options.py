@@ -1,11 +1,25 @@
 """The options that every target has."""
 
+import re
 from dataclasses import replace
 from typing import Annotated
+
+from pydantic import AfterValidator
 
 from sync_project.connectors.common.option_types import Switch, one_of, whole_number
 from sync_project.connectors.common.options import CatalogOptions, option
 from sync_project.model.settings import MappingSettings, Materialization, SchemaChangeBehavior
+
+TABLE_NAME, DATABASE_NAME = "{table-name}", "{database-name}"
+
+
+def _read_name_template(template: str) -> str:
+    rest = template.replace(TABLE_NAME, "").replace(DATABASE_NAME, "")
+    if not template or re.search(r"[{}\0]", rest) or "${" in template:
+        raise ValueError(f"Give a name in which braces are only those of {TABLE_NAME} and {DATABASE_NAME}.")
+    if "." in rest:
+        raise ValueError("Give a name with no dot. A schema goes in 'schemaname'.")
+    return template
 
 
 class TargetOptions(CatalogOptions):
@@ -14,9 +28,11 @@ class TargetOptions(CatalogOptions):
             "schema.change.behavior",
             "sink.buffer-flush.interval-ms",
             "sink.existing-rows",
+            "sink.lower-case-names",
             "sink.mode",
             "sink.parallelism",
             "sink.soft-delete",
+            "sink.table-name",
         }
     )
 
@@ -35,6 +51,16 @@ class TargetOptions(CatalogOptions):
     )
     mode: Annotated[str, one_of("mirror", "history")] = option(
         "sink.mode", "Whether a table has the source's rows as they are, or every version of each.", "mirror"
+    )
+    name_template: Annotated[str, AfterValidator(_read_name_template)] = option(
+        "sink.table-name",
+        f"The name of each table that a sync makes, from {TABLE_NAME} and the source's {DATABASE_NAME}.",
+        TABLE_NAME,
+    )
+    lower_case_names: Switch = option(
+        "sink.lower-case-names",
+        "Whether the schemas, tables and columns that a sync makes are in lower case.",
+        False,
     )
     existing_rows: Annotated[str, one_of("refuse", "replace")] = option(
         "sink.existing-rows", "What to do if a target table already holds rows that no sync wrote.", "refuse"
@@ -57,6 +83,7 @@ class TargetOptions(CatalogOptions):
             settings,
             behavior=self.behavior,
             soft_delete=self.soft_delete,
+            lower_case_names=self.lower_case_names and not settings.shares_table,
             flush_seconds=self.flush_milliseconds / 1000,
             replace_existing_rows=self.existing_rows == "replace",
         )

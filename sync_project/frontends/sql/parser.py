@@ -28,7 +28,7 @@ _CTAS = (
 )
 _CDAS = (
     "Write CREATE DATABASE [IF NOT EXISTS] name [WITH (...)] AS DATABASE source [INCLUDING ALL TABLES | "
-    "INCLUDING TABLE 'pattern', ...] [EXCLUDING TABLE 'pattern', ...] [/*+ OPTIONS(...) */]."
+    "INCLUDING TABLE 'pattern', ...] [EXCLUDING TABLE 'pattern', ...] [/*+ OPTIONS(...) */] [ADD COLUMN ...]."
 )
 _HINT = "Write a hint as /*+ OPTIONS('key' = 'value', ...) */."
 _KEY = "Write a key as (PRIMARY KEY (column, ...) NOT ENFORCED)."
@@ -241,8 +241,9 @@ class _Parser(TableDdlParser):
             including = self._parse_patterns()
         excluding = self._parse_patterns() if self.accept("EXCLUDING") else ()
         hints = self._parse_hint()
-        self._parse_end(_CDAS)
-        return DatabaseTransfer(target, source, options, hints, place, including, excluding)
+        computed = self._parse_computed_columns()
+        self._parse_end(_COLUMN if computed else _CDAS)
+        return DatabaseTransfer(target, source, options, hints, place, including, excluding, computed)
 
     def _parse_patterns(self) -> tuple[Pattern, ...]:
         self.expect("TABLE", remedy=_CDAS)

@@ -13,6 +13,7 @@ from sync_project.orchestration.background import in_background
 from sync_project.orchestration.discovery import DiscoveryCache
 from sync_project.orchestration.sensors.watch import EVERY_ROUND
 from sync_project.planning import Project
+from sync_project.planning.files import SCRIPT_SUFFIXES
 
 RELOAD_SECONDS = 120
 
@@ -22,7 +23,7 @@ FileStamps = dict[Path, tuple[int, int]]
 def file_stamps(root: Path) -> FileStamps:
     stamps = {}
     for path in [root / ".env", *root.glob("syncs/*"), *root.glob("catalogs/*")]:
-        if path.name == ".env" or (path.suffix.lower() == ".sql" and not path.name.startswith(".")):
+        if path.name == ".env" or (path.suffix.lower() in SCRIPT_SUFFIXES and not path.name.startswith(".")):
             with suppress(OSError):
                 stat = path.stat()
                 stamps[path] = (stat.st_mtime_ns, stat.st_size)

@@ -1,0 +1,1 @@
+"""Flink CDC's pipelines."""

@@ -1,0 +1,38 @@
+import pytest
+
+from sync_project_tests.cli.scratch import ScratchProject
+
+RULES = r"""  schemaname: public
+  sink.lower-case-names: true
+transform:
+  - source-table: {source}.t\d
+    projection: \*, UPPER(body) AS body, __table_name__ AS Origin, __data_event_type__ AS op
+    filter: body <> 'TWO'
+route:
+  - source-table: {source}.t\d
+    sink-table: ods.All
+"""
+
+
+@pytest.fixture
+def project(tmp_path, mariadb_source, target):
+    return ScratchProject(tmp_path / "project", mariadb_source, target)
+
+
+def test_tables_that_turn_up_later_overwrite_nothing(project):
+    project.create_tables("t1", "Plain")
+    project.write_pipeline("shop", RULES)
+    first = project.run("run", "--once")
+    assert first.returncode == 0, first.stderr
+
+    project.create_tables("t2", "plain")
+    project.source.execute("UPDATE t1 SET body = IF(id = 1, 'two', 'new'); DELETE FROM plain WHERE id = 1")
+    second = project.run("run", "--once")
+
+    assert project.target.execute("SELECT origin, id, body, op FROM ods.all ORDER BY 1, 2") == [
+        ("t1", 2, "NEW", "+U"),
+        ("t2", 1, "ONE", "+I"),
+    ]
+    assert second.returncode == 1
+    assert "public.plain is already fed from" in second.stdout + second.stderr
+    assert project.ids("plain") == [1, 2]
