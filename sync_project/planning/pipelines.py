@@ -17,7 +17,7 @@ from sync_project.planning.pipeline_route import PipelineRoute, PipelineRules
 from sync_project.planning.resolution import ResolvedTransfer
 from sync_project.planning.routes import Origin
 from sync_project.planning.set_statement import local_time_zone
-from sync_project.planning.table_ids import Router, Selection, can_merge, literal
+from sync_project.planning.table_ids import Router, Selection, can_merge, listed_names
 from sync_project.planning.table_rules import Naming, Shaping, check_own_key, with_layout
 
 _FOR_ALL_TABLES = ("schemaname", "sink.table-name", "sink.lower-case-names", "jdbc-url", "table-name")
@@ -78,7 +78,7 @@ class PipelinePlanner:
     def _read_rules(self) -> PipelineRules:
         transfer, options = self._transfer, self.target.options
         including = Selection(transfer.including)
-        named = [name for selector in including.selectors if (name := literal(selector.database))]
+        named = [name for selector in including.selectors for name in listed_names(selector.database)]
         for name in named:
             if name.lower() in self._reader.system_databases:
                 cause = f"`{name}` is a system database, which a pipeline never syncs."
@@ -148,10 +148,10 @@ class PipelinePlanner:
         for selector in rules.including.selectors:
             if any(router.covers(selector) for router in rules.routers):
                 continue
-            if name := rules.home or literal(selector.database):
-                spelling = rules.home or rules.spellings.get(name.lower(), name)
-                places[rules.naming.cased(spelling)] = rules.including.place
-            elif not self._writer.namespace_key:
+            named = [rules.spellings.get(name.lower(), name) for name in listed_names(selector.database)]
+            for name in [rules.home] if rules.home else named:
+                places[rules.naming.cased(name)] = rules.including.place
+            if not (rules.home or named or self._writer.namespace_key):
                 remedy = f"Name each database of `{selector}`, or add a route with that very 'source-table'."
                 raise self._unknown_database(remedy, rules.including.place)
         for name, place in places.items():

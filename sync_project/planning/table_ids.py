@@ -1,7 +1,8 @@
 """Flink CDC's patterns of table ids. A dot parts the database from the table, and `\\.` is any character."""
 
+import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from sync_project.frontends.description import Pattern, RouteRule
@@ -13,6 +14,8 @@ _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d*,?\d*\}|\(\?<(?![=!])|
 _TO_PYTHON = {"\\.": ".", ".": "\\.", "(?<": "(?P<"}
 _LITERAL = re.compile(r"(?:[^.^$*+?{}\[\]\\|()]|\\[^\w.])+")
 _REFERENCE = re.compile(r"\\(.)|\$(\d)|\$\{(\w+)\}")
+_CHOICE = re.compile(r"(\([\w|-]+\)|\[(?:[0-9](?:-[0-9])?)+\])")
+_MOST_LISTED = 32
 _ANY = ("\\.*", "\\.+", "(\\.*)", "(\\.+)")
 _FORM = "Write database.table, with commas between several. A dot parts the two, so any text is \\.* here."
 
@@ -44,6 +47,21 @@ def _compiled(text: str, within: Pattern) -> re.Pattern[str]:
 def literal(text: str) -> str | None:
     """The one name that the text matches, if it is no pattern."""
     return re.sub(r"\\(.)", r"\1", text) if _LITERAL.fullmatch(text) else None
+
+
+def listed_names(text: str) -> list[str]:
+    """All that the text matches, if it only lists a few names, as `eu|us` and `shop_(a|b)[1-3]` do."""
+    choices: list[Iterable[str]] = []
+    for part in filter(None, _CHOICE.split(f"({text})" if re.fullmatch(r"[\w|-]+", text) else text)):
+        if _CHOICE.fullmatch(part):
+            digits = (digit for digit in "0123456789" if re.fullmatch(part, digit))
+            choices.append(digits if part[0] == "[" else part[1:-1].split("|"))
+        elif name := literal(part):
+            choices.append([name])
+        else:
+            return []
+    names = list(map("".join, itertools.islice(itertools.product(*choices), _MOST_LISTED + 1)))
+    return names if len(names) <= _MOST_LISTED and all(names) else []
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,20 @@ def test_starrocks_has_a_route_for_each_database(folder):
     assert feeds(planned, "b.t b.u s_1.v") == "b.u>b.u s_1.v>merged.v+ b.t>ods.t"
 
 
+def test_starrocks_takes_a_pattern_that_lists_its_databases(folder):
+    planned = plan(folder, text(tables="eu|us.t, s_(a|b)[1-2].t", sink="starrocks"))
+
+    assert [target.database for target in planned.targets] == ["eu", "s_a1", "s_a2", "s_b1", "s_b2", "us"]
+
+
+def test_our_own_options_pass_through(folder):
+    source = "  columns.hash: t.mail\n  columns.hash.salt: ${secret_values.shop}\n"
+    planned = plan(folder, text(transform("table-options: sink.mode=history"), source=source))
+
+    t, u = (each.settings for each in mappings(planned, "b.t b.u"))
+    assert (t.keeps_history, u.keeps_history, u.column_rules.salt) == (True, False, "hunter2")
+
+
 def test_starrocks_tables_take_buckets_and_properties(folder):
     rest = "  table.create.num-buckets: 4\n  table.create.properties.replication_num: 3\n"
     planned = plan(
@@ -233,6 +247,7 @@ def test_a_file_means_the_same_however_it_is_saved(folder, save):
         (text("routes: []"), "13:1: The key 'routes' is not known in a pipeline file. Did you mean 'route'?"),
         (text("  dbname: other"), "13:3: This key is already given at syncs/a.yaml:12:3"),
         (text("\tschemaname: x"), "tab"),
+        (text().replace("type: mysql", "type:\xa0mysql"), "no-break space"),
         (text("---\nsource:"), "its own file"),
         (text("pipeline: " + "[" * 100), "limit"),
         (text("a: &a [x]\nb: [" + "*a," * 200 + "]"), "limit"),

@@ -200,6 +200,8 @@ def _syntax_error(error: Any, content: bytes, file: str) -> SyncError:
         return SyncError(
             "This line is indented with a tab, which YAML does not allow.", "Indent with spaces.", place
         )
+    elif any("\xa0".encode() in each for each in content.splitlines()[max(place.line - 2, 0) : place.line]):
+        remedy = "This line or the one above has a no-break space. Type plain spaces."
     elif "alias" in context + error.problem:
         remedy = f"Start a projection with \\* in place of *. {_QUOTE}"
     elif "escape" in error.problem:
