@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from sync_project.connectors.common.options import SECRET_KEYS
 from sync_project.frontends.description import (
     DatabaseTransfer,
     Name,
@@ -153,12 +154,8 @@ class Planner:
         if isinstance(transfer, TableTransfer):
             check_own_key(target, transfer.key, "Remove the PRIMARY KEY clause.")
             settings = with_layout(settings, transfer.comment, transfer.key, transfer.partitioned_by)
-        if settings.shares_table and settings.soft_delete:
-            raise SyncError(
-                "The option 'sink.soft-delete' does not apply to INSERT INTO, which adds no column to its table.",
-                "Set it to 'false' in a hint after the target, or use CREATE TABLE ... AS TABLE.",
-                target.written["sink.soft-delete"].place,
-            )
+        if settings.shares_table:
+            _check_adds_no_columns(target)
         zone = local_time_zone(resolved.settings) or settings.time_zone
         query = _query(transfer, dimensions, zone, Naming(lower_case=settings.lower_case_names))
         self._meanings += [_meaning(source), location.by_pattern, database, table.namespace]
@@ -197,6 +194,16 @@ class Planner:
         if not isinstance(transfer, QueryTransfer):
             check_table_options(configuration.options, own)
         return configuration
+
+
+def _check_adds_no_columns(target: Configuration) -> None:
+    for key, plain in (("sink.soft-delete", "false"), ("sink.mode", "mirror")):
+        if key in target.written and target.public_value(key).lower() != plain:
+            raise SyncError(
+                f"The option '{key}' does not apply to INSERT INTO, which adds no column to its table.",
+                f"Set it to '{plain}' in a hint after the target, or use CREATE TABLE ... AS TABLE.",
+                target.written[key].place,
+            )
 
 
 def _naming(transfer: Transfer, target: Configuration, origins: Sequence[Origin]) -> Naming:
@@ -268,5 +275,5 @@ def _meaning(side: Configuration) -> list[object]:
     for key, name in options.fields_by_key().items():
         changed = options.value_of(key) != type(options).model_fields[name].default
         if changed and key not in values and key not in options.database_keys:
-            values[key] = options.value_of(key)
+            values[key] = side.public_value(key) if key in SECRET_KEYS else options.value_of(key)
     return [side.catalog.name.lower(), side.catalog.type, sorted(values.items())]
