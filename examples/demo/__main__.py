@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import re
 import signal
 import sys
 import tempfile
@@ -28,10 +29,15 @@ def step(title, *details):
         console.print(f"  {detail}", soft_wrap=True)
 
 
+def shown(value):
+    """A hash is cut short, to leave room for both sides."""
+    return "NULL" if value is None else re.sub(r"^([0-9a-f]{6})[0-9a-f]{58}$", r"\1…", str(value))
+
+
 def drawn(title, contents):
     table = Table(*contents.columns, title=title, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in contents.rows:
-        table.add_row(*("NULL" if value is None else str(value) for value in row))
+        table.add_row(*(shown(value) for value in row))
     return table
 
 
@@ -39,7 +45,7 @@ def show_side_by_side(source, target):
     grid = Table.grid(padding=(0, 2))
     for name, contents in source.items():
         copy = target.get(name, Contents(["(missing)"], []))
-        grid.add_row(drawn(f"MariaDB {name}", contents), drawn(f"PostgreSQL ods.{name}", copy))
+        grid.add_row(drawn(f"Expected {name}", contents), drawn(f"PostgreSQL ods.{name}", copy))
     console.print(grid)
 
 
@@ -68,7 +74,8 @@ def demonstrate(shop, dagster):
     if source != target:
         raise DemoError("The target differs from the source.")
     step(
-        "The target equals the source, with the new column `tier`, the new shard and the joined `open_orders`."
+        "The target equals the source, with the new column `tier`, the new shard and the joined `open_orders`.",
+        "Each `email` is the hash of the source's, and `price_history` has both prices of CUP-6.",
     )
 
     step("Reading the partitions of the asset ods.reviews from Dagster.")

@@ -1,5 +1,6 @@
 """The shop's two databases: setting them up, changing the source, and reading both."""
 
+import hashlib
 import random
 import secrets
 import shutil
@@ -32,6 +33,8 @@ _SHARDS = """SELECT table_schema, table_name FROM information_schema.tables
   WHERE table_schema LIKE 'reviews%' ORDER BY 1, 2"""
 _OPEN_ORDERS = """SELECT o.id, c.name AS customer, o.status
   FROM orders o LEFT JOIN customers c ON o.customer = c.id WHERE o.status <> 'shipped'"""
+_PRODUCTS = "SELECT sku, name, price FROM products"
+_VERSIONS = "SELECT sku, name, price, _valid_to IS NULL AS current FROM ods.price_history"
 _REVENUE = "SELECT SUM(quantity * price) FROM shop.order_lines JOIN shop.products USING (sku)"
 
 
@@ -45,6 +48,8 @@ class Shop:
         self.mysql = mysql
         self.postgres = postgres
         self._etl_password = secrets.token_hex(8)
+        self._salt = secrets.token_hex(16)
+        self._old_products = []
 
     def create(self):
         self.mysql.execute((EXAMPLE / "source/shop.sql").read_text(encoding="utf-8"))
@@ -62,7 +67,9 @@ class Shop:
             catalog.write_text(catalog.read_text().replace(usual_port, str(server.port)))
         dotenv = project / ".env"
         dotenv.touch(mode=0o600)
-        dotenv.write_text(f"SYNC_SECRET_SHOP={CDC_PASSWORD}\nSYNC_SECRET_DW={self._etl_password}\n")
+        dotenv.write_text(
+            f"SYNC_SECRET_SHOP={CDC_PASSWORD}\nSYNC_SECRET_DW={self._etl_password}\nSYNC_SECRET_SALT={self._salt}\n"
+        )
 
     def create_result_tables(self, project):
         console = Console(Project(project))
@@ -70,8 +77,11 @@ class Shop:
             console.execute(statement)
 
     def change(self, statement):
+        """Run one transaction, and note the versions of products that it ends."""
         with self.mysql.connect("shop") as connection:
+            before = set(mysql_rows(connection, _PRODUCTS))
             mysql_rows(connection, statement)
+            self._old_products += before - set(mysql_rows(connection, _PRODUCTS))
 
     def take_an_order(self):
         """Place a random order and move the oldest open ones along, in one transaction."""
@@ -91,7 +101,7 @@ class Shop:
         return self.mysql.execute(_SHARDS)
 
     def source_tables(self):
-        """The shop's tables, the shards of the reviews as one, and what the lookup join should give."""
+        """What the target should have: the shop's tables, merged, joined, hashed and versioned as the script says."""
         reviews = " UNION ALL ".join(
             f"SELECT '{database}' AS _db_name, '{table}' AS _table_name, shard.* FROM `{database}`.`{table}` shard"
             for database, table in self.shards()
@@ -102,13 +112,33 @@ class Shop:
                 "reviews": reviews,
                 "open_orders": _OPEN_ORDERS,
             }
-            return {name: _contents(cursor, select) for name, select in selects.items()}
+            tables = {name: _contents(cursor, select) for name, select in selects.items()}
+        return tables | {
+            "customers": self._hashed(tables["customers"], "email"),
+            "price_history": self._versions(tables["products"]),
+        }
 
     def target_tables(self):
         with self.postgres.connect("dw") as connection, connection.cursor() as cursor:
             names = cursor.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'ods'").fetchall()
             select = sql.SQL("SELECT * FROM ods.{}")
-            return {name: _contents(cursor, select.format(sql.Identifier(name))) for (name,) in names}
+            return {
+                name: _contents(
+                    cursor, _VERSIONS if name == "price_history" else select.format(sql.Identifier(name))
+                )
+                for (name,) in names
+            }
+
+    def _hashed(self, contents, column):
+        def digest(value):
+            return None if value is None else hashlib.sha256(f"{self._salt}{value}".encode()).hexdigest()
+
+        at = contents.columns.index(column)
+        return contents._replace(rows=[(*row[:at], digest(row[at]), *row[at + 1 :]) for row in contents.rows])
+
+    def _versions(self, products):
+        rows = [*((*row, True) for row in products.rows), *((*row, False) for row in self._old_products)]
+        return Contents([*products.columns, "current"], sorted(rows, key=repr))
 
 
 def _contents(cursor, select):

@@ -5,7 +5,8 @@ USE shop;
 CREATE TABLE customers (
   id INT UNSIGNED AUTO_INCREMENT PRIMARY KEY,
   name VARCHAR(80) NOT NULL COMMENT 'As printed on the invoice',
-  city VARCHAR(80)
+  city VARCHAR(80),
+  email VARCHAR(80)
 );
 
 CREATE TABLE products (
@@ -29,7 +30,8 @@ CREATE TABLE order_lines (
 );
 
 INSERT INTO customers VALUES
-  (1, 'Corner Café', 'Lyon'), (2, 'Teehaus Süd', 'Köln'), (3, '駅前喫茶', 'Kyoto'), (4, 'Night Kiosk', NULL);
+  (1, 'Corner Café', 'Lyon', 'cafe@example.com'), (2, 'Teehaus Süd', 'Köln', 'tee@example.org'),
+  (3, '駅前喫茶', 'Kyoto', 'kissa@example.net'), (4, 'Night Kiosk', NULL, NULL);
 INSERT INTO products VALUES
   ('BEAN-1', 'Espresso beans', 18.50), ('CUP-6', 'Six cups', 24.00), ('TEA-2', 'Sencha', 9.95);
 INSERT INTO orders VALUES

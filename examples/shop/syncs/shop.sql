@@ -1,6 +1,12 @@
 -- Copy every table of the MySQL database `shop` into the PostgreSQL schema `ods`, and keep it current.
-CREATE DATABASE IF NOT EXISTS dw.dw WITH ('schemaname' = 'ods')
-AS DATABASE shop.shop INCLUDING ALL TABLES;
+-- The customers' addresses arrive only as hashes.
+CREATE DATABASE IF NOT EXISTS dw.dw WITH (
+  'schemaname' = 'ods',
+  'columns.hash' = 'customers\.email', 'columns.hash.salt' = '${secret_values.salt}'
+) AS DATABASE shop.shop INCLUDING ALL TABLES;
+
+-- Keep every version of each product, and so every price that it has had.
+CREATE TABLE IF NOT EXISTS dw.dw.`ods.price_history` WITH ('sink.mode' = 'history') AS TABLE shop.shop.products;
 
 -- Merge the shards of the reviews into one table. In Dagster, each shard is a partition of it.
 CREATE TABLE IF NOT EXISTS dw.dw.`ods.reviews` AS TABLE shop.`reviews_[a-z]+`.`y[0-9]+`;
