@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from sync_project.connectors.common.options import SECRET_KEYS
+from sync_project.connectors.common.options import HASH_SALT, SECRET_KEYS
 from sync_project.connectors.registry import CONNECTORS
 from sync_project.console import Console, Done
 from sync_project.frontends.description import CreateCatalog, Name, Option, UseCatalog, UseDatabase
@@ -44,7 +44,11 @@ def _create_job(project: Project, kind: str) -> dg.JobDefinition:
             description="A secret's name, never the password: `shop` reads SYNC_SECRET_SHOP from .env or the "
             "environment. Empty if the user has no password.",
         ),
-        "options": dg.Field({str: str}, default_value={}, description="Other options of CREATE CATALOG."),
+        "options": dg.Field(
+            {str: str},
+            default_value={},
+            description=f"Other options of CREATE CATALOG. Give {HASH_SALT} only as ${{secret_values.name}}.",
+        ),
     }
     if not CONNECTORS[kind].options.has_login:
         del form["password_secret"]
@@ -97,6 +101,11 @@ def _password(project: Project, secret: str) -> str:
 
 def _other_options(given: Mapping[str, str], taken: Mapping[str, str]) -> dict[str, str]:
     options = {key.strip().lower(): value for key, value in given.items()}
+    if options.get(HASH_SALT) and not sole_variable(options[HASH_SALT]):
+        raise SyncError(
+            f"The form takes '{HASH_SALT}' only as ${{secret_values.name}}.",
+            "Put a new salt in .env, as SYNC_SECRET_NAME, and delete this run, whose config Dagster has stored.",
+        )
     for key in sorted(options.keys() & taken.keys()):
         remedy = (
             "Give a secret's name in password_secret, and delete this run, whose config Dagster has stored."

@@ -14,6 +14,7 @@ from sync_project.engine.schema.merge import union_of
 from sync_project.interfaces.reports import DiscoveredMapping
 from sync_project.model.errors import SyncError
 from sync_project.operations.discovery import discover
+from sync_project.orchestration.assets.column_notes import column_note, table_note
 from sync_project.orchestration.assets.translator import SyncTranslator, Translation
 from sync_project.orchestration.discovery import Label
 from sync_project.planning import Project
@@ -94,21 +95,22 @@ def _table(schema: _Schema, mappings: Sequence[DiscoveredMapping], key: Sequence
         {
             "name": _literal(fitted_column(column.name) if schema.shortens_names else column.name),
             "quote": True,
-            **_description(column.comment),
+            **_description(column.comment, column_note(column, layout)),
         }
         for column in layout.columns
     ]
     return {
         "name": _literal(name),
         **({"identifier": _literal(stored)} if stored != name else {}),
-        **_description(layout.comment),
+        **_description(layout.comment, table_note(layout)),
         "config": {"meta": {"dagster": {"asset_key": list(key)}}},
         "columns": columns,
     }
 
 
-def _description(comment: str) -> dict[str, str]:
-    return {"description": _literal(comment)} if comment else {}
+def _description(*parts: str) -> dict[str, str]:
+    text = " — ".join(filter(None, parts))
+    return {"description": _literal(text)} if text else {}
 
 
 def _literal(text: str) -> str:

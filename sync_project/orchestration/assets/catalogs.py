@@ -11,6 +11,7 @@ from sync_project.console.results import Cell
 from sync_project.frontends.description import Name
 from sync_project.frontends.sql.statements import Describe
 from sync_project.model.errors import SyncError
+from sync_project.orchestration.assets.previews import masked_preview
 from sync_project.orchestration.catalog_jobs import CATALOG_FIELD, FORM, editing_jobs, failing_plainly
 from sync_project.orchestration.discovery import DiscoveryCache
 from sync_project.orchestration.jobs import as_job
@@ -125,7 +126,7 @@ def _browsed(console: Console, config: Mapping[str, Any]) -> tuple[dg.AssetKey, 
     return key, {
         "table": dg.MetadataValue.text(".".join(name.parts)),
         **_shown("columns", columns),
-        **_shown("preview", _legible(console.preview(name, config["rows"]))),
+        **_shown("preview", _legible(masked_preview(console, name, config["rows"]))),
     }
 
 

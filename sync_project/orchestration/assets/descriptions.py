@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from sync_project.connectors.type_names import target_types
+from sync_project.orchestration.assets.column_notes import table_note
 from sync_project.orchestration.assets.metadata import shape_metadata
 from sync_project.orchestration.discovery import Key, KnownTable, Upstream
 from sync_project.orchestration.names import as_markdown, plain_key
@@ -26,7 +27,7 @@ def table_description(table: KnownTable, script: str) -> str:
     sources = " and ".join(map(_name, table.upstreams))
     shards = " Each shard is a partition." if table.logical else ""
     origin = f"The script {script} syncs it from {sources}.{shards}"
-    return _description(table.label, table.target_schema.comment, origin)
+    return _description(table.label, table.target_schema.comment, origin, table_note(table.target_schema))
 
 
 def source_shape(source: Upstream) -> dict[str, Any]:

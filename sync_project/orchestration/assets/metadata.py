@@ -1,6 +1,6 @@
 """What Dagster shows about a table."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
@@ -10,6 +10,7 @@ from sync_project.interfaces.reports import TableStatus
 from sync_project.model.audit import Audit
 from sync_project.model.schema import Column, TableSchema
 from sync_project.operations.equality import omission, open_doubt, proven_equal_at
+from sync_project.orchestration.assets.column_notes import column_note
 from sync_project.orchestration.names import as_markdown, asset_key
 
 _NAMES_SHOWN = 5
@@ -22,7 +23,7 @@ def shape_metadata(
     metadata: dict[str, Any] = {"dagster/table_name": name} if name else {}
     if schema:
         columns = [
-            _table_column(column, schema.key, types.get(column.name, ""), origins.get(column.name, ""))
+            _table_column(column, schema, types.get(column.name, ""), origins.get(column.name, ""))
             for column in schema.columns
         ]
         metadata["dagster/column_schema"] = dg.TableSchema(columns)
@@ -38,14 +39,15 @@ def lineage_metadata(lineage: Iterable[tuple[str, Sequence[str], str]]) -> dict[
 
 
 def table_metadata(status: TableStatus) -> dict[str, Any]:
-    """A query's lineage is left to the asset's definition."""
+    """The lineage of a query, and of names in lower case, is left to the asset's definition."""
     mapping = status.mapping
     metadata = {"dagster/row_count": status.rows} | _progress(status)
     if status.schema:
         types = target_types(mapping.target.catalog_type, status.schema)
         metadata |= shape_metadata(".".join(mapping.label), status.schema, types)
-    if status.schema and not mapping.query:
-        metadata |= lineage_metadata((name, mapping.source_label, name) for name in status.schema.names)
+    if status.schema and not (mapping.query or mapping.settings.lower_case_names):
+        copied = (name for name in status.schema.names if name not in status.schema.volatile)
+        metadata |= lineage_metadata((name, mapping.source_label, name) for name in copied)
     return metadata
 
 
@@ -105,12 +107,15 @@ def _comparison(audits: Sequence[Audit]) -> dict[str, Any]:
     }
 
 
-def _table_column(column: Column, key: Collection[str], type_name: str, origin: str) -> dg.TableColumn:
+def _table_column(column: Column, schema: TableSchema, type_name: str, origin: str) -> dg.TableColumn:
     # We track only the key, so no other column shows a constraint.
     constraints = dg.TableColumnConstraints(nullable=False, other=["primary key"])
     return dg.TableColumn(
         column.name,
         type_name or str(column.type),
-        description=as_markdown(" — ".join(filter(None, [column.comment, origin]))) or None,
-        constraints=constraints if column.name in key else None,
+        description=as_markdown(
+            " — ".join(filter(None, [column.comment, column_note(column, schema), origin]))
+        )
+        or None,
+        constraints=constraints if column.name in schema.key else None,
     )
