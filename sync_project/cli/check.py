@@ -23,6 +23,9 @@ def check_plan(plan: SyncPlan) -> bool:
         for fate, names in (("left out", view.excluded), ("hashed", [column.name for column in view.hashed])):
             if names:
                 say(f"  {fate}: {', '.join(names)}")
+        for index in report.indexes.get(discovered.mapping, ()):
+            outcome = f"skipped, since {index.obstacle}" if index.obstacle else ", ".join(index.columns)
+            say(f"  index {index.name}: {outcome}")
     if report.statements:
         say("\n-- A run would send this to the target")
     for statement in report.statements:

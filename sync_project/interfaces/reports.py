@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sync_project.interfaces.plan import TableMapping
 from sync_project.model.audit import Audit
 from sync_project.model.errors import SyncError
-from sync_project.model.schema import SourceSchema, TableSchema
+from sync_project.model.schema import Index, SourceSchema, TableSchema
 from sync_project.model.status import Holder, Phase
 
 if TYPE_CHECKING:
@@ -123,6 +123,7 @@ class CheckReport:
     statements: tuple[str, ...]
     problems: tuple[SyncError, ...]
     warnings: tuple[str, ...] = ()
+    indexes: Mapping[TableMapping, list[Index]] = field(default_factory=dict, hash=False)
 
 
 class Observer:

@@ -175,6 +175,12 @@ class MirrorSink(Sink, MirrorPrimitives):
     def wait_until_unused(self, table: TableName) -> None:
         """Raises BusyError if DDL would have to wait. A sink that is not atomic can give up for free only here."""
 
+    def mirror_indexes(self, table: TableName, wanted: Collection[tuple[str, ...]], *, prune: bool) -> None:
+        """For a sink that `makes_indexes`. On a fork and outside a transaction, while the table is being written.
+
+        Gives it an index for each list of columns, which refuses no row. `prune` drops the others that this made.
+        """
+
     def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
         """Those of the names that a column outside the layout has."""
         found = self.describe(table)

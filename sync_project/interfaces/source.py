@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sync_project.model.changes import Batch, Position
 from sync_project.model.rows import Rows
-from sync_project.model.schema import Listing, SourceSchema, TableName
+from sync_project.model.schema import Index, Listing, SourceSchema, TableName
 from sync_project.model.settings import Startup
 
 
@@ -99,6 +99,10 @@ class Source(Protocol):
 
         Raises TableError if it cannot be read, or if the log would not have its changes.
         """
+
+    def indexes(self, table: TableName) -> list[Index]:
+        """The table's secondary indexes now."""
+        return []
 
     def respelt(self, schema: SourceSchema, names: Collection[str]) -> SourceSchema:
         """The schema, with each column spelt as in `names` if the source takes the two for one name."""

@@ -109,6 +109,15 @@ class TableSchema:
 
 
 @dataclass(frozen=True)
+class Index:
+    """A secondary index. `obstacle` says why it cannot be mirrored, if so."""
+
+    name: str
+    columns: tuple[str, ...]
+    obstacle: str = ""
+
+
+@dataclass(frozen=True)
 class FormerName:
     """`column` was once called `name`, in `table`."""
 

@@ -109,6 +109,7 @@ class MappingSettings:
     table_options: tuple[tuple[str, str], ...] = ()
     column_rules: ColumnRules = field(default_factory=ColumnRules)
     lower_case_names: bool = False
+    mirrors_indexes: bool = False
 
     @property
     def keeps_history(self) -> bool:
@@ -125,9 +126,10 @@ class SinkCapabilities:
     """What a kind of sink can do.
 
     An `atomic` sink commits rows and records together. CTAS and CDAS need `makes_tables`. INSERT INTO, and a
-    key other than the source's, need `shares_tables`.
+    key other than the source's, need `shares_tables`. One that `makes_indexes` can mirror the source's.
     """
 
     atomic: bool
     makes_tables: bool
     shares_tables: bool
+    makes_indexes: bool = False

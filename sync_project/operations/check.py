@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from sync_project.engine.audit.schedule import shortfall
+from sync_project.engine.indexes.translation import translated
 from sync_project.engine.materialize.mirror.columns import planned_destination
 from sync_project.engine.materialize.mirror.ownership import check_unclaimed, check_vacant, supersedes
 from sync_project.engine.runtime.overview import Sources, listed_sources
@@ -18,7 +20,7 @@ from sync_project.interfaces.reports import CheckReport, DiscoveredMapping
 from sync_project.interfaces.sink import Sink, as_mirror
 from sync_project.model.audit import Audit
 from sync_project.model.errors import SyncError, TableError
-from sync_project.model.schema import TableName
+from sync_project.model.schema import Index, TableName
 from sync_project.model.settings import StartupMode
 from sync_project.operations.discovery import discover_mappings
 
@@ -43,7 +45,12 @@ def check(plan: SyncPlan) -> CheckReport:
                 checking.problems.append(error)
         warnings = tuple(checking.shortfalls([each.mapping for each in found.mappings]))
     return CheckReport(
-        found.mappings, tuple(checking.passed), tuple(checking.statements), tuple(checking.problems), warnings
+        found.mappings,
+        tuple(checking.passed),
+        tuple(checking.statements),
+        tuple(checking.problems),
+        warnings,
+        checking.indexes,
     )
 
 
@@ -53,6 +60,7 @@ class _Checking:
         self.passed: list[str] = []
         self.statements: list[str] = []
         self.problems: list[SyncError] = []
+        self.indexes: dict[TableMapping, list[Index]] = {}
         self._audits: dict[TableMapping, Audit] = defaultdict(Audit)
 
     def shortfalls(self, mappings: list[TableMapping]) -> Iterator[str]:
@@ -78,6 +86,8 @@ class _Checking:
         for each in mappings:
             if not each.mapping.settings.shares_table:  # discovery has checked those against their tables
                 tables[each.mapping.target_table].append(each)
+            if each.mapping.settings.mirrors_indexes:
+                self.indexes[each.mapping] = self._indexes(each, sink)
         stored, occupancy = StoredState(), {}
         if sink.exists():
             self.passed += sink.check_access({table.namespace for table in tables})
@@ -106,6 +116,12 @@ class _Checking:
                     self._check_unclaimed(shards, stored)
             except TableError as error:
                 self.problems.append(error)
+
+    def _indexes(self, found: DiscoveredMapping, sink: Sink) -> list[Index]:
+        indexes = self._sources.connected[found.mapping.source].indexes(found.mapping.table)
+        if not sink.capabilities.makes_indexes:
+            return [replace(index, obstacle="this kind of target gets no indexes") for index in indexes]
+        return translated(found.mapping, found.seen, indexes)
 
     def _check_unclaimed(self, shards: list[DiscoveredMapping], stored: StoredState) -> None:
         mapping, own = shards[0].mapping, {task_id(shard.mapping) for shard in shards}

@@ -29,6 +29,7 @@ class TargetOptions(CatalogOptions):
             "sink.buffer-flush.interval-ms",
             "sink.existing-rows",
             "sink.lower-case-names",
+            "sink.mirror-indexes",
             "sink.mode",
             "sink.parallelism",
             "sink.soft-delete",
@@ -62,6 +63,11 @@ class TargetOptions(CatalogOptions):
         "Whether the schemas, tables and columns that a sync makes are in lower case.",
         False,
     )
+    mirrors_indexes: Switch = option(
+        "sink.mirror-indexes",
+        "Whether a table gets the source's secondary indexes. It has an effect only on PostgreSQL.",
+        False,
+    )
     existing_rows: Annotated[str, one_of("refuse", "replace")] = option(
         "sink.existing-rows", "What to do if a target table already holds rows that no sync wrote.", "refuse"
     )
@@ -84,6 +90,7 @@ class TargetOptions(CatalogOptions):
             behavior=self.behavior,
             soft_delete=self.soft_delete,
             lower_case_names=self.lower_case_names and not settings.shares_table,
+            mirrors_indexes=self.mirrors_indexes and not settings.shares_table,
             flush_seconds=self.flush_milliseconds / 1000,
             replace_existing_rows=self.existing_rows == "replace",
         )

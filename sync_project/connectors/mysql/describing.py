@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
+from itertools import groupby
 
 from sync_project.connectors.mysql.client import RefusedError, about, naming_lock, quoted, table_sql
 from sync_project.connectors.mysql.ddl.create_table import parse_create_table
@@ -11,7 +12,7 @@ from sync_project.connectors.mysql.options import OWN_PREFIX
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.merge_tables import overlapping_tables
 from sync_project.model.errors import TableError
-from sync_project.model.schema import Listing, TableName
+from sync_project.model.schema import Index, Listing, TableName
 
 _NOT_THERE = (1049, 1146)
 
@@ -33,6 +34,24 @@ def estimate_rows(server: Server, table: TableName) -> int:
     query = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
     with naming_lock(table):
         return int(server.value(query, [table.namespace, table.name]) or 0)
+
+
+def indexes(server: Server, table: TableName) -> list[Index]:
+    with naming_lock(table):
+        rows = server.rows(
+            """SELECT index_name, index_type, column_name FROM information_schema.statistics
+               WHERE table_schema = %s AND table_name = %s AND index_name <> 'PRIMARY'
+               ORDER BY index_name, seq_in_index""",
+            [table.namespace, table.name],
+        )
+    found = []
+    for (name, kind), parts in groupby(rows, key=lambda row: row[:2]):
+        columns = [column for *_, column in parts]
+        obstacle = "" if all(columns) else "it has an expression"
+        if kind not in ("BTREE", "HASH"):
+            obstacle = f"it is a {kind} index"
+        found.append(Index(name, tuple(filter(None, columns)), obstacle))
+    return found
 
 
 def describe(server: Server, table: TableName) -> NativeSchema | None:

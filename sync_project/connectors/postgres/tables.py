@@ -22,7 +22,7 @@ from sync_project.model.errors import DriftError, not_adoptable
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.types import DataType, Kind
 
-_BTREE_BYTES, _START_BYTES = 2600, 128
+BTREE_BYTES, _START_BYTES = 2600, 128
 _TEXT_KINDS = (Kind.VARCHAR, Kind.TEXT)
 # From a row of aclexplode, the statement that grants the same on the table $1.
 GRANT_SQL = """format('GRANT %s ON %s TO %s %s', privilege_type, $1::text,
@@ -109,10 +109,10 @@ def long_column(layout: TableSchema, names: Collection[str]) -> str | None:
     """The widest text among these columns, if together they may not fit in a B-tree."""
     types = {name: layout.column(name).type for name in names}
     sizes = {
-        name: 4 * (each.length or _BTREE_BYTES) for name, each in types.items() if each.kind in _TEXT_KINDS
+        name: 4 * (each.length or BTREE_BYTES) for name, each in types.items() if each.kind in _TEXT_KINDS
     }
     most = sum(sizes.values()) + (_START_BYTES + 8) * len(names)
-    return max(sizes, key=sizes.__getitem__) if sizes and most > _BTREE_BYTES else None
+    return max(sizes, key=sizes.__getitem__) if sizes and most > BTREE_BYTES else None
 
 
 def same_start_sql(layout: TableSchema, matched: Mapping[str, str]) -> str:

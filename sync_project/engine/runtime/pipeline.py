@@ -7,6 +7,7 @@ from sync_project.engine.audit.auditor import Auditor
 from sync_project.engine.compare.orphan_rows import remove_orphan_rows
 from sync_project.engine.compare.recounter import Recounter
 from sync_project.engine.compare.repair import Repair, corrections
+from sync_project.engine.indexes.indexer import Indexer, want_indexes
 from sync_project.engine.runtime.assigner import Assigner, TargetDatabase, check_rows
 from sync_project.engine.runtime.failover import relocate
 from sync_project.engine.runtime.lanes import Lanes
@@ -58,6 +59,7 @@ class Pipeline:
         self._streamer = Streamer(source, wake)
         self._auditor = Auditor(plan.schedules, self._mend, wake)
         self._recounter = Recounter(wake)
+        self._indexer = Indexer(wake)
         self.progress = RequestProgress(endpoint, self._assigner, self._auditor)
         self._listed_at: float | None = None
         self._stages: set[str] | None = None
@@ -122,19 +124,26 @@ class Pipeline:
             if batch := streamer.read():
                 worked = True
                 self._listed_at = None if batch.tables_changed else self._listed_at
+                self._indexer.notice(batch.events)
         worked |= self._audit(following, requests)
+        # A build may give up waiting for a copy's queries, and a run that ends would not try again.
+        self._indexer.step(
+            (task for task in want_indexes(self.tasks) if any(goal.includes(task.mapping) for goal in goals)),
+            may_start=bool(following) or not any(task.state.snapshot for task in due),
+        )
         busy = self._snapshotter.busy_since or self._auditor.has_work or self._recounter.is_busy
-        if worked or busy or any(task.state.delay for task in self.tasks):
+        if worked or busy or self._indexer.is_busy or any(task.state.delay for task in self.tasks):
             self.active_at = time.monotonic()
         return worked
 
     @property
     def is_busy(self) -> bool:
         """Whether work is under way that a new run would have to begin again."""
-        return self._auditor.is_comparing_whole or any(task.state.snapshot for task in self.tasks)
+        copying = any(task.state.snapshot for task in self.tasks)
+        return copying or self._auditor.is_comparing_whole or self._indexer.is_busy
 
     def satisfies(self, request: Request, *, with_share: bool) -> bool:
-        if self._listed_at is None or self._recounter.is_busy:
+        if self._listed_at is None or self._recounter.is_busy or (with_share and self._indexer.is_busy):
             return False
         return self.progress.satisfies(request, with_share=with_share)
 
@@ -160,6 +169,7 @@ class Pipeline:
     def close(self) -> None:
         self._auditor.close()
         self._recounter.close()
+        self._indexer.close()
         self._streamer.close()
         self._snapshotter.close()
         self._source.close()

@@ -18,7 +18,7 @@ from sync_project.connectors.mysql.source.reader import MySqlReader, RateLimit
 from sync_project.interfaces.source import Backlog, Cursor, Source
 from sync_project.model.changes import Position
 from sync_project.model.errors import HistoryLostError, UnavailableError, UnreadableLogError, blaming_table
-from sync_project.model.schema import Listing, SourceSchema, TableName
+from sync_project.model.schema import Index, Listing, SourceSchema, TableName
 from sync_project.model.settings import Startup, StartupMode
 
 
@@ -57,6 +57,9 @@ class MySqlSource(Source):
             for name in (table, *native.related):
                 self.check_logged(name)
             return native.to_source_schema()
+
+    def indexes(self, table: TableName) -> list[Index]:
+        return describing.indexes(self._server, table)
 
     def respelt(self, schema: SourceSchema, names: Collection[str]) -> SourceSchema:
         return native_of(schema).respelt(names).to_source_schema()

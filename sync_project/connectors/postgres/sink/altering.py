@@ -7,6 +7,7 @@ from sync_project.connectors.postgres.client import RefusedError, Session
 from sync_project.connectors.postgres.encoding import texts
 from sync_project.connectors.postgres.names import column_sql, fitted_column, literal, quoted, table_sql
 from sync_project.connectors.postgres.sink.dependents import dependents_set_aside
+from sync_project.connectors.postgres.sink.mirrored_indexes import drop_before_retyping
 from sync_project.connectors.postgres.sink.rebuilding import make_room
 from sync_project.connectors.postgres.sink.session import of_sink
 from sync_project.connectors.postgres.types import accepts, converted, type_sql
@@ -57,6 +58,7 @@ def alter(session: Session, change: LayoutChange) -> None:
         for name in dropped:
             session.execute(f"ALTER TABLE {table} DROP {column_sql(name)}")
         session.execute_all(renames_sql(table, renames))
+        drop_before_retyping(session, change.table, [column.name for column, *_ in retyped])
         if added or retyped:
             make_room(session, change.table, len(added))
         outgrown = _drop_outgrown_indexes(session, change)

@@ -119,6 +119,10 @@ class SinkSession(Session):
         """Until `about` ends."""
         self._wanted_wait = 0
 
+    def wait_for_long(self) -> None:
+        """Until `about` ends."""
+        self._wanted_wait = _LONGEST_TURN_SECONDS
+
     def wait_until_unused(self, table: TableName) -> None:
         """Before DDL, inside `about`. Raises BusyError if another transaction goes on using the table.
 

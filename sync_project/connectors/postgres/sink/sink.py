@@ -20,7 +20,7 @@ from sync_project.connectors.postgres.names import (
     table_sql,
 )
 from sync_project.connectors.postgres.options import POSTGRES_CAPABILITIES, PostgresOptions
-from sync_project.connectors.postgres.sink import merge_insert, publishing, scanning
+from sync_project.connectors.postgres.sink import merge_insert, mirrored_indexes, publishing, scanning
 from sync_project.connectors.postgres.sink.altering import alter
 from sync_project.connectors.postgres.sink.foreign_keys import Constraints
 from sync_project.connectors.postgres.sink.lease import PostgresLease
@@ -183,6 +183,11 @@ class PostgresSink(MirrorSink):
             with self._session.about(stage.table):
                 self._session.wait_without_limit()  # Only autovacuum can be in the way.
                 tables.index_stage(self._session, stage)
+
+    def mirror_indexes(self, table: TableName, wanted: Collection[tuple[str, ...]], *, prune: bool) -> None:
+        with self._session.about(table):
+            self._session.wait_for_long()  # A concurrent build waits for all of the database's older queries.
+            mirrored_indexes.mirror(self._session, table, wanted, prune=prune)
 
     def count(self, into: Destination, limit: int | None = None) -> int:
         scope, parameters = scope_sql(into)

@@ -1,0 +1,1 @@
+"""Gives a mirror the secondary indexes of its source tables."""
