@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import audit, embedded, kernel, latency, many_tables, queries, throughput
+from benchmarks import audit, embedded, history, kernel, latency, many_tables, queries, throughput
 from benchmarks.peers import contests
 from benchmarks.report import Report
 from benchmarks.rig import BenchmarkError
@@ -17,6 +17,7 @@ PARTS = {
     "shapes": throughput.other_shapes,
     "queries": queries.filters,
     "duckdb": embedded.beside_postgres,
+    "history": history.beside_mirror,
     "tables": many_tables.thousand_tables,
     "latency": latency.under_dagster,
     "audit": audit.cost,

@@ -10,11 +10,7 @@ from harness.syncing import mysql_catalog
 
 def beside_postgres(report, rows):
     with rig() as bench:
-        bench.sync.path.with_name("embedded.sql").write_text(
-            mysql_catalog("src", bench.source)
-            + "CREATE CATALOG dst WITH ('type' = 'duckdb', 'path' = 'sink.duckdb');\n"
-            + f"CREATE DATABASE dst.sink AS DATABASE src.{bench.source.name};"
-        )
+        write_script(bench, "embedded")
         bench.fill(ORDERS, rows)
         _compare(report, bench, f"first copy of {rows:,} rows")
         Backlog(ORDERS, rows).write(bench.source)
@@ -24,7 +20,7 @@ def beside_postgres(report, rows):
 def _compare(report, bench, work):
     theirs, ours = (bench.ours("run", "--once", script) for script in ("sync", "embedded"))
     bench.require_equal(ORDERS)
-    _require_equal(bench)
+    require_equal_file(bench, "embedded")
     figure = (
         f"{ours.seconds:.1f} s, {ours.cpu_seconds:.1f} s of CPU, {ours.megabytes} MB; PostgreSQL "
         f"{theirs.seconds:.1f} s, {theirs.cpu_seconds:.1f} s of CPU without its server's"
@@ -32,11 +28,24 @@ def _compare(report, bench, work):
     report.judge(f"DuckDB: {work}", figure, "PostgreSQL's time", met=ours.seconds <= theirs.seconds)
 
 
-def _require_equal(bench):
-    here, there = ORDERS.checksums_sql(ORDERS.name)
-    there = there.replace("('x' ||", "('0x' ||").replace("::bit(60)", "")
-    with duckdb.connect(bench.folder / "sink.duckdb", read_only=True) as file:
+def write_script(bench, name, mode="mirror"):
+    """The script and its file have this name."""
+    bench.sync.path.with_name(f"{name}.sql").write_text(
+        mysql_catalog("src", bench.source)
+        + f"CREATE CATALOG dst WITH ('type' = 'duckdb', 'path' = '{name}.duckdb', 'sink.mode' = '{mode}');\n"
+        + f"CREATE DATABASE dst.{name} AS DATABASE src.{bench.source.name};"
+    )
+
+
+def rows_in_file(bench, name, query):
+    with duckdb.connect(bench.folder / f"{name}.duckdb", read_only=True) as file:
         file.execute("SET TimeZone = 'UTC'")
         file.execute("CREATE TEMP MACRO to_char(moment, style) AS strftime(moment, '%Y%m%d%H%M%S%f')")
-        if file.execute(there).fetchall() != list(bench.source.execute(here)):
-            raise BenchmarkError("The copy in DuckDB differs.")
+        return file.execute(query).fetchall()
+
+
+def require_equal_file(bench, name, among="TRUE"):
+    here, there = ORDERS.checksums_sql(ORDERS.name)
+    there = there.replace("('x' ||", "('0x' ||").replace("::bit(60)", "")
+    if rows_in_file(bench, name, f"{there} WHERE {among}") != list(bench.source.execute(here)):
+        raise BenchmarkError("The copy in DuckDB differs.")

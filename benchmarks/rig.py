@@ -100,9 +100,11 @@ class Rig:
             cwd=self.folder,
         )
 
-    def require_equal(self, shape, target=None, schema="public", where="TRUE"):
+    def require_equal(self, shape, target=None, schema="public", where="TRUE", among="TRUE"):
+        """`where` picks rows of the source, and `among` of the target."""
         here, there = shape.checksums_sql(f"{schema}.{shape.name}")
-        wanted, found = self.source.execute(f"{here} WHERE {where}"), (target or self.target).execute(there)
+        wanted = self.source.execute(f"{here} WHERE {where}")
+        found = (target or self.target).execute(f"{there} WHERE {among}")
         if wanted != found:
             raise BenchmarkError(
                 f"The copy differs. Rows and checksum are {found[0]}, and should be {wanted[0]}."
