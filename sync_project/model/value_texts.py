@@ -1,5 +1,7 @@
 """Values as MySQL prints them, with times in UTC."""
 
+from decimal import Decimal
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -7,6 +9,7 @@ from sync_project.model.rows import arrow_type, as_type
 from sync_project.model.types import DataType, Kind, common_type
 
 _TEXT = pa.large_string()
+_FLOAT_DIGITS = 15
 BYTE_KINDS = (Kind.BINARY, Kind.GEOMETRY)
 
 
@@ -21,7 +24,8 @@ def as_text(values: pa.ChunkedArray, data_type: DataType) -> pa.ChunkedArray:
         case Kind.DECIMAL:  # Arrow gives small ones an exponent.
             return pa.chunked_array([[v if v is None else f"{v:f}" for v in values.to_pylist()]], _TEXT)
         case Kind.FLOAT | Kind.DOUBLE:
-            return pc.replace_substring(values.cast(_TEXT), "e+", "e")
+            shortest = values.cast(_TEXT).to_pylist()
+            return pa.chunked_array([[text and _float_text(text) for text in shortest]], _TEXT)
         case Kind.DATE:
             return _with_zero_dates(values.cast(_TEXT))
         case Kind.DATETIME | Kind.INSTANT:
@@ -45,6 +49,14 @@ def converted(values: pa.ChunkedArray, old: DataType, new: DataType) -> pa.Chunk
     if common_type(old, new) is None and new.kind in (Kind.TEXT, Kind.BINARY):
         return as_text(values, old).cast(arrow_type(new))
     return as_type(values, new)
+
+
+def _float_text(shortest: str) -> str:
+    """MySQL spells more numbers out than Arrow does."""
+    number = Decimal(shortest)
+    exponent, has_fraction = number.adjusted(), number != number.to_integral_value()
+    is_spelt_out = exponent >= -_FLOAT_DIGITS and (exponent < _FLOAT_DIGITS or has_fraction)
+    return f"{number:f}" if is_spelt_out else shortest.replace("e+", "e")
 
 
 def _with_zero_dates(texts: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -58,6 +58,10 @@ def test_a_hash_is_that_of_the_text_that_the_source_prints(sync):
         "flag TINYINT(1)": "1",
         "d DECIMAL(12, 10)": "0.0000000010",
         "f DOUBLE": "1.5e300",
+        **{
+            f"f{n} DOUBLE": value
+            for n, value in enumerate(["12345678901.5", "1e14", "1e15", "1234567890123456.5", "1e-15", "1e-16"])
+        },
         "s VARCHAR(9) CHARSET latin1": "'é'",
         "b VARBINARY(4)": "x'00ff'",
         "day DATE": "'2024-02-29'",
@@ -142,3 +146,13 @@ def test_mistaken_rules_are_refused_before_anything_is_copied(mariadb_sync):
     assert sync.columns("staff") == {}
     sync.write(settings={"debezium.column.include.list": f"{sync.source.name}.staff.name"}).once()
     assert list(sync.columns("staff")) == ["id", "name"]
+
+
+def test_a_new_rule_hashes_a_table_that_may_not_be_copied_again(mariadb_sync):
+    sync, limit = mariadb_sync, {"scan.recopy.max-rows": 1}
+    sync.source.execute(
+        "CREATE TABLE t (id INT PRIMARY KEY, mail TEXT); INSERT INTO t VALUES (1, 'hunter1'), (2, NULL)"
+    )
+    sync.write(settings=limit).once()
+    assert sync.write(settings={"columns.hash": "t.mail", **SALT, **limit}).once() == []
+    assert "hunter" not in everything(sync) and sync.verify() == []

@@ -95,3 +95,46 @@ def test_old_versions_survive_a_new_key_and_are_never_given_up_silently(mariadb_
     assert sync.once() == ["t"]
     source.execute("ALTER TABLE t DROP PRIMARY KEY")
     assert "has no key" in sync.attempt()["t"]
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "goal", "copied"),
+    [
+        ("DO 0", {}, {"copy_again": True}, ["t"]),
+        ("DO 0", {"columns.hash": "t.mail", "columns.hash.salt": "pepper"}, {}, []),
+        ("SET binlog_format = STATEMENT; UPDATE t SET v = v", {}, {}, ["t"]),
+        ("ALTER TABLE t MODIFY mail VARCHAR(2)", {}, {}, ["t"]),
+    ],
+)
+def test_the_versions_that_wait_in_the_log_are_kept(mariadb_sync, change, settings, goal, copied):
+    sync, source = mariadb_sync, mariadb_sync.source
+    source.execute("CREATE TABLE t (id INT PRIMARY KEY, v INT, mail TEXT); INSERT INTO t VALUES (1, 0, 'a')")
+    sync.write(settings=HISTORY).once()
+    source.execute("UPDATE t SET v = v + 1; " * 100 + change)
+    assert sync.write(settings=HISTORY | settings).once(**goal) == copied
+    assert sync.target.execute("SELECT v FROM t ORDER BY _version") == [(v,) for v in range(101)]
+    assert sync.verify() == []
+
+
+def test_a_column_that_takes_the_name_of_a_dropped_one_costs_no_old_value(mariadb_sync):
+    sync, source = mariadb_sync, mariadb_sync.source
+    source.execute("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT); INSERT INTO t VALUES (1, 1, 2)")
+    sync.write(settings=HISTORY).once()
+    source.execute("UPDATE t SET a = 3; ALTER TABLE t DROP a; ALTER TABLE t CHANGE b a INT")
+    sync.once()
+    assert sync.target.execute("SELECT a, b FROM t ORDER BY _version") == [(1, 2), (3, 2), (2, None)]
+
+
+def test_shards_that_are_copied_again_for_a_new_name_and_type_keep_their_old_values(mariadb_sync):
+    sync, source = mariadb_sync, mariadb_sync.source
+    for name in ("t1", "t2"):
+        source.execute(
+            f"""CREATE TABLE {name} (id INT PRIMARY KEY, a INT, day DATE);
+                INSERT INTO {name} VALUES (1, 1, '2024-02-29')"""
+        )
+    sync.write("CREATE TABLE h AS TABLE src.`t[0-9]`;", HISTORY).once()
+    for name in ("t1", "t2"):
+        source.execute(f"UPDATE {name} SET a = 2, day = NULL; ALTER TABLE {name} CHANGE a b TINYINT, MODIFY day INT")
+    sync.once()
+    first = "SELECT a, day FROM h WHERE _version = 1"
+    assert sync.target.execute(first) == [(1, "2024-02-29")] * 2 and sync.verify() == []

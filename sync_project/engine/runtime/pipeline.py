@@ -85,6 +85,8 @@ class Pipeline:
                 self._relist(())
             for request in requests:
                 self._renew(request)
+        for request in (request for request in requests if request.goal.copy_again):
+            self._renew(request)
         for task in [task for task in self.tasks if task.id in task.cache.in_doubt and not task.is_lent]:
             _resolve_doubt(task)
 
@@ -207,7 +209,9 @@ class Pipeline:
         """Whether the main lane has something to do for a task that is lent."""
         snapshots = task in due and not isinstance(task.state.lifecycle.state, CatchingUp)
         own = [request for request in requests if request.goal.includes(task.mapping)]
-        asked = any(r.goal.copy_again and task.handle not in r.renewed for r in own)
+        asked = any(
+            r.goal.copy_again and task.handle not in r.renewed and not self._has_versions_due(task, r) for r in own
+        )
         return asked or (snapshots and self._snapshotter.awaits(task))
 
     def _repair(self, request: Request) -> None:
@@ -257,12 +261,19 @@ class Pipeline:
             if not request.goal.includes(task.mapping) or task.handle in request.renewed or task.is_lent:
                 continue
             if request.goal.copy_again:
+                if self._has_versions_due(task, request):
+                    continue
                 task.apply(ResyncRequested())
             elif task.mapping.settings.batch and task.state.phase is Phase.RETIRED:
                 task.apply(Restarted())
             elif task.state.lifecycle.interruption.streak or task.state.phase is Phase.PARKED:
                 task.apply(RetryRequested())
             request.renewed.add(task.handle)
+
+    def _has_versions_due(self, task: TableTask, request: Request) -> bool:
+        """A history takes the changes that wait in the log before it is copied again."""
+        position = task.position if task.adds_versions else None
+        return position is not None and not position.covers(request.ends[self._endpoint])
 
     def _sweep(self) -> None:
         """Drops the stages of snapshots that were given up, here or by an earlier worker."""

@@ -10,6 +10,7 @@ from sync_project.engine.rules.events import visible_events
 from sync_project.engine.snapshot.publisher import publish_ready
 from sync_project.engine.state.lifecycle import CatchingUp, Invalidated, Obstacle, Streaming
 from sync_project.engine.stream.applier import Applier
+from sync_project.engine.stream.batch_size import BatchSize
 from sync_project.engine.stream.log_reader import LogReader
 from sync_project.engine.tasks.faults import DelayedError, SpoiledBatchError, blocked, contested
 from sync_project.engine.tasks.task import TableTask, by_cache
@@ -36,6 +37,7 @@ class Streamer:
         self._tasks: dict[str, TableTask] = {}
         self._members: set[tuple[str, str]] = set()
         self._joined_at = 0.0
+        self._batch_size = BatchSize()
         self.slow_at = 0.0
         self.guards = self.has_delayed = self._has_bystanders = False
         self.hurry = False
@@ -89,9 +91,11 @@ class Streamer:
             return None
         if self._reader is None:
             self._reader = self._open()
-        with self._handling_faults():
+        with self._handling_faults(), self._saving_versions():
             batch = self._reader.take(wait=False)
             batch = batch and self._apply(batch, self._reader)
+            if batch and self._batch_size.count_batch():
+                self.close()
             return None if isinstance(batch, SelfWrites) and not self.hurry else batch
         return Batch([], None)
 
@@ -118,6 +122,21 @@ class Streamer:
         if self._reader is not None:
             self._reader.close()
             self._reader = None
+
+    @contextmanager
+    def _saving_versions(self) -> Iterator[None]:
+        """A new snapshot would fold the batch's earlier transactions, so a history first gets them in smaller ones."""
+        try:
+            yield
+        except SpoiledBatchError as error:
+            spoilt = filter(None, (self._tasks.get(event.task) for event in error.events))
+            if not (any(task.adds_versions for task in spoilt) and self._batch_size.narrow(self._full_bytes)):
+                raise
+            self.close()
+
+    @property
+    def _full_bytes(self) -> int:
+        return max(task.mapping.settings.pace.batch_bytes for task in self._tasks.values())
 
     @contextmanager
     def _handling_faults(self) -> Iterator[None]:
@@ -183,11 +202,10 @@ class Streamer:
             if (position := task.position)
         ]
         seconds = min(task.mapping.settings.flush_seconds for task in tasks)
-        size = max(task.mapping.settings.pace.batch_bytes for task in tasks)
         return LogReader(
             self._source.stream(cursors),
             lambda: _HURRIED_SECONDS if self.hurry or time.monotonic() < self._hurry_until else seconds,
-            size,
+            self._batch_size.of(self._full_bytes),
             self._wake,
         )
 

@@ -65,6 +65,11 @@ class TableTask:
         return sum(state.counters.rows for state in (self.state, *self.cache.siblings(self.state)))
 
     @property
+    def adds_versions(self) -> bool:
+        """Whether the log's changes go into a history, where a new snapshot cannot make up for them."""
+        return self.state.is_streaming and self.mapping.settings.keeps_history
+
+    @property
     def forbids_changes(self) -> bool:
         return (
             self.mapping.settings.behavior is SchemaChangeBehavior.EXCEPTION

@@ -17,6 +17,9 @@ from sync_project.model.destination import Deletes, LayoutChange
 from sync_project.model.schema import Column
 from sync_project.model.status import Phase
 from sync_project.model.value_texts import as_text
+from sync_project.model.types import INTEGER_DIGITS, Kind
+
+_VERBATIM_KINDS = frozenset({*INTEGER_DIGITS, Kind.VARCHAR, Kind.TEXT})
 
 
 def conceal(task: TableTask) -> None:
@@ -39,11 +42,30 @@ def conceal(task: TableTask) -> None:
     _forget_records(task)
     if excluded:
         _drop(task, excluded)
-    keeps_rows = table_destination(task.mapping, state, layout).deletes is not Deletes.REMOVE
-    if plain and (keeps_rows or state.phase is Phase.RETIRED or not set(plain).isdisjoint(state.kept)):
+    if plain and not _copy_replaces(task, plain):
         _hash(task, plain)
+        plain = [column for column in plain if not _has_source_text(task, layout.column(column.name))]
     if state.is_streaming and (plain or state.counters.altered_values):
         task.apply(Invalidated("its column rules have changed"))
+
+
+def _copy_replaces(task: TableTask, columns: Collection[Column]) -> bool:
+    """Whether a new copy comes at once, and leaves no value of these columns."""
+    state, layout = task.state, task.table.layout
+    assert layout is not None
+    return (
+        state.phase not in (Phase.RETIRED, Phase.PARKED)
+        and state.counters.rows <= task.mapping.settings.recopy_max_rows
+        and table_destination(task.mapping, state, layout).deletes is Deletes.REMOVE
+        and set(columns).isdisjoint(state.kept)
+    )
+
+
+def _has_source_text(task: TableTask, column: Column) -> bool:
+    """Whether hashing the target's values gives what a new copy would. That would fold the versions still to come."""
+    view = task.state.source.view
+    at_source = [each for each in view.hashed if view.spelt(each.name) == column.name]
+    return all(each.type.kind in _VERBATIM_KINDS for each in (column, *at_source))
 
 
 def _action(task: TableTask, name: str) -> ColumnAction:

@@ -1,6 +1,6 @@
 """Makes a mirror's stage visible, once it has caught up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import pyarrow as pa
@@ -34,7 +34,10 @@ def publish(
     conceal(task)
     siblings = cache.siblings(task.state)
     renames = _missed_renames(task, schema)
-    if renames and not any(sibling.published for sibling in siblings):
+    is_shared = any(sibling.published for sibling in siblings)
+    if schema.is_history and (is_shared or _takes_names(task, renames)):
+        renames = {}  # Old versions keep their values, under the old names.
+    if renames and not is_shared:
         rename_ahead_of_snapshot(task, renames)
     state, old = task.state, task.state.published
     schema = MirrorColumns.of(mapping, state).schema  # In a history, old versions have a say in the types.
@@ -74,6 +77,12 @@ def _missed_renames(task: TableTask, schema: TableSchema) -> dict[str, str]:
     fates = task.source.renames(table, old.names, task.source.load_position(left_at), now, table)
     news = {name: spellings.get(fates.get(name, name).lower(), name) for name in old.names}
     return {name: new for name, new in news.items() if new != name}
+
+
+def _takes_names(task: TableTask, renames: Mapping[str, str]) -> bool:
+    """Whether a column gets the name of one that the source has dropped and the table still has."""
+    layout = task.table.layout
+    return layout is not None and any(layout.find(new) and new not in renames for new in renames.values())
 
 
 def _make_room(task: TableTask, schema: TableSchema, has_rows: bool) -> None:

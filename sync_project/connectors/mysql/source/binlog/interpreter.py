@@ -37,6 +37,7 @@ from sync_project.model.schema import TableName
 _TABLE_ID = slice(events.BODY, events.BODY + 6)
 _AMBIGUOUS = (ddl.Truncate, ddl.AlterTable, ddl.RenameTables)  # these do not say TEMPORARY
 _USUAL_GROWTH = 2  # Rows that grow by more when they are decoded count as that much more log.
+_LEAST_PART_BYTES = 1 << 20  # of a huge transaction, however small batches are
 _ROW_FORMAT = "Have every connection to the source use binlog_format=ROW."
 _WITHOUT_MERGE = "Sync the members of the MERGE table, and write to them directly."
 
@@ -116,7 +117,7 @@ class Interpreter:
                     self._replaced(mapped[event[_TABLE_ID]])
                     replacing = False
                 self._rows(mapped[event[_TABLE_ID]], event, undone)
-                if self.size > 2 * batch_bytes:
+                if self.size > max(2 * batch_bytes, _LEAST_PART_BYTES):
                     yield
             elif kind == events.ANNOTATION:
                 replacing = True
