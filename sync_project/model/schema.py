@@ -81,6 +81,10 @@ class TableSchema:
         """The column that has a time in rows that are no longer live, if there is one."""
         return next((name for name in (DELETED_AT, VALID_TO) if name in self.volatile), "")
 
+    def retypes(self, old: "TableSchema") -> bool:
+        """Whether a column has another type here."""
+        return any((now := self.find(column.name)) and now.type != column.type for column in old.columns)
+
     def stamps_from(self, old: "TableSchema | None") -> list[str]:
         """The columns that a new copy leaves alone in a row that is otherwise unchanged."""
         return [name for name in self.volatile if name != DELETED_AT and old and old.find(name)]

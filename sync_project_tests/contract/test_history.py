@@ -1,6 +1,7 @@
 """'sink.mode' = 'history', on every sink that makes tables."""
 
 from decimal import Decimal
+from hashlib import sha256
 
 import pytest
 
@@ -101,3 +102,20 @@ def test_a_batch_whose_checkpoint_was_not_stored_gives_the_same_versions_again(s
     sync.source.execute("UPDATE t SET v = 5 WHERE id = 1")
     assert sync.once() == []
     assert versions(sync, "t", "v") == {1: [0, 1, 2, 5], 2: [0, 1, 3], 3: [3, 4]}
+
+
+def test_a_new_rule_hashes_the_old_versions_of_every_shard_and_clears_what_was_computed(sync):
+    for name in ("t1", "t2"):
+        sync.source.execute(
+            f"""CREATE TABLE {name} (id INT PRIMARY KEY, born DATETIME, mail VARCHAR(9), pin INT, v INT);
+                INSERT INTO {name} VALUES (1, '1977-01-02', 'hunter', 1, 0)"""
+        )
+    statement = "CREATE TABLE h AS TABLE src.`t[0-9]` ADD COLUMN low AS LOWER(mail);"
+    sync.write(statement, HISTORY).once()
+    sync.source.execute("UPDATE t1 SET v = 1; UPDATE t2 SET v = 1")
+    sync.once()
+    rules = {"columns.hash": ".*.born, .*.mail", "columns.hash.salt": "s", "columns.exclude": ".*.pin"}
+    sync.write(statement, HISTORY | rules).once()
+    born, mail = (sha256(f"s{text}".encode()).hexdigest() for text in ("1977-01-02 00:00:00", "hunter"))
+    wanted = {(born, mail, None, 0), (born, mail, None, 1), (born, mail, mail, 1)}
+    assert set(sync.rows("h", "born mail low v")) == wanted and sync.verify() == []

@@ -60,7 +60,9 @@ def test_a_hash_is_that_of_the_text_that_the_source_prints(sync):
         "f DOUBLE": "1.5e300",
         **{
             f"f{n} DOUBLE": value
-            for n, value in enumerate(["12345678901.5", "1e14", "1e15", "1234567890123456.5", "1e-15", "1e-16"])
+            for n, value in enumerate(
+                ["12345678901.5", "1e14", "1e15", "1234567890123456.5", "1e-15", "1e-16"]
+            )
         },
         "s VARCHAR(9) CHARSET latin1": "'é'",
         "b VARBINARY(4)": "x'00ff'",

@@ -134,7 +134,12 @@ def test_shards_that_are_copied_again_for_a_new_name_and_type_keep_their_old_val
         )
     sync.write("CREATE TABLE h AS TABLE src.`t[0-9]`;", HISTORY).once()
     for name in ("t1", "t2"):
-        source.execute(f"UPDATE {name} SET a = 2, day = NULL; ALTER TABLE {name} CHANGE a b TINYINT, MODIFY day INT")
+        source.execute(
+            f"UPDATE {name} SET a = 2, day = NULL; ALTER TABLE {name} CHANGE a b TINYINT, MODIFY day INT"
+        )
     sync.once()
-    first = "SELECT a, day FROM h WHERE _version = 1"
-    assert sync.target.execute(first) == [(1, "2024-02-29")] * 2 and sync.verify() == []
+    source.execute("CREATE TABLE t3 LIKE t1; INSERT INTO t3 VALUES (1, 3, 7)")
+    sync.once()
+    first = "SELECT a, day FROM h WHERE _version = 1 ORDER BY _table_name"
+    assert sync.target.execute(first) == [(1, "2024-02-29"), (1, "2024-02-29"), (None, "7")]
+    assert sync.verify() == []

@@ -210,7 +210,8 @@ class Pipeline:
         snapshots = task in due and not isinstance(task.state.lifecycle.state, CatchingUp)
         own = [request for request in requests if request.goal.includes(task.mapping)]
         asked = any(
-            r.goal.copy_again and task.handle not in r.renewed and not self._has_versions_due(task, r) for r in own
+            r.goal.copy_again and task.handle not in r.renewed and not self._has_versions_due(task, r)
+            for r in own
         )
         return asked or (snapshots and self._snapshotter.awaits(task))
 

@@ -72,8 +72,11 @@ class RequestProgress:
             t for t in self._tasks if request.goal.includes(t.mapping) and not self._is_given_up(t, request)
         )
         unfinished = any(
-            task.state.phase is Phase.COPYING or task.state.delay or task.is_lent
-            or (request.goal.copy_again and task.handle not in request.renewed) for task in awaited
+            task.state.phase is Phase.COPYING
+            or task.state.delay
+            or task.is_lent
+            or (request.goal.copy_again and task.handle not in request.renewed)
+            for task in awaited
         )
         return (
             not unfinished

@@ -8,6 +8,7 @@ from sync_project.model.errors import TableError
 from sync_project.model.schema import Column, TableSchema
 from sync_project.model.status import Phase
 from sync_project.model.types import DataType, common_type
+from sync_project.model.value_texts import holding_type
 
 
 def merged_layout(
@@ -28,6 +29,8 @@ def merged_layout(
             columns.append(column)
         else:
             data_type = common_type(column.type, ours.type) or _widest(ours.type, theirs)
+            if layout.is_history:  # No new copy brings old versions back, so their types never give way.
+                data_type = holding_type(column.type, ours.type)
             columns.append(replace(column, type=data_type, comment=column.comment or ours.comment))
     return replace(
         schema,

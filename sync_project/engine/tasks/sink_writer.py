@@ -109,8 +109,8 @@ class SinkWriter(SinkReader):
         old = self._cache.tables[name].layout
         if layout.key and layout.key != stage.layout.key and not into.scope:
             self._sink.check_unique(aliased(stage), aliased(into))
-        retypes = old and any((now := layout.find(c.name)) and now.type != c.type for c in old.columns)
-        self._doubt(lambda sibling: bool(retypes) and sibling.is_streaming)
+        retypes = old is not None and layout.retypes(old)
+        self._doubt(lambda sibling: retypes and sibling.is_streaming)
         if old is None:  # or rows that a crash leaves would look like those of others
             self._cache.write_ahead(name, lambda _: TableState(name, sync, layout))
         self._reserve(name, layout)

@@ -158,6 +158,8 @@ class RowWriter:
         parts = [match] if assign is None else [match, assign.table]
         names = [name for part in parts for name in part.column_names]
         both = pa.Table.from_arrays([column for part in parts for column in part.columns], names)
+        if both.num_rows >= SORTED_FROM_ROWS:
+            both = both.take(_in_order(match))
         scratch = f"{self.scratch.load(into, both)} s"
         matched = scratch_columns(match.column_names)
         where = (

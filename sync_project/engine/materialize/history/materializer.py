@@ -41,8 +41,10 @@ class HistoryMaterializer(MirrorMaterializer):
         return (HistoryWriter if task.state.is_streaming else StageWriter)(task, batch)
 
     def _put_rows(self, task: TableTask, stage: Destination, into: Destination) -> Counters:
-        published = task.state.published
-        if published and published.is_history:
+        published, old = task.state.published, task.table.layout
+        # A new shard has no versions, but its types may be at odds with those of the others' versions.
+        converts = old and old.is_history and (into.layout.retypes(old) or into.layout.retypes(stage.layout))
+        if (published and published.is_history) or (converts and into.scope):
             return merge_snapshot(task, stage, into)
         counters = super()._put_rows(task, stage, replace(into, deletes=Deletes.REMOVE))
         return replace(counters, clock=VersionClock(staged_version(task.state)))

@@ -43,7 +43,7 @@ def merge_snapshot(task: TableTask, stage: Destination, into: Destination) -> Co
 def _change_layout(task: TableTask, into: Destination) -> None:
     old, new = task.table.layout, into.layout
     assert old is not None
-    if old.key != new.key or any(new.column(c.name).type != c.type for c in old.columns if new.find(c.name)):
+    if old.key != new.key or new.retypes(old):
         rewrite_rows(task, new, {})
     elif old != new:
         task.sink.alter(LayoutChange(into.table, old, new, options=into.options))

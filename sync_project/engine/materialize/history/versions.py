@@ -52,47 +52,65 @@ def from_images(
     rows: Rows, after: pa.Array, numbers: pa.Array, times: pa.Array, schema: TableSchema, begun: int
 ) -> VersionChanges:
     """For row images in log order. The version numbered `begun` may already be written."""
-    key = schema.row_key
-    first, last = key_ends(Rows(rows.table.select(key).append_column(VERSION, numbers)), [*key, VERSION])
-    existed, exists = pc.invert(after.take(first)), after.take(last)
-    updated = pc.and_(existed, exists)
-    same = _are_equal(rows.table, first.filter(updated), rows.table, last.filter(updated), schema)
-    counts = pc.and_(pc.or_(existed, exists), pc.invert(pc.replace_with_mask(updated, updated, same)))
-    order = pc.sort_indices(first.filter(counts))
-    last, existed, exists = (each.filter(counts).take(order) for each in (last, existed, exists))
+    keys = rows.table.select(schema.row_key)
+    steps = _steps(rows.table, after, numbers, schema)
+    order, is_first = _by_key(keys.take(steps["image"]))
+    steps = steps.take(order)
+    steps = steps.append_column("number", numbers.take(steps["image"]))
+    steps = steps.append_column("time", times.take(steps["image"]))
+    steps = steps.append_column("next_time", _next_in_key(steps["time"], is_first))
 
-    # From here on there is one step for each key and transaction, and each key's steps are together.
-    order, starts = _by_key(rows.table.select(key).take(last))
-    last, existed, exists = (each.take(order) for each in (last, existed, exists))
-    numbers, times, end = numbers.take(last), times.take(last), pa.nulls(min(len(last), 1), pa.int64())
-    follows = pa.concat_arrays([pc.invert(starts[1:]), pa.repeat(False, len(end))])
-    next_times = pc.if_else(follows, pa.concat_arrays([times[1:], end]), None)
-    ends_live = pc.and_(starts, existed)
-    ended = rows.table.select(key).take(last.filter(ends_live))
-    withdrawn = ended.append_column(VERSION, numbers.filter(ends_live)).filter(
-        pc.equal(numbers.filter(ends_live), begun)
+    # A key's first step ends the version that the target has. The later ones end those that are added here.
+    ending = steps.filter(pc.and_(is_first, steps["existed"]))
+    adding = steps.filter(steps["exists"])
+    ended = keys.take(ending["image"])
+    return VersionChanges(
+        withdrawn=ended.append_column(VERSION, ending["number"]).filter(pc.equal(ending["number"], begun)),
+        ended=ended,
+        ends=pa.table({VALID_TO: instants(ending["time"])}),
+        added=_as_versions(rows.take(adding["image"]), adding["number"], adding["time"], adding["next_time"]),
     )
-    added = _as_versions(
-        rows.take(last.filter(exists)), *(each.filter(exists) for each in (numbers, times, next_times))
-    )
-    return VersionChanges(withdrawn, ended, pa.table({VALID_TO: instants(times.filter(ends_live))}), added)
+
+
+def _steps(images: pa.Table, after: pa.Array, numbers: pa.Array, schema: TableSchema) -> pa.RecordBatch:
+    """One for each key and transaction that changed it, in log order.
+
+    A step has the number of its last `image`, whether the row `existed` before, and whether it `exists` after.
+    """
+    key = schema.row_key
+    first, last = key_ends(Rows(images.select(key).append_column(VERSION, numbers)), [*key, VERSION])
+    existed, exists = pc.invert(after.take(first)), after.take(last)
+    is_update = pc.and_(existed, exists)
+    are_equal = _are_equal(images, first.filter(is_update), images, last.filter(is_update), schema)
+    is_unchanged = pc.replace_with_mask(is_update, is_update, are_equal)
+    steps = pa.record_batch({"image": last, "existed": existed, "exists": exists})
+    return steps.filter(pc.and_not(pc.or_(existed, exists), is_unchanged)).sort_by("image")
+
+
+def _next_in_key(values: pa.Array, is_first: pa.Array) -> pa.Array:
+    """For each step the value of the next, or null if that has another key."""
+    following = pc.if_else(is_first, None, values)[1:]
+    return pa.concat_arrays([following, pa.nulls(len(values) - len(following), values.type)])
 
 
 def between(olds: pa.Table, news: Rows, version: Version, schema: TableSchema) -> VersionChanges:
     """What turns live versions, as the target has them, into other rows."""
-    keys = olds.select(schema.row_key)
-    partners, numbers = positions_in(keys, news.table.select(schema.row_key)), pa.arange(0, len(olds))
-    paired = pc.and_(pc.is_valid(partners), pc.equal(positions_in(keys, keys), numbers))  # once for each key
-    same = _are_equal(olds, numbers.filter(paired), news.table, partners.filter(paired), schema)
-    stays = pc.replace_with_mask(paired, paired, same)
+    keys, numbers = olds.select(schema.row_key), pa.arange(0, len(olds))
+    partners = positions_in(keys, news.table.select(schema.row_key))
+    is_first_of_key = pc.equal(positions_in(keys, keys), numbers)  # A damaged table may have several live.
+    is_paired = pc.and_(pc.is_valid(partners), is_first_of_key)
+    are_equal = _are_equal(olds, numbers.filter(is_paired), news.table, partners.filter(is_paired), schema)
+    stays = pc.replace_with_mask(is_paired, is_paired, are_equal)
+
     leaving = olds.select(schema.key).filter(pc.invert(stays))
     is_own = pc.equal(leaving.column(VERSION), version.number)
     ended = leaving.filter(pc.invert(is_own))
-    added = news.take(
-        pc.indices_nonzero(pc.invert(pc.is_in(pa.arange(0, len(news)), partners.filter(stays))))
-    )
+    is_there = pc.is_in(pa.arange(0, len(news)), partners.filter(stays))
     return VersionChanges(
-        leaving.filter(is_own), ended, ends_at(version, len(ended)), as_version(added, version)
+        withdrawn=leaving.filter(is_own),
+        ended=ended,
+        ends=ends_at(version, len(ended)),
+        added=as_version(news.take(pc.indices_nonzero(pc.invert(is_there))), version),
     )
 
 

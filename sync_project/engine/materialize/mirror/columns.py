@@ -22,7 +22,7 @@ from sync_project.model.destination import Destination, TableKind
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows
 from sync_project.model.schema import DELETED_AT, VALID_FROM, VALID_TO, VERSION, Column, TableSchema
-from sync_project.model.settings import Metadata
+from sync_project.model.settings import MappingSettings, Metadata
 from sync_project.model.types import DataType, Kind
 from sync_project.model.value_texts import converted, holding_type
 
@@ -56,25 +56,21 @@ class MirrorColumns:
     ) -> None:
         self._mapping, settings = mapping, mapping.settings
         view = source_view(mapping, source, widened)
-        self.source_view = view = replace(
-            view, columns=self._with_normal_types(view.columns), lookups=(*view.lookups, settings.key)
-        )
-        self.query = query = mapping.query.bind(view.columns) if mapping.query else None
-        self.passed = dict(query.passed) if query else {name: name for name in view.names}
-        shards = [view.column(name) for name, _ in mapping.shard if query and self.passed.get(name) != name]
-        self._outputs = TableSchema(self._with_normal_types(query.columns) if query else view.columns)
-        added = [*[_DELETION] * settings.soft_delete, *HISTORY_COLUMNS * settings.keeps_history]
-        check_names_free(mapping, self._outputs, [*shards, *added])
-        self.passed |= {column.name: column.name for column in shards}
-        self._outputs = TableSchema((*shards, *self._outputs.columns))
+        columns, lookups = self._with_normal_types(view.columns), (*view.lookups, settings.key)
+        self.source_view = replace(view, columns=columns, lookups=lookups)
+        self.query = mapping.query.bind(columns) if mapping.query else None
+
+        added = _added_columns(settings)
+        self._outputs, self.passed = self._projection(added)
+        # Of two columns that pass on the same one, that which has its name comes last, and wins.
         self._holders = {name: output for output, name in sorted(self.passed.items(), key=_is_unrenamed)}
         self.natural_key = self._key_in_outputs(view.key)
         self.volatile = self._volatile(added)
+        self._check_filter()
         self._check_clauses()
-        own_key = tuple(dict.fromkeys((*(name for name, _ in mapping.shard), *settings.key)))
         self.schema = TableSchema(
             columns=(*_holding(self._outputs.columns, earlier), *added),
-            key=(*(own_key if settings.key else self.natural_key), *[VERSION] * settings.keeps_history),
+            key=self._table_key(),
             comment=settings.comment or source.comment,
             lookups=tuple(held for names in source.lookups if (held := self.holders(names))),
             volatile=self.volatile,
@@ -106,11 +102,8 @@ class MirrorColumns:
         if self.query:
             table, numbers = self.query.evaluate(rows.table)
             for name, _ in into.scope:
-                table = (
-                    table
-                    if name in table.column_names
-                    else table.append_column(name, rows.table[name].take(numbers))
-                )
+                if name not in table.column_names:
+                    table = table.append_column(name, rows.table[name].take(numbers))
             originals = {
                 to: rows.originals[of].take(numbers) for to, of in self.passed.items() if of in rows.originals
             }
@@ -172,23 +165,42 @@ class MirrorColumns:
             )
         return self.holders(key)
 
+    def _projection(self, added: Sequence[Column]) -> tuple[TableSchema, dict[str, str]]:
+        """The columns that rows fill, and `passed`. A shard's names stay even if a projection leaves them out."""
+        view, query = self.source_view, self.query
+        passed = dict(query.passed) if query else {name: name for name in view.names}
+        columns = self._with_normal_types(query.columns) if query else view.columns
+        shards = [view.column(name) for name, _ in self._mapping.shard if passed.get(name) != name]
+        check_names_free(self._mapping, TableSchema(columns), [*shards, *added])
+        return TableSchema((*shards, *columns)), passed | {column.name: column.name for column in shards}
+
+    def _table_key(self) -> tuple[str, ...]:
+        settings, key = self._mapping.settings, self.natural_key
+        if settings.key:
+            key = tuple(dict.fromkeys([*dict(self._mapping.shard), *settings.key]))
+        return (*key, VERSION) if settings.keeps_history else key
+
     def _volatile(self, added: Sequence[Column]) -> tuple[str, ...]:
+        """The columns that the source's row does not decide."""
         settings, query = self._mapping.settings, self.query
         volatile = [self._holders[name] for name in settings.metadata if name in self._holders]
         volatile += [column.name for column in added]
         if query:
             stamps = STAMPS.intersection(settings.metadata)
-            if query.filtered_by is None or query.filtered_by & stamps:
-                raise TableError(
-                    f"The filter of {self._mapping.table} reads the clock, or the time or kind of a change.",
-                    "Filter by a row's own values. To keep deleted rows, use soft deletes.",
-                    self._mapping.place,
-                )
             stamped = {to for to, reads in query.lineage.items() if any(r.column in stamps for r in reads)}
-            volatile += sorted(
-                query.volatile | (stamped - {*volatile, *settings.partitioned_by, *settings.key})
-            )
+            stamped -= {*volatile, *settings.partitioned_by, *settings.key}
+            volatile += sorted(query.volatile | stamped)
         return tuple(volatile)
+
+    def _check_filter(self) -> None:
+        mapping, query = self._mapping, self.query
+        stamps = STAMPS.intersection(mapping.settings.metadata)
+        if query and (query.filtered_by is None or query.filtered_by & stamps):
+            raise TableError(
+                f"The filter of {mapping.table} reads the clock, or the time or kind of a change.",
+                "Filter by a row's own values. To keep deleted rows, use soft deletes.",
+                mapping.place,
+            )
 
     def _check_clauses(self) -> None:
         mapping = self._mapping
@@ -236,6 +248,11 @@ def planned_destination(mapping: TableMapping, layout: TableSchema) -> Destinati
     return table_destination(
         mapping, TaskState("", mapping.table, mapping.target_table, mapping.shard), layout
     )
+
+
+def _added_columns(settings: MappingSettings) -> tuple[Column, ...]:
+    deletion = (_DELETION,) if settings.soft_delete else ()
+    return (*deletion, *HISTORY_COLUMNS) if settings.keeps_history else deletion
 
 
 def _is_unrenamed(passed: tuple[str, str]) -> bool:

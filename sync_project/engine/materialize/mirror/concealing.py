@@ -6,6 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from sync_project.engine.materialize.mirror.columns import MirrorColumns
 from sync_project.engine.materialize.mirror.rewriting import rewrite_rows
 from sync_project.engine.materialize.transform import table_destination
 from sync_project.engine.rules.view import action_for, hashed_column, hashes
@@ -14,15 +15,16 @@ from sync_project.engine.state.lifecycle import Invalidated
 from sync_project.engine.tasks.task import TableTask
 from sync_project.model.column_rules import ColumnAction
 from sync_project.model.destination import Deletes, LayoutChange
+from sync_project.model.errors import TableError
 from sync_project.model.schema import Column
 from sync_project.model.status import Phase
-from sync_project.model.value_texts import as_text
 from sync_project.model.types import INTEGER_DIGITS, Kind
+from sync_project.model.value_texts import as_text, holding_type
 
 _VERBATIM_KINDS = frozenset({*INTEGER_DIGITS, Kind.VARCHAR, Kind.TEXT})
 
 
-def conceal(task: TableTask) -> None:
+def conceal(task: TableTask, newly_hashed: Collection[str] = ()) -> None:
     """In a transaction. Where a new copy replaces every row, hashing is left to that."""
     state, layout = task.state, task.table.layout
     if not (state.published and layout and task.mapping.settings.column_rules.patterns):
@@ -37,9 +39,14 @@ def conceal(task: TableTask) -> None:
     }
     excluded = [c.name for c, action in actions.items() if action is ColumnAction.EXCLUDE]
     plain = [c for c, action in actions.items() if action is ColumnAction.HASH and not c.salt_id]
-    if not (excluded or plain):
+    renamed, computed = _made_from(task, newly_hashed)
+    plain = list(dict.fromkeys([*plain, *renamed]))
+    if not (excluded or plain or computed):
         return
     _forget_records(task)
+    if computed:  # The new copy computes them from the hashes.
+        nulls = pa.table(dict.fromkeys(computed, pa.nulls(1)))
+        task.sink.rewrite_columns(table_destination(task.mapping, state, layout), {}, nulls)
     if excluded:
         _drop(task, excluded)
     if plain and not _copy_replaces(task, plain):
@@ -47,6 +54,25 @@ def conceal(task: TableTask) -> None:
         plain = [column for column in plain if not _has_source_text(task, layout.column(column.name))]
     if state.is_streaming and (plain or state.counters.altered_values):
         task.apply(Invalidated("its column rules have changed"))
+
+
+def _made_from(task: TableTask, names: Collection[str]) -> tuple[list[Column], list[str]]:
+    """The published columns that hold these of the source under another name, and those computed from them."""
+    published = task.state.published
+    try:
+        columns = MirrorColumns.of(task.mapping, task.state)
+    except TableError:  # The review will park the table for it.
+        return [], []
+    lineage = columns.query.lineage if columns.query else {}
+    assert published is not None
+    made = [
+        column
+        for column in published.columns
+        if column.name not in names and any(read.column in names for read in lineage.get(column.name, ()))
+    ]
+    fixed = {*published.key, *published.partitioned_by}
+    hashable = [column for column in made if column.name in columns.passed or column.name in fixed]
+    return hashable, [column.name for column in made if column not in hashable]
 
 
 def _copy_replaces(task: TableTask, columns: Collection[Column]) -> bool:
@@ -95,6 +121,7 @@ def _drop(task: TableTask, names: Collection[str]) -> None:
     )
     kept = tuple(column for column in state.kept if column.name not in names)
     layout = merged_layout(old, published, kept, task.cache.siblings(state))
+    layout = replace(layout, columns=tuple(column for column in old.columns if layout.find(column.name)))
     into = table_destination(task.mapping, state, old)
     if shared := [name for name in names if layout.find(name)]:  # with other shards
         task.sink.rewrite_columns(into, {}, pa.table(dict.fromkeys(shared, pa.nulls(1))))
@@ -115,7 +142,16 @@ def _hash(task: TableTask, columns: Sequence[Column]) -> None:
         return hashes(as_text(values, old.column(column.name).type), rules.salt)
 
     published, kept = replace(state.published, columns=hashed(state.published.columns)), hashed(state.kept)
-    layout = merged_layout(old, published, kept, task.cache.siblings(state))
+    siblings = task.cache.siblings(state)
+    layout = merged_layout(old, published, kept, siblings)
+    # Shards are hashed one by one, and the column has to hold the values of the others until then.
+    theirs = (c for each in siblings if each.published for c in (*each.published.columns, *each.kept))
+    shared = {c.name for c in theirs if not c.salt_id}.intersection(column.name for column in columns)
+    widened = (
+        replace(c, type=holding_type(old.column(c.name).type, c.type)) if c.name in shared else c
+        for c in layout.columns
+    )
+    layout = replace(layout, columns=tuple(widened))
     rewrite_rows(task, layout, {column.name: partial(digests, column) for column in columns})
     task.save(replace(state, published=published, kept=kept))
     task.report(f"Hashed, as the column rules ask: {', '.join(column.name for column in columns)}.")

@@ -1,6 +1,6 @@
 """The materializer of a CTAS or CDAS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
@@ -57,8 +57,8 @@ class MirrorMaterializer(Materializer):
     def fits_script(self, state: TaskState) -> bool:
         return self._columns(state).schema == state.published and super().fits_script(state)
 
-    def conceal(self, task: TableTask) -> None:
-        conceal(task)
+    def conceal(self, task: TableTask, newly_hashed: Collection[str]) -> None:
+        conceal(task, newly_hashed)
 
     def review(self, task: TableTask) -> None:
         state, mapping = task.state, self.mapping
