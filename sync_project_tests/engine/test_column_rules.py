@@ -52,6 +52,16 @@ def test_a_rule_follows_its_column_through_renames_and_holds_for_new_ones(mariad
     assert "hunter" not in everything(sync)
 
 
+def test_a_resync_takes_a_column_that_may_be_a_covered_one_only_after_the_warning(mariadb_sync):
+    sync, source = mariadb_sync, mariadb_sync.source
+    source.execute("CREATE TABLE t (id INT PRIMARY KEY, pin TEXT); INSERT INTO t VALUES (1, 'hunter1')")
+    sync.write(settings={"columns.exclude": "t.pin"}).once()
+    source.execute(unlogged("ALTER TABLE t CHANGE pin code TEXT"))
+    assert "whether that was a rename" in sync.attempt(copy_again=True)["t"]
+    assert sync.attempt() and "hunter" not in everything(sync)
+    assert sync.once(copy_again=True) == ["t"] and list(sync.columns("t")) == ["id", "code"]
+
+
 def test_a_hash_is_that_of_the_text_that_the_source_prints(sync):
     columns = {
         "i BIGINT UNSIGNED": "18446744073709551615",

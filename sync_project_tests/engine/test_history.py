@@ -8,6 +8,7 @@ import pytest
 
 from sync_project.engine.materialize.history import versions
 from sync_project.engine.materialize.mirror.columns import HISTORY_COLUMNS
+from sync_project.engine.stream.batch_size import BatchSize
 from sync_project.model.rows import Rows
 from sync_project.model.schema import Column, TableSchema
 from sync_project.model.status import Version
@@ -143,3 +144,11 @@ def test_shards_that_are_copied_again_for_a_new_name_and_type_keep_their_old_val
     first = "SELECT a, day FROM h WHERE _version = 1 ORDER BY _table_name"
     assert sync.target.execute(first) == [(1, "2024-02-29"), (1, "2024-02-29"), (None, "7")]
     assert sync.verify() == []
+
+
+def test_batches_get_their_size_back_at_the_fault_or_when_it_does_not_come_again():
+    size = BatchSize()
+    assert [(size.narrow(1000), size.of(1000)) for _ in range(3)] == [(True, 31), (True, 1), (False, 1000)]
+    assert not any(size.count_batch() for _ in range(100))
+    size.narrow(1000)
+    assert sum(size.count_batch() for _ in range(100)) == 1 and size.of(1000) == 1000

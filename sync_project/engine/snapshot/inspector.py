@@ -34,14 +34,14 @@ class _Question:
     startup: Startup
     rows: int
     earlier: Sequence[KnownTable]
-    is_requested: bool
+    accepts_new_columns: bool
 
     @classmethod
     def about(cls, task: TableTask) -> "_Question":
         state, settings = task.state, task.mapping.settings
         startup = settings.startup if state.lifecycle.from_log else Startup()
         earlier = _earlier_tables(task) if settings.column_rules.patterns else []
-        return cls(task, startup, state.counters.rows, earlier, state.lifecycle.interruption.requested)
+        return cls(task, startup, state.counters.rows, earlier, state.lifecycle.interruption.was_parked)
 
 
 Inspections = dict[TableTask, Inspection | SyncError]
@@ -107,7 +107,7 @@ def _inspect(source: Source, questions: Iterable[_Question]) -> Inspections:
                 found[task] = Inspection(start, None, 0, False)
                 if schema:
                     names = trace_names(
-                        task.mapping, source, schema, asked.earlier, accept=asked.is_requested
+                        task.mapping, source, schema, asked.earlier, accept=asked.accepts_new_columns
                     )
                     has_rows = bool(asked.rows and source.has_rows(table))
                     found[task] = Inspection(start, schema, source.estimate_rows(table), has_rows, names)

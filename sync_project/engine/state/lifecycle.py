@@ -87,7 +87,8 @@ class Interruption:
 
     `streak` counts the snapshots that were needed soon after one another, and `work` the seconds that they took and
     that rest has not yet made up for. `failures` counts the tries since one was published. `stopped_by` is a change
-    that the script forbids. If a user has `requested` the next snapshot, no limit holds it back.
+    that the script forbids. If a user has `requested` the next snapshot, no limit holds it back. If the task
+    `was_parked` then, the user has been told what was in the way.
     """
 
     reason: str = ""
@@ -98,6 +99,7 @@ class Interruption:
     requested: bool = False
     work: float = 0.0
     failures: int = 0
+    was_parked: bool = False
 
 
 class Obstacle(StrEnum):
@@ -320,7 +322,8 @@ def _departed(life: Lifecycle, event: Departure, now: float) -> tuple[State, str
     match event:
         case ResyncRequested():
             reason = "a user asked for it"
-            return Pending(), f"Copying again: {reason}.", Interruption(reason, requested=True)
+            asked = Interruption(reason, requested=True, was_parked=isinstance(life.state, Parked))
+            return Pending(), f"Copying again: {reason}.", asked
         case Invalidated(reason, remedy, needs_whole_read):
             reason = reason.rstrip(".")
             calm = isinstance(life.state, Streaming) and now - life.interruption.at > _CALM_SECONDS

@@ -163,6 +163,7 @@ def _lifecycle_json(life: Lifecycle) -> Json:
             "overruled": interruption.requested,
             "work": interruption.work,
             "failures": interruption.failures,
+            "was_parked": interruption.was_parked,
         },
         "delay": delay and {"obstacle": delay.obstacle.value, "reason": delay.reason, "since": delay.since},
     }
@@ -192,7 +193,12 @@ def _read_lifecycle(stored: Json, checkpoint: str | None) -> Lifecycle:
         )
     keys = ("reason", "streak", "at", "stopped_by", "needs_snapshot", "overruled")
     interruption = Interruption(*(setback[key] for key in keys))
-    interruption = replace(interruption, work=setback.get("work", 0.0), failures=setback.get("failures", 0))
+    interruption = replace(
+        interruption,
+        work=setback.get("work", 0.0),
+        failures=setback.get("failures", 0),
+        was_parked=setback.get("was_parked", False),
+    )
     delay = (held := stored.get("delay")) and Delay(Obstacle(held["obstacle"]), held["reason"], held["since"])
     return Lifecycle(
         state, stored["note"], interruption, stored["left_at"], stored["from_log"], delay or None
