@@ -46,6 +46,9 @@ class BoundQuery(Protocol):
         """Whether no output is volatile, and neither is which rows pass."""
 
     @property
+    def has_filter(self) -> bool: ...
+
+    @property
     def filtered_by(self) -> frozenset[str] | None:
         """The source columns that decide which rows pass. None if a lookup or the clock has a say."""
 

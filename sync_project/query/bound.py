@@ -40,6 +40,7 @@ class Bound:
         self.volatile = frozenset(output.column.name for output in outputs if output.expression.volatile)
         steady = not (any(c.volatile for c in conditions) or any(lookup.filters for lookup in lookups))
         self.repeatable = steady and not self.volatile
+        self.has_filter = bool(conditions)
         self.filtered_by = frozenset(s.column.name for c in conditions for s in c.reads) if steady else None
 
     def digests(self, rows: pa.Table, columns: Collection[str]) -> pa.ChunkedArray:

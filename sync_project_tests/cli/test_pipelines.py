@@ -36,3 +36,14 @@ def test_tables_that_turn_up_later_overwrite_nothing(project):
     assert second.returncode == 1
     assert "public.plain is already fed from" in second.stdout + second.stderr
     assert project.ids("plain") == [1, 2]
+
+
+def test_a_filter_that_reads_no_column_holds_for_changes_too(project):
+    project.create_tables("t1", "t2")
+    rules = "  sink.mode: history\ntransform:\n  - source-table: {source}.t\\d\n    filter: __table_name__ = 't1'\n"
+    project.write_pipeline("shop", "  schemaname: public\n" + rules)
+    assert project.run("run", "--once").returncode == 0
+    project.source.execute("UPDATE t1 SET body = 'new'; UPDATE t2 SET body = 'new'")
+    second = project.run("run", "--once")
+    assert "opying" not in second.stdout + second.stderr
+    assert (project.ids("t1"), project.ids("t2")) == ([1, 1, 2, 2], [])

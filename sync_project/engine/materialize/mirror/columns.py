@@ -90,7 +90,7 @@ class MirrorColumns:
 
     @property
     def is_filtered(self) -> bool:
-        return bool(self.query and self.query.filtered_by)
+        return bool(self.query and self.query.has_filter)
 
     def holders(self, names: Sequence[str]) -> tuple[str, ...]:
         """The columns that hold these of the source. Empty unless all are there."""
