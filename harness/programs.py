@@ -107,6 +107,15 @@ def pgbouncer():
 
 
 @functools.cache
+def sshd():
+    """With nss_wrapper, it can have a user that the machine lacks."""
+    server = debian_program("OpenSSH's server", "sshd", "openssh-server", "usr/sbin")
+    library = "usr/lib/*/libnss_wrapper.so"
+    found = [*Path("/").glob(library)] or [*_debian_packages("nss_wrapper", "libnss-wrapper").glob(library)]
+    return Program(server.path, {**server.environment, "LD_PRELOAD": str(found[0])})
+
+
+@functools.cache
 def chromium():
     for name in ("chromium", "chromium-browser", "google-chrome"):
         if path := shutil.which(name):

@@ -51,6 +51,14 @@ def free_port():
             return port
 
 
+def unprivileged_account():
+    """Arguments for Popen that leave root, if we are root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
 def mysql_rows(connection, sql, args=None):
     """Run one statement or several, and return the rows of the last one that has a result."""
     rows = []
@@ -148,7 +156,7 @@ class _Server:
             raise programs.SetupError(f"{self.program.path} ended while starting:\n{self.log}")
         try:
             self.connect().close()
-        except (pymysql.OperationalError, psycopg.OperationalError):
+        except (pymysql.OperationalError, psycopg.OperationalError, ConnectionError):
             return False
         return True
 
@@ -264,11 +272,7 @@ class PostgresServer(_Server):
             return postgres_rows(connection, sql, args)
 
     def _account(self):
-        if os.geteuid() != 0:
-            return {}
-        # PostgreSQL refuses to run as root.
-        nobody = pwd.getpwnam("nobody")
-        return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        return unprivileged_account()  # PostgreSQL refuses to run as root.
 
     def _create_data(self):
         if account := self._account():
@@ -306,6 +310,7 @@ if __name__ == "__main__":
     try:
         programs.postgres()
         programs.pgbouncer()
+        programs.sshd()
         for flavor in sys.argv[1:] or ["mariadb", *chosen_flavors()]:
             MySqlServer(flavor).template()
     except programs.SetupError as error:

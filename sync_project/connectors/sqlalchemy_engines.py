@@ -16,8 +16,6 @@ from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.starrocks.options import StarRocksOptions
 from sync_project.model.errors import SyncError, UnavailableError
 
-_LOGIN_FIELDS = ("username", "password", "ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "connect_timeout")
-
 
 def create_engine(
     catalog: str, options: CatalogOptions, database: str, secrets: Collection[str]
@@ -28,7 +26,7 @@ def create_engine(
     if isinstance(options, MySqlOptions):
         logins = [options]
     elif isinstance(options, StarRocksOptions):
-        shared = {name: getattr(options, name) for name in _LOGIN_FIELDS}
+        shared = options.login()
         logins = [
             MySqlOptions.model_construct(hostname=h, port=p, **shared) for h, p in options.sql_addresses
         ]

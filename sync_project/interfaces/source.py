@@ -184,6 +184,22 @@ class Backlog:
     seconds_left: float | None = None
 
 
+@dataclass(frozen=True)
+class RetentionNote:
+    """`at_risk` says that the log may be purged before we read it, and that the user can mend that."""
+
+    message: str
+    at_risk: bool = False
+
+
+@runtime_checkable
+class PurgingSource(Protocol):
+    """A source that purges its log, whoever still needs it."""
+
+    def retention_note(self) -> RetentionNote | None:
+        """None if the log is kept for a known time, or for ever."""
+
+
 @runtime_checkable
 class DatingSource(Protocol):
     """A source that can tell the age of what its log holds."""

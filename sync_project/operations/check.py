@@ -18,6 +18,7 @@ from sync_project.engine.tasks.takeover import refused_takeovers
 from sync_project.interfaces.plan import SyncPlan, TableMapping, TargetEndpoint
 from sync_project.interfaces.reports import CheckReport, DiscoveredMapping
 from sync_project.interfaces.sink import Sink, as_mirror
+from sync_project.interfaces.source import PurgingSource
 from sync_project.model.audit import Audit
 from sync_project.model.errors import SyncError, TableError
 from sync_project.model.schema import Index, TableName
@@ -31,6 +32,8 @@ def check(plan: SyncPlan) -> CheckReport:
         for source in sources.connected.values():
             try:
                 checking.passed += source.check_access()
+                if isinstance(source, PurgingSource) and (note := source.retention_note()):
+                    checking.warnings.append(note.message)
             except SyncError as error:
                 checking.problems.append(error)
         found = discover_mappings(plan, sources)
@@ -43,13 +46,13 @@ def check(plan: SyncPlan) -> CheckReport:
                     )
             except SyncError as error:
                 checking.problems.append(error)
-        warnings = tuple(checking.shortfalls([each.mapping for each in found.mappings]))
+        checking.warnings += checking.shortfalls([each.mapping for each in found.mappings])
     return CheckReport(
         found.mappings,
         tuple(checking.passed),
         tuple(checking.statements),
         tuple(checking.problems),
-        warnings,
+        tuple(checking.warnings),
         checking.indexes,
     )
 
@@ -58,6 +61,7 @@ class _Checking:
     def __init__(self, plan: SyncPlan, sources: Sources) -> None:
         self._plan, self._sources = plan, sources
         self.passed: list[str] = []
+        self.warnings: list[str] = []
         self.statements: list[str] = []
         self.problems: list[SyncError] = []
         self.indexes: dict[TableMapping, list[Index]] = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sync_project.engine.state.task_state import TaskState
 from sync_project.interfaces.plan import Schedules
 from sync_project.interfaces.reports import TableStatus
-from sync_project.interfaces.source import Backlog
+from sync_project.interfaces.source import Backlog, RetentionNote
 from sync_project.model.status import Phase
 from sync_project.operations.equality import equality
 from sync_project.operations.health_report import Check, Finding, TableHealth
@@ -26,6 +26,7 @@ class LogDistance:
     lost: bool = False
     stall_seconds: float | None = None
     problem: str = ""
+    retention: RetentionNote | None = None
 
 
 def judged(
@@ -135,6 +136,8 @@ def _retention(status: TableStatus, distance: LogDistance) -> Finding | None:
         return Finding(Check.RETENTION, False, message)
     if status.position and distance.behind is None:
         return None
+    if note := distance.retention:
+        return Finding(Check.RETENTION, not note.at_risk, note.message)
     backlog = distance.backlog
     if backlog is None or backlog.kept_seconds is None or backlog.seconds_left is None:
         return Finding(Check.RETENTION, True, "No purge of the checkpoint's log is in sight.")

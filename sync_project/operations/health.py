@@ -7,7 +7,7 @@ from dataclasses import replace
 from sync_project.engine.audit.schedule import shortfall
 from sync_project.engine.runtime.overview import Sources, StoredTask, listed_sources, read_overview
 from sync_project.interfaces.plan import SourceEndpoint, SyncPlan
-from sync_project.interfaces.source import DatingSource
+from sync_project.interfaces.source import DatingSource, PurgingSource
 from sync_project.model.errors import HistoryLostError, SyncError
 from sync_project.model.status import Phase
 from sync_project.operations.findings import LogDistance, judged
@@ -61,10 +61,11 @@ def _distance(
     try:
         position, end = source.load_position(stored), source.end_position()
         behind = not (position.covers(end) and end.covers(position))
+        note = source.retention_note() if isinstance(source, PurgingSource) else None
         if not behind or not isinstance(source, DatingSource):
-            return LogDistance(behind)
+            return LogDistance(behind, retention=note)
         schemas = {task.status.mapping.table: task.state.source for task in tasks if task.state}
-        return LogDistance(behind, source.backlog(position, schemas))
+        return LogDistance(behind, source.backlog(position, schemas), retention=note)
     except HistoryLostError:
         return LogDistance(behind=True, lost=True)
     except SyncError as error:

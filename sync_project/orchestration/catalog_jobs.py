@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from sync_project.connectors.common.options import HASH_SALT, SECRET_KEYS
+from sync_project.connectors.common.options import SECRET_KEYS
 from sync_project.connectors.registry import CONNECTORS
 from sync_project.console import Console, Done
 from sync_project.frontends.description import CreateCatalog, Name, Option, UseCatalog, UseDatabase
@@ -47,7 +47,7 @@ def _create_job(project: Project, kind: str) -> dg.JobDefinition:
         "options": dg.Field(
             {str: str},
             default_value={},
-            description=f"Other options of CREATE CATALOG. Give {HASH_SALT} only as ${{secret_values.name}}.",
+            description="Other options of CREATE CATALOG. Give secrets only as ${secret_values.name}.",
         ),
     }
     if not CONNECTORS[kind].options.has_login:
@@ -101,11 +101,12 @@ def _password(project: Project, secret: str) -> str:
 
 def _other_options(given: Mapping[str, str], taken: Mapping[str, str]) -> dict[str, str]:
     options = {key.strip().lower(): value for key, value in given.items()}
-    if options.get(HASH_SALT) and not sole_variable(options[HASH_SALT]):
-        raise SyncError(
-            f"The form takes '{HASH_SALT}' only as ${{secret_values.name}}.",
-            "Put a new salt in .env, as SYNC_SECRET_NAME, and delete this run, whose config Dagster has stored.",
-        )
+    for key in sorted(SECRET_KEYS - {"password"}):
+        if options.get(key) and not sole_variable(options[key]):
+            raise SyncError(
+                f"The form takes '{key}' only as ${{secret_values.name}}.",
+                "Put a new one in .env, as SYNC_SECRET_NAME, and delete this run, whose config Dagster has stored.",
+            )
     for key in sorted(options.keys() & taken.keys()):
         remedy = (
             "Give a secret's name in password_secret, and delete this run, whose config Dagster has stored."

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from sync_project.connectors.common.options import SECRET_KEYS, CatalogOptions
+from sync_project.connectors.common.ssh import bastion_contradiction
 from sync_project.frontends.description import Option
 from sync_project.model.errors import SyncError
 from sync_project.planning.catalogs import CatalogDeclaration
@@ -72,7 +73,7 @@ class Configurer:
         except ValidationError as error:
             problems = _problems(error)
         else:
-            if contradiction := options.contradiction():
+            if contradiction := options.contradiction() or bastion_contradiction(options, written):
                 raise invalid_value(written[contradiction[0]], contradiction[1])
             check_table_options(options, catalog.entries)
             return Configuration(catalog, options, written, frozenset(secrets - {""}))

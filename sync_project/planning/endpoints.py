@@ -14,7 +14,8 @@ from sync_project.planning.configuration import Configuration
 
 def server_of(side: Configuration) -> Hashable:
     """Identifies a server. The value may hold secrets, so it must only be compared and never shown."""
-    return side.catalog.type, *map(side.options.value_of, side.options.address_keys)
+    options = side.options
+    return side.catalog.type, *map(options.value_of, (*options.address_keys, *options.bastion_keys))
 
 
 @dataclass(repr=False)
@@ -100,6 +101,8 @@ class Endpoints:
         identity = server_of(side), side.options.username, path
         if identity not in self._connections:
             address = ":".join(map(side.public_value, side.options.address_keys))
+            if bastion := ":".join(map(side.public_value, side.options.bastion_keys)):
+                address += f"(via {bastion})"
             key = f"{side.catalog.type}://{side.public_value('username')}@{address}{path}"
             if key in self._keys:  # Two catalogs override the same secret with different values.
                 key += f"#{len(self._keys)}"

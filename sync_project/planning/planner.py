@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sync_project.connectors.common.options import SECRET_KEYS
+from sync_project.connectors.common.options import SECRET_KEYS, SSH_KEYS
 from sync_project.frontends.description import (
     DatabaseTransfer,
     Name,
@@ -271,7 +271,8 @@ def _stated_settings(resolved: ResolvedTransfer) -> MappingSettings:
 def _meaning(side: Configuration) -> list[object]:
     """The fingerprint takes a side's options by their keys, so renaming a field of ours leaves it alone."""
     options = side.options
-    values = {key: side.public_value(key) for key in options.connection_keys()}
+    unused = () if options.ssh_hostname else SSH_KEYS
+    values = {key: side.public_value(key) for key in options.connection_keys() if key not in unused}
     for key, name in options.fields_by_key().items():
         changed = options.value_of(key) != type(options).model_fields[name].default
         if changed and key not in values and key not in options.database_keys:

@@ -132,6 +132,16 @@ def _read_file(value: object, info: ValidationInfo) -> Path | None:
     return path
 
 
+def _read_fingerprints(value: object) -> str:
+    found = [each.rstrip("=") for each in str(value).replace(",", " ").split()]
+    if not all(re.fullmatch(r"SHA256:[A-Za-z0-9+/]{43}", each) for each in found):
+        raise ValueError(
+            "Give only the SHA256:... part of what `ssh-keygen -l` prints, or several with commas."
+        )
+    return ",".join(found)
+
+
+Fingerprints = Annotated[str, BeforeValidator(_read_fingerprints)]
 Host = Annotated[str, BeforeValidator(read_host)]
 Name = Annotated[str, BeforeValidator(_read_name)]
 Timeout = Annotated[float, Takes(_read_timeout, values="250 ms to 1 h")]

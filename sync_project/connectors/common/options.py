@@ -4,17 +4,26 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
-from sync_project.connectors.common.option_types import Name, OptionalFile, Timeout
+from sync_project.connectors.common.option_types import (
+    Fingerprints,
+    Host,
+    Name,
+    OptionalFile,
+    Timeout,
+    whole_number,
+)
 from sync_project.model.settings import MappingSettings
 
 METADATA_COLUMNS = "catalog.table.metadata-columns"
 HASH_SALT = "columns.hash.salt"
-SECRET_KEYS = frozenset({"password", HASH_SALT})
-_LOGIN_KEYS = frozenset({"username", "password", "ssl-ca", "ssl-cert", "ssl-key"})
+_SSH_SECRETS = ("ssh.private-key", "ssh.passphrase", "ssh.password")
+SSH_KEYS = ("ssh.hostname", "ssh.port", "ssh.username", "ssh.host-key", "ssh.private-key-file", *_SSH_SECRETS)
+SECRET_KEYS = frozenset({"password", HASH_SALT, *_SSH_SECRETS})
+_LOGIN_KEYS = frozenset({"username", "password", "ssl-ca", "ssl-cert", "ssl-key", *SSH_KEYS})
 
 MergeRule = Callable[[Any, Any], Any]
 
@@ -75,6 +84,7 @@ class CatalogOptions(BaseModel):
         "ssl-cert": must_agree,
         "ssl-key": must_agree,
         "connect.timeout": min,
+        **dict.fromkeys(SSH_KEYS, must_agree),
     }
     """For the options of a connection: the value to use when two statements that share it both give one."""
 
@@ -88,6 +98,19 @@ class CatalogOptions(BaseModel):
     ssl_cert: OptionalFile = option("ssl-cert", "A PEM file with the client's certificate.", None)
     ssl_key: OptionalFile = option("ssl-key", "A PEM file with the private key of 'ssl-cert'.", None)
     connect_timeout: Timeout = option("connect.timeout", "How long to wait for a connection.", 10.0)
+
+    ssh_hostname: Host | None = option(
+        "ssh.hostname", "An SSH bastion through which to reach the server.", None
+    )
+    ssh_port: Annotated[int, whole_number(1, 65535)] = option("ssh.port", "The bastion's port.", 22)
+    ssh_username: Name = option("ssh.username", "The user at the bastion.", "")
+    ssh_host_key: Fingerprints = option(
+        "ssh.host-key", "The SHA256 fingerprint of the bastion's key, or several with commas.", ""
+    )
+    ssh_private_key: SecretStr | None = option("ssh.private-key", "The text of the user's key.", None)
+    ssh_private_key_file: OptionalFile = option("ssh.private-key-file", "A file with the user's key.", None)
+    ssh_passphrase: SecretStr | None = option("ssh.passphrase", "What that key is encrypted with.", None)
+    ssh_password: SecretStr | None = option("ssh.password", "The user's password at the bastion.", None)
 
     @classmethod
     @cache
@@ -113,6 +136,18 @@ class CatalogOptions(BaseModel):
     def value_of(self, key: str) -> Any:
         """What scripts cannot set, such as the database of a file, goes by its attribute's name."""
         return getattr(self, self.fields_by_key().get(key, key))
+
+    @property
+    def bastion_keys(self) -> tuple[str, ...]:
+        """With `address_keys`, these tell one server from another: private networks reuse host names."""
+        return ("ssh.hostname", "ssh.port") if self.ssh_hostname else ()
+
+    def login(self) -> dict[str, Any]:
+        """The fields that say how to get in, for a connector that speaks another's protocol."""
+        return {
+            self.fields_by_key()[key]: self.value_of(key)
+            for key in (*_LOGIN_KEYS, "ssl-mode", "connect.timeout")
+        }
 
     @abstractmethod
     def apply_to(self, settings: MappingSettings) -> MappingSettings:

@@ -12,6 +12,7 @@ import pymysql
 from pymysql.cursors import DictCursor
 
 from sync_project.connectors.common.masking import masked
+from sync_project.connectors.common.ssh import forwarded_socket
 from sync_project.connectors.common.watchdog import SILENT, Sign, Watch
 from sync_project.connectors.mysql import pymysql_internals
 from sync_project.connectors.mysql.options import MySqlOptions
@@ -154,7 +155,7 @@ class Session:
         self.rows("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
 
     def _connect(self) -> "tuple[pymysql.Connection[Any], socket.socket]":
-        options = self.address.options
+        catalog, options, secrets = self.address.catalog, self.address.options, self.address.secrets
         try:
             connection = pymysql.connect(
                 host=options.hostname,
@@ -170,12 +171,14 @@ class Session:
                 ssl_disabled=options.ssl_mode == "disabled",
                 defer_connect=True,
             )
-            return connection, pymysql_internals.connect(connection, options.ssl_mode)
+            server = options.hostname, options.port
+            through = forwarded_socket(catalog, options, secrets, *server) if options.ssh_hostname else None
+            return connection, pymysql_internals.connect(connection, options.ssl_mode, through)
         except (pymysql.Error, OSError) as error:
             code, detail = self._explained(error)
             lasting = code in _REFUSED_LOGINS or isinstance(error, OSError) or "CERTIFICATE_VERIFY" in detail
             raise (SyncError if lasting else UnavailableError)(
-                f"Cannot connect to catalog {self.address.catalog}: {detail}",
+                f"Cannot connect to catalog {catalog}: {detail}",
                 "Check its hostname, port, username, password and ssl options.",
             ) from None
 

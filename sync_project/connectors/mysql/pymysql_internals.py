@@ -9,12 +9,12 @@ from pymysql.constants import CLIENT, CR
 from sync_project.connectors.common.watchdog import Watch
 
 
-def connect(connection: Any, ssl_mode: str) -> socket.socket:
+def connect(connection: Any, ssl_mode: str, through: socket.socket | None = None) -> socket.socket:
     """Opens a connection that was made with `defer_connect`, and returns its socket."""
     connection._ssl_required = ssl_mode not in ("disabled", "preferred")
     if ssl_mode == "preferred":
         connection.client_flag &= ~CLIENT.SSL  # PyMySQL sets it again if the server has TLS.
-    connection.connect()
+    connection.connect(through)
     opened: socket.socket = connection._sock
     return opened
 

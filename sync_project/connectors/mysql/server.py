@@ -3,10 +3,12 @@
 import re
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from sync_project.connectors.mysql.client import Address, Session
+from sync_project.connectors.mysql import providers
+from sync_project.connectors.mysql.client import Address, RefusedError, Session
 from sync_project.connectors.mysql.ddl.dialect import Dialect
 from sync_project.connectors.mysql.decoding.charsets import Charsets
 from sync_project.model.errors import UnavailableError
@@ -15,8 +17,10 @@ _PATIENCE_SECONDS = 300
 _VARIABLES = (
     "version server_id server_uuid log_bin binlog_format binlog_checksum gtid_mode lower_case_table_names "
     "log_slave_updates log_replica_updates binlog_order_commits innodb_native_foreign_keys system_time_zone "
-    "explicit_defaults_for_timestamp hostname port datadir"
+    f"explicit_defaults_for_timestamp hostname port datadir {providers.VARIABLES}"
 )
+_RDS_PROCEDURE = """SELECT 1 FROM information_schema.routines
+    WHERE routine_schema = 'mysql' AND routine_name = 'rds_show_configuration'"""
 
 
 class Server:
@@ -45,6 +49,18 @@ class Server:
             collations=collations,
             explicit_timestamp_defaults=self.variables.get("explicit_defaults_for_timestamp") == "ON",
         )
+
+    @cached_property
+    def provider(self) -> providers.Provider:
+        found = providers.recognise(self.variables)
+        with suppress(RefusedError):  # as after an upgrade that left mysql.proc behind
+            if found is providers.SELF_HOSTED and self.rows(_RDS_PROCEDURE):
+                return providers.RDS
+        return found
+
+    @property
+    def adds_hidden_keys(self) -> bool:
+        return providers.recognise(self.variables) is providers.ALIBABA
 
     @cached_property
     def birth(self) -> str:

@@ -11,6 +11,7 @@ import psycopg
 from psycopg import errors
 
 from sync_project.connectors.common.masking import masked
+from sync_project.connectors.common.ssh import LOOPBACK, forwarded_port
 from sync_project.connectors.common.watchdog import SILENT, Sign, Watch
 from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.psycopg_internals import watch_waits
@@ -24,6 +25,7 @@ from sync_project.model.errors import (
     TableError,
     TargetUnavailableError,
     TooManyLocksError,
+    UnavailableError,
 )
 from sync_project.model.schema import TableName
 
@@ -164,7 +166,7 @@ class Session:
         options = self.address.options
         files = {"sslrootcert": options.ssl_ca, "sslcert": options.ssl_cert, "sslkey": options.ssl_key}
         settings: dict[str, Any] = {name: str(path) for name, path in files.items() if path}
-        return psycopg.connect(
+        return self._reach(
             host=options.host,
             port=options.port,
             user=options.username,
@@ -183,6 +185,20 @@ class Session:
             **settings,
         )
 
+    def _reach(self, **parameters: Any) -> psycopg.Connection[Any]:
+        """Through a bastion, `host` is still the name that the certificate must have."""
+        address, options = self.address, self.address.options
+        if not options.ssh_hostname:
+            return psycopg.connect(**parameters)
+        try:
+            with forwarded_port(
+                address.catalog, options, address.secrets, options.host, options.port
+            ) as port:
+                parameters |= {"hostaddr": LOOPBACK, "port": port}
+                return psycopg.connect(**parameters)
+        except UnavailableError as error:
+            raise TargetUnavailableError(error.cause, error.remedy) from None
+
     def _set_up(self, connection: psycopg.Connection[Any], settings: str) -> None:
         self._pid, self._watch = None, Watch(connection.fileno(), self._sign)
         watch_waits(connection, self._watch)
@@ -198,7 +214,9 @@ class Session:
 
         One in session mode is tried only once, since its pool may have no connection to spare later.
         """
-        pool = (self.address.options.endpoint, self.address.options.username, self.address.database)
+        options = self.address.options
+        server = f"{options.endpoint} {options.ssh_hostname}:{options.ssh_port}"
+        pool = (server, options.username, self.address.database)
         if pool in _session_pools:
             return
         with closing(self._open()) as other:

@@ -124,10 +124,7 @@ class Session:
 
     def _connect_to(self, host: str, port: int) -> _Frontend:
         address = self.address
-        shared = ("username", "password", "ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "connect_timeout")
-        login = MySqlOptions.model_construct(
-            hostname=host, port=port, **{name: getattr(address.options, name) for name in shared}
-        )
+        login = MySqlOptions.model_construct(hostname=host, port=port, **address.options.login())
         try:
             return _Frontend(mysql.Address(address.catalog, login, address.secrets), self._patience)
         except SyncError as error:

@@ -13,6 +13,7 @@ from sync_project.connectors.mysql.definition import (
     TableDefinition,
 )
 
+_HIDDEN_KEY = b"#alibaba_rds_row_id#"
 _NUMBERS = {WireType[name.upper()] for name in (*INTEGER_BYTES, "float", "double", "decimal")}
 _BLOB_PREFIXES = {name: size for names in (TEXT_TYPES, BLOB_TYPES) for size, name in enumerate(names, 1)}
 _IDENTIFIER_BYTES = {"uuid": 16, "inet4": 4, "inet6": 16}
@@ -43,11 +44,17 @@ _OLD_TEMPORALS = {
 
 
 def match_formats(
-    definition: TableDefinition, table_map: TableMap, charsets: Charsets, *, mariadb: bool
+    definition: TableDefinition,
+    table_map: TableMap,
+    charsets: Charsets,
+    *,
+    mariadb: bool,
+    hidden_keys: bool = False,
 ) -> list[Format]:
-    """A format for each column in the binlog, the hidden ones too."""
+    """A format for each column in the binlog, the hidden ones too. `hidden_keys` is for Alibaba RDS."""
     visible, logged = len(definition.columns), len(table_map.columns)
-    if not visible <= logged <= visible + definition.hidden_columns:
+    most = visible + definition.hidden_columns + _ends_in_hidden_key(definition, table_map, hidden_keys)
+    if not visible <= logged <= most:
         raise SchemaMismatchError(f"The binlog has {logged} columns where {visible} were expected.")
     pairs = list(zip(definition.columns, table_map.columns, strict=False))
     _check_names(definition, table_map)
@@ -66,6 +73,17 @@ def match_formats(
     return formats + [
         Format(Codec.SKIP, wire.size, wire.prefix, json=wire.type is WireType.JSON) for wire in hidden
     ]
+
+
+def _ends_in_hidden_key(definition: TableDefinition, table_map: TableMap, hidden_keys: bool) -> bool:
+    """Alibaba RDS gives a table with no primary key a last BIGINT, which no definition shows."""
+    if definition.key and definition.key.name == "PRIMARY":
+        return False
+    if not table_map.columns or table_map.columns[-1].type is not WireType.BIGINT:
+        return False
+    if len(table_map.names) == len(table_map.columns):
+        return _HIDDEN_KEY in table_map.names[-1]
+    return hidden_keys
 
 
 def _fits(column: ColumnDefinition, wire: WireColumn, mariadb: bool) -> bool:

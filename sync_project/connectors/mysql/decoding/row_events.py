@@ -27,10 +27,18 @@ class RowDecoder:
     """
 
     def __init__(
-        self, definition: TableDefinition, table_map_event: bytes, charsets: Charsets, *, mariadb: bool
+        self,
+        definition: TableDefinition,
+        table_map_event: bytes,
+        charsets: Charsets,
+        *,
+        mariadb: bool,
+        hidden_keys: bool = False,
     ) -> None:
         self._definition, self._logged = definition, as_logged(definition)
-        formats = match_formats(self._logged, read_table_map(table_map_event), charsets, mariadb=mariadb)
+        formats = match_formats(
+            self._logged, read_table_map(table_map_event), charsets, mariadb=mariadb, hidden_keys=hidden_keys
+        )
         self._layout = build_layout(self._logged, formats)
         self._last_shape: object = None
 

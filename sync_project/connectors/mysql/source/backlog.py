@@ -13,11 +13,11 @@ from sync_project.connectors.mysql.source.binlog.self_writes import is_self_writ
 from sync_project.connectors.mysql.source.binlog.statements import concerns, read_statement
 from sync_project.connectors.mysql.source.binlog.writes import SideEffects
 from sync_project.connectors.mysql.source.position import LogPoint, file_number
+from sync_project.connectors.mysql.source.retention import FOREVER, kept_seconds
 from sync_project.interfaces.source import Backlog
 from sync_project.model.schema import SourceSchema, TableName
 
 MOST_BYTES = 4 << 20
-_RETENTION = ("binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge")
 
 
 def backlog(server: Server, start: LogPoint, tables: Mapping[TableName, SourceSchema]) -> Backlog:
@@ -27,15 +27,9 @@ def backlog(server: Server, start: LogPoint, tables: Mapping[TableName, SourceSc
     unread_age = max(now - unread, 0) if unread else 0
     # A file expires by its last write, which is when the next one begins.
     later = [name for name in file_sizes(server) if file_number(name) > file_number(start.file)]
-    if not later or not (kept := _kept_seconds(server)):
+    if not later or (kept := kept_seconds(server)) is None or kept == FOREVER:
         return Backlog(ages, unread_age)
     return Backlog(ages, unread_age, kept, max(file_created(server, later[0]) + kept - now, 0))
-
-
-def _kept_seconds(server: Server) -> float:
-    found = dict(server.rows("SHOW GLOBAL VARIABLES WHERE variable_name IN %s", [_RETENTION]))
-    seconds, days, purges = (found.get(name, 0) for name in _RETENTION)
-    return 0 if purges == "OFF" else float(seconds) or float(days) * 86400
 
 
 def _first_changes(

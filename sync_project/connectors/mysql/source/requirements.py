@@ -3,8 +3,10 @@
 from datetime import datetime, timedelta, timezone
 
 from sync_project.connectors.mysql.client import RefusedError
+from sync_project.connectors.mysql.providers import SELF_HOSTED
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.anchoring import file_created, log_status
+from sync_project.connectors.mysql.source.retention import kept_seconds
 from sync_project.model.errors import SyncError, TableError
 from sync_project.model.schema import TableName
 from sync_project.model.zones import zone_named
@@ -13,12 +15,11 @@ from sync_project.model.zones import zone_named
 def check_access(server: Server) -> list[str]:
     catalog, variables = f"catalog {server.address.catalog}", server.variables
     if variables["log_bin"] != "ON":
-        raise SyncError(
-            f"The server of {catalog} writes no binlog.", "Start it with log_bin set, and binlog_format=ROW."
-        )
+        raise SyncError(f"The server of {catalog} writes no binlog.", server.provider.enable_binlog)
     if variables["binlog_format"] != "ROW":
         raise SyncError(
-            f"The server of {catalog} has binlog_format={variables['binlog_format']}.", "Set it to ROW."
+            f"The server of {catalog} has binlog_format={variables['binlog_format']}.",
+            server.provider.use_rows,
         )
     try:
         file_created(server, log_status(server).point.file)
@@ -31,7 +32,7 @@ def check_access(server: Server) -> list[str]:
     if variables[setting] != "ON" and _is_replica(server):
         raise SyncError(
             f"The server of {catalog} is a replica that keeps replicated changes out of its own binlog.",
-            f"Start it with {setting}=ON, or point the catalog at its primary.",
+            server.provider.log_replicated.format(setting=setting),
         )
     ids = server.address.options.server_ids
     if ids and int(variables["server_id"]) in ids:
@@ -42,8 +43,17 @@ def check_access(server: Server) -> list[str]:
     return [
         f"Logged in to {catalog}, version {variables['version']}.",
         f"The binlog of {catalog} has rows.",
+        *_provider_findings(server),
         *_time_zone_findings(server),
     ]
+
+
+def _provider_findings(server: Server) -> list[str]:
+    if server.provider is SELF_HOSTED:
+        return []
+    kept = kept_seconds(server)
+    keeps = f", which keeps its binlog for {kept / 3600:g} h" if kept else ""
+    return [f"Catalog {server.address.catalog} is on {server.provider.name}{keeps}."]
 
 
 def _time_zone_findings(server: Server) -> list[str]:

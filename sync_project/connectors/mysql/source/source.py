@@ -15,7 +15,8 @@ from sync_project.connectors.mysql.source.binlog.self_writes import only_self_wr
 from sync_project.connectors.mysql.source.binlog.stream import BinlogStream
 from sync_project.connectors.mysql.source.position import BinlogPosition
 from sync_project.connectors.mysql.source.reader import MySqlReader, RateLimit
-from sync_project.interfaces.source import Backlog, Cursor, Source
+from sync_project.connectors.mysql.source.retention import retention_note
+from sync_project.interfaces.source import Backlog, Cursor, RetentionNote, Source
 from sync_project.model.changes import Position
 from sync_project.model.errors import HistoryLostError, UnavailableError, UnreadableLogError, blaming_table
 from sync_project.model.schema import Index, Listing, SourceSchema, TableName
@@ -87,6 +88,9 @@ class MySqlSource(Source):
 
     def backlog(self, position: Position, tables: Mapping[TableName, SourceSchema]) -> Backlog:
         return backlog(self._server, self.locate(position).point, tables)
+
+    def retention_note(self) -> RetentionNote | None:
+        return retention_note(self._server)
 
     def sort_keys(self, collation: str, texts: Sequence[str]) -> Sequence[object]:
         return sort_keys(self._server, collation, texts)

@@ -124,7 +124,7 @@ class Replication(SourceSession):
         settings["application_name"] = self.application
         password = self.address.options.password.get_secret_value()
         try:
-            connection = psycopg.connect(
+            connection = self._reach(
                 **settings, password=password, replication="database", autocommit=True, prepare_threshold=None
             )
             self._set_up(connection, f"{SourceSession.settings}; SET wal_sender_timeout = '5min'")

@@ -12,8 +12,9 @@ from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from sync_project.connectors.common.masking import masked
+from sync_project.connectors.common.ssh import forwarded_socket
 from sync_project.connectors.starrocks.client import Address, DeniedError
-from sync_project.model.errors import SyncError
+from sync_project.model.errors import SyncError, UnavailableError
 
 _MOST_REDIRECTS = 2  # from a follower to the leader, and from there to a backend
 _MOST_REPLY_BYTES = 1 << 20
@@ -142,8 +143,15 @@ class Transport:
                 context.load_cert_chain(options.ssl_cert, options.ssl_key)
             connection = HTTPSConnection(host, url.port or 443, timeout=timeout, context=context)
         try:
-            connection.connect()
-        except OSError as error:
+            if options.ssh_hostname:
+                connection.sock = forwarded_socket(
+                    self._catalog, options, self._secrets, host, connection.port
+                )
+                if url.scheme == "https":
+                    connection.sock = context.wrap_socket(connection.sock, server_hostname=host)
+            else:
+                connection.connect()
+        except (OSError, UnavailableError) as error:
             raise OSError(f"Cannot connect to {host}:{connection.port}: {error}") from None
         return connection
 

@@ -57,4 +57,6 @@ def layout_of(table_map: bytes) -> bytes:
 
 
 def decoder_for(server: Server, definition: TableDefinition, table_map: bytes) -> RowDecoder:
-    return RowDecoder(definition, table_map, server.charsets, mariadb=server.mariadb)
+    return RowDecoder(
+        definition, table_map, server.charsets, mariadb=server.mariadb, hidden_keys=server.adds_hidden_keys
+    )
