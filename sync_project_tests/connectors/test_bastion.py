@@ -1,9 +1,11 @@
+import asyncio
 import os
 import socket
 import subprocess
 import sys
 from contextlib import closing
 
+import asyncssh
 import pytest
 
 from harness.bastion import Bastion
@@ -216,3 +218,27 @@ def test_a_stored_catalog_keeps_its_private_key_out_of_its_file(bastion, tmp_pat
     assert mariadb_source.name in str(result)
     holders = [path.name for path in tmp_path.rglob("*") if path.is_file() and key[50:90] in path.read_text()]
     assert holders == [".env"]
+
+
+def test_a_password_logs_in(bastion, mariadb_server):
+    """OpenSSH checks passwords only as root, so this bastion is the library's."""
+
+    class Guard(asyncssh.SSHServer):
+        def password_auth_supported(self):
+            return True
+
+        def validate_password(self, username, password):
+            return password == "pässword"
+
+        def connection_requested(self, host, port, *origin):
+            return (host, port) == (HOST, mariadb_server.port)
+
+    async def through():
+        key = asyncssh.generate_private_key("ecdsa-sha2-nistp256")
+        server = await asyncssh.listen(HOST, 0, server_factory=Guard, server_host_keys=[key])
+        login = {"ssh.port": server.get_port(), "ssh.host-key": key.get_fingerprint()}
+        login |= {"ssh.private-key": None, "ssh.password": "pässword"}
+        with closing(server):
+            return await asyncio.to_thread(greeting, bastion, mariadb_server.port, login)
+
+    assert b"MariaDB" in asyncio.run(through())
