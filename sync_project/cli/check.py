@@ -8,6 +8,8 @@ from sync_project.operations.check import check
 
 def check_plan(plan: SyncPlan) -> bool:
     say(f"-- Sync {plan.name}")
+    for option in plan.idle_options:
+        say(f"no effect: '{option.key}' at {option.place}. {option.reason}")
     try:
         report = check(plan)
     except SyncError as error:

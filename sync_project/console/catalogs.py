@@ -27,7 +27,12 @@ def create_catalog(project: Project, scope: Scope, statement: CreateCatalog) -> 
     with storage.editing(root):
         if kept := _existing(root, statement):  # Another process has created it in the meantime.
             return kept
+        idle = {option.key for option in catalog.idle}
         for option in statement.options:
+            if (
+                option.key in idle and "access-key" in option.key
+            ):  # Nothing reads it, so no file need hold it.
+                continue
             if option.key in SECRET_KEYS and option.value and not sole_variable(option.value):
                 value = connection.options.value_of(option.key).get_secret_value()
                 reference = reference_to(storage.write_secret(root, catalog.name, value))

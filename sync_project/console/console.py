@@ -11,7 +11,18 @@ from sync_project.console.scope import InUse, Scope
 from sync_project.console.selecting import select
 from sync_project.console.showing import show
 from sync_project.console.tables import run_table_ddl
-from sync_project.frontends.description import CreateCatalog, Name, Option, Transfer, UseCatalog, UseDatabase
+from sync_project.frontends.description import (
+    CreateCatalog,
+    DefineDatabase,
+    DefineTable,
+    DefineView,
+    DropDefinition,
+    Name,
+    Option,
+    Transfer,
+    UseCatalog,
+    UseDatabase,
+)
 from sync_project.frontends.sql import statements as sql
 from sync_project.frontends.sql.pipeline import unalterable
 from sync_project.model.errors import Place, SyncError
@@ -83,6 +94,14 @@ def check_console_statement(statement: sql.Statement) -> None:
                 "Put it in a script in syncs/, and start that with `sync-project run` or `sync-project up`.",
                 statement.place,
             )
+        case DefineTable() | DefineView() | sql.CreateView() | DropDefinition():
+            raise SyncError(
+                "A connector table or a view lasts only as long as the script that defines it.",
+                "Put it in a script in syncs/, above the statement that uses it.",
+                statement.place,
+            )
+        case DefineDatabase(_, place):
+            check_console_statement(sql.OtherStatement("CREATE DATABASE without AS DATABASE", place))
         case sql.OtherStatement("ALTER CATALOG", place):
             raise unalterable(place)
         case sql.OtherStatement(kind, place) if "DATABASE" in kind:

@@ -11,6 +11,7 @@ from sync_project.planning.catalogs import CatalogDeclaration, CatalogScope
 from sync_project.planning.configuration import Configurer
 from sync_project.planning.option_keys import own_options
 from sync_project.planning.suggestions import did_you_mean
+from sync_project.planning.translation import translate
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class Scope:
     def connect(self, catalog: CatalogDeclaration, hints: tuple[Option, ...] = ()) -> Connection:
         if (catalog.name, hints) not in self._connections:
             model = catalog.connector.options
-            connection = Connection(catalog, self._configurer, own_options(hints, model, model))
+            connection = Connection(
+                catalog, self._configurer, own_options(translate(hints, catalog.type), model, model)
+            )
             self._connections[catalog.name, hints] = connection
         return self._connections[catalog.name, hints]
 

@@ -8,9 +8,9 @@ from sync_project.frontends.sql.statements import CreateTable
 from sync_project.model.errors import SyncError
 from sync_project.planning.configuration import check_table_options
 from sync_project.planning.option_keys import unknown_option
+from sync_project.planning.translation import translate
 
 _PROPERTY = "table_property."
-_MUST_NAME_CONNECTOR = {"hologres"}
 
 
 def creation_options(
@@ -19,14 +19,10 @@ def creation_options(
     """Returns the schema, the properties, and the keys of valid options that a table cannot keep."""
     catalog, role = connection.catalog, connection.catalog.connector.target
     assert role is not None
-    given = {option.key: option for option in statement.options}
-    if catalog.type in _MUST_NAME_CONNECTOR and "connector" not in given:
-        raise SyncError(
-            f"A table of the {catalog.type} catalog `{catalog.name}` must name its connector.",
-            f"Add WITH ('connector' = '{catalog.type}').",
-        )
-    _require_known(connection, statement.options)
-    options = connection.layered(statement.options).options
+    ours = translate(statement.options, catalog.type)
+    given = {option.key: option for option in (*statement.options, *ours)}
+    _require_known(connection, ours)
+    options = connection.layered(ours).options
     check_table_options(options, statement.options)
     here = {key: connection.options.value_of(key) for key in options.address_keys}
     here |= dict.fromkeys(options.database_keys, database)
@@ -44,7 +40,7 @@ def changed_properties(connection: Connection, given: Sequence[Option]) -> Mappi
     """Returns only the given properties. The catalog's own are defaults for new tables."""
     if not given:
         raise SyncError("SET changes nothing.", f"Give it a '{_PROPERTY}...' option.")
-    _require_known(connection, given)
+    _require_known(connection, translate(given, connection.catalog.type))
     for option in given:
         if not option.key.startswith(_PROPERTY):
             raise SyncError(
@@ -64,4 +60,4 @@ def _require_known(connection: Connection, given: Sequence[Option]) -> None:
             cause = f"The tables of a {connection.catalog.type} catalog have no properties."
             raise SyncError(cause, "Remove the option.", option.place)
         if option.key not in known:
-            raise unknown_option(option, known, model.unsupported_keys)
+            raise unknown_option(option, known, connection.catalog.type)

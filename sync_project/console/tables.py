@@ -8,7 +8,7 @@ from sync_project.console.results import Done
 from sync_project.console.scope import Scope
 from sync_project.console.synced import require_unsynced_column, synced_state, taking_name
 from sync_project.console.table_options import changed_properties, creation_options
-from sync_project.frontends.description import Name
+from sync_project.frontends.description import DeclaredColumn, Name
 from sync_project.frontends.sql import statements as sql
 from sync_project.frontends.sql.types import flink_name
 from sync_project.interfaces.catalog import TableDescription, TableEditor
@@ -112,7 +112,7 @@ class _TableEdit:
             self._editor.rename(self._database, self.table, renamed)
         return Done(f"Renamed the table {self.label(self.table)} to {self.label(renamed)}.{note}")
 
-    def _add(self, existing: TableDescription, columns: Sequence[sql.DeclaredColumn]) -> None:
+    def _add(self, existing: TableDescription, columns: Sequence[DeclaredColumn]) -> None:
         for declared in columns:
             self._require_free(existing, declared.column.name)
             if declared.not_null:
@@ -121,7 +121,7 @@ class _TableEdit:
         for declared in columns:
             self._editor.add_column(self._database, self.table, declared.column)
 
-    def _comment(self, existing: TableDescription, columns: Sequence[sql.DeclaredColumn]) -> None:
+    def _comment(self, existing: TableDescription, columns: Sequence[DeclaredColumn]) -> None:
         for declared in columns:
             name, given = declared.column.name, declared.column.type
             actual = flink_name(self._column(existing, name).type)

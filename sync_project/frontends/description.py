@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sync_project.model.errors import Place
-from sync_project.model.schema import ComputedColumn
+from sync_project.model.schema import Column, ComputedColumn
 
 if TYPE_CHECKING:
     from sync_project.query import Select, Transform
@@ -85,6 +85,7 @@ class TableTransfer(Transfer):
     key: ColumnList | None = None
     partitioned_by: ColumnList | None = None
     computed: tuple[ComputedColumn, ...] = ()
+    declared: "Select | None" = None  # the columns of a connector table
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,68 @@ class QueryTransfer(Transfer):
     columns: tuple[str, ...]
     select: "Select"
     dimensions: tuple[tuple[Name, tuple[Option, ...]], ...]
+    key: ColumnList | None = None  # what a connector table declares
+
+
+@dataclass(frozen=True)
+class DeclaredColumn:
+    """`metadata` is the key that a metadata column reads."""
+
+    column: Column
+    not_null: bool
+    place: Place
+    metadata: str = ""
+
+
+@dataclass(frozen=True)
+class Like:
+    """`excluded` has the parts of the other table that are not taken over, in upper case."""
+
+    name: Name
+    excluded: frozenset[str]
+
+
+@dataclass(frozen=True)
+class DefineTable:
+    """A name, for the rest of the script, for the table that the options point to."""
+
+    name: Name
+    columns: tuple[DeclaredColumn | ComputedColumn, ...]
+    key: ColumnList | None
+    options: tuple[Option, ...]
+    like: Like | None
+    if_not_exists: bool
+    place: Place
+
+
+@dataclass(frozen=True)
+class DefineView:
+    """`tables` has the name and options of the query's source, and then of each joined table."""
+
+    name: Name
+    select: "Select"
+    tables: tuple[tuple[Name, tuple[Option, ...]], ...]
+    if_not_exists: bool
+    place: Place
+
+
+@dataclass(frozen=True)
+class DropDefinition:
+    name: Name
+    if_exists: bool
+    place: Place
+
+
+@dataclass(frozen=True)
+class DefineDatabase:
+    """A database that holds only definitions."""
+
+    name: Name
+    place: Place
+
+
+Definition = DefineTable | DefineView | DropDefinition | DefineDatabase
 
 
 # A pipeline is a sequence of steps, each of which sees those before it. An option sets a default for later steps.
-Step = CreateCatalog | UseCatalog | UseDatabase | Option | Transfer
+Step = CreateCatalog | UseCatalog | UseDatabase | Option | Transfer | Definition

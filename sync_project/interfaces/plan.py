@@ -119,6 +119,15 @@ class Schedules:
 
 
 @dataclass(frozen=True)
+class IdleOption:
+    """An option of Flink's that a script gives, and that has no effect here."""
+
+    key: str
+    place: Place
+    reason: str
+
+
+@dataclass(frozen=True)
 class SyncPlan:
     """`fingerprint` changes with the meaning of the script and its catalogs, and tells nothing of secrets."""
 
@@ -126,6 +135,7 @@ class SyncPlan:
     routes: tuple[Route, ...]
     fingerprint: str
     schedules: Schedules = Schedules()
+    idle_options: tuple[IdleOption, ...] = ()
 
     @property
     def sources(self) -> list[SourceEndpoint]:

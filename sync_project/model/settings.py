@@ -105,6 +105,7 @@ class MappingSettings:
     key: tuple[str, ...] = ()  # in place of the source's
     materialization: Materialization = Materialization.MIRROR
     insert_columns: tuple[str, ...] = ()
+    declared_key: tuple[str, ...] = ()  # the key that the script expects an INSERT's table to have
     batch: bool = False  # with no log to follow, it is read whole whenever someone asks
     table_options: tuple[tuple[str, str], ...] = ()
     column_rules: ColumnRules = field(default_factory=ColumnRules)

@@ -1,7 +1,7 @@
 """Catalogs as they are declared, in a script or in the project's `catalogs` folder."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from sync_project.connectors.common.options import SECRET_KEYS
 from sync_project.connectors.registry import CONNECTORS, Connector
 from sync_project.frontends.description import CreateCatalog, Option
+from sync_project.interfaces.plan import IdleOption
 from sync_project.model.errors import Place, SyncError
 from sync_project.planning.files import read_catalog, sql_files
 from sync_project.planning.option_keys import check_references, unknown_option
@@ -16,6 +17,7 @@ from sync_project.planning.patterns import NamePattern
 from sync_project.planning.secrets import variables_in
 from sync_project.planning.suggestions import did_you_mean
 from sync_project.planning.text_files import display_name
+from sync_project.planning.translation import translate
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class CatalogDeclaration:
     stored: bool
     place: Place
     entries: tuple[Option, ...] = field(repr=False)
+    idle: tuple[IdleOption, ...] = ()
 
     @property
     def connector(self) -> Connector:
@@ -58,13 +61,22 @@ def declare(statement: CreateCatalog, *, stored: bool) -> CatalogDeclaration:
     model = CONNECTORS[kind].options
     if (rule := model.catalog_name_rule) and not re.fullmatch(rule[0], name):
         raise SyncError(f"A {kind} catalog cannot have this name.", rule[1], statement.name.place)
+    options = (option for option in statement.options if option.key != "type")
+    return declaration(name, kind, options, statement.place, stored=stored)
+
+
+def declaration(
+    name: str, kind: str, options: Iterable[Option], place: Place, *, stored: bool = False
+) -> CatalogDeclaration:
+    model = CONNECTORS[kind].options
     known = model.fields_by_key().keys() - model.statement_keys
-    entries = tuple(option for option in statement.options if option.key != "type")
+    idle: list[IdleOption] = []
+    entries = translate(options, kind, idle=idle)
     for option in entries:
         if option.key not in known:
-            raise unknown_option(option, known, model.unsupported_keys)
+            raise unknown_option(option, known, kind)
         check_references(option, model)
-    return CatalogDeclaration(name, kind, stored, statement.place, entries)
+    return CatalogDeclaration(name, kind, stored, place, entries, tuple(idle))
 
 
 def _catalog_type(statement: CreateCatalog) -> str:

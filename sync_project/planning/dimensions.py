@@ -11,7 +11,8 @@ from sync_project.frontends.description import Option
 from sync_project.model.errors import Place, SyncError, TableError, UnavailableError
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.planning.configuration import Configuration, invalid_value
-from sync_project.planning.option_keys import unknown_option
+from sync_project.planning.option_keys import kind_of, unknown_option
+from sync_project.planning.translation import translate
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,9 +30,9 @@ def _read_rows(value: str) -> int:
     return read_whole_number(value, 0, 100_000_000)
 
 
-_CACHE_OPTIONS: dict[str, tuple[str, Callable[[str], float]]] = {
+CACHE_OPTIONS: dict[str, tuple[str, Callable[[str], float]]] = {
     "lookup.cache": ("on", lambda value: read_choice(value, "none", "partial") != "none"),
-    "cache": ("on", lambda value: read_choice(value, "none", "lru") != "none"),
+    "cache": ("on", lambda value: read_choice(value, "none", "lru", "all") != "none"),
     "lookup.partial-cache.max-rows": ("rows", _read_rows),
     "lookup.cache.max-rows": ("rows", _read_rows),
     "cachesize": ("rows", _read_rows),
@@ -43,19 +44,19 @@ _CACHE_OPTIONS: dict[str, tuple[str, Callable[[str], float]]] = {
 
 def catalog_hints(hints: Sequence[Option], model: type[CatalogOptions]) -> tuple[Option, ...]:
     """Returns the hints of a dimension table that are not about its cache."""
-    rest = tuple(option for option in hints if option.key not in _CACHE_OPTIONS)
+    rest = translate((option for option in hints if option.key not in CACHE_OPTIONS), kind_of(model))
     for option in rest:
         if not model.knows(option.key):
-            known = {*_CACHE_OPTIONS, *filter(model.knows, model.fields_by_key())}
-            raise unknown_option(option, known, model.unsupported_keys)
+            known = {*CACHE_OPTIONS, *filter(model.knows, model.fields_by_key())}
+            raise unknown_option(option, known, kind_of(model))
     return rest
 
 
 def cache_of(hints: Sequence[Option]) -> tuple[int, float]:
     """Returns the cache's size and lifetime. Giving either turns the cache on, unless a hint turns it off."""
     given: dict[str, float] = {}
-    for option in (option for option in hints if option.key in _CACHE_OPTIONS):
-        meaning, read = _CACHE_OPTIONS[option.key]
+    for option in (option for option in hints if option.key in CACHE_OPTIONS):
+        meaning, read = CACHE_OPTIONS[option.key]
         try:
             value = read(option.value.strip())
         except ValueError as error:

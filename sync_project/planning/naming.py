@@ -12,7 +12,7 @@ from sync_project.frontends.description import (
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.schema import TableName
 from sync_project.planning.configuration import Configuration
-from sync_project.planning.resolution import Location
+from sync_project.planning.locations import Location
 
 
 def database_of(location: Location, side: Configuration, own: Sequence[Option]) -> str:

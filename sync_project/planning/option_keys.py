@@ -4,22 +4,28 @@ import re
 from collections.abc import Collection, Iterable
 
 from sync_project.connectors.common.options import SECRET_KEYS, CatalogOptions
+from sync_project.connectors.flink_options import RULES
+from sync_project.connectors.registry import CONNECTORS
 from sync_project.frontends.description import Option
 from sync_project.model.errors import SyncError
 from sync_project.planning.secrets import has_broken_reference, variables_in
 from sync_project.planning.suggestions import did_you_mean
 
 
-def unknown_option(option: Option, known: Collection[str], unsupported: Collection[str] = ()) -> SyncError:
-    if option.key in unsupported:
-        return SyncError(f"The option '{option.key}' is not supported yet.", "Remove it.", option.place)
+def unknown_option(option: Option, known: Collection[str], kind: str = "") -> SyncError:
+    """With a catalog's type, the keys of its Flink connector may be suggested too."""
+    theirs = [key for rule in RULES.get(kind, ()) if rule.values != {} for key in rule.keys if "*" not in key]
     # A misplaced quote can put a password into a key, along with its punctuation.
     plain = re.fullmatch(r"[a-z][a-z0-9_.-]{0,99}", option.key)
     cause = f"The option '{option.key}' is not known here." if plain else "This option is not known here."
-    remedy = did_you_mean(option.key, known, most=1, quote="'")
+    remedy = did_you_mean(option.key, [*known, *theirs], most=1, quote="'")
     if not option.key.isascii():
         remedy = f"Its name holds a character that is not ASCII, such as a typographic dash. {remedy}"
     return SyncError(cause, remedy or f"Use one of: {', '.join(sorted(known))}.", option.place)
+
+
+def kind_of(model: type[CatalogOptions]) -> str:
+    return next(kind for kind, connector in CONNECTORS.items() if connector.options is model)
 
 
 def check_references(option: Option, model: type[CatalogOptions]) -> None:
@@ -48,7 +54,7 @@ def own_options(
             kept.append(option)
         elif option.key not in other.fields_by_key():
             known = {*model.fields_by_key(), *other.tuning_keys}
-            raise unknown_option(option, known, model.unsupported_keys | other.unsupported_keys)
+            raise unknown_option(option, known, kind_of(model))
         elif option.key not in other.tuning_keys:
             raise SyncError(
                 f"The option '{option.key}' belongs to the statement's other catalog.",

@@ -25,6 +25,7 @@ from sync_project.model.settings import MappingSettings, Materialization
 from sync_project.planning.configuration import Configuration, Configurer, check_table_options
 from sync_project.planning.dimensions import DimensionTable, cache_of, catalog_hints
 from sync_project.planning.endpoints import Endpoints, server_of
+from sync_project.planning.locations import Location
 from sync_project.planning.naming import (
     check_table_hint,
     database_of,
@@ -36,7 +37,7 @@ from sync_project.planning.option_keys import own_options, tuning_options
 from sync_project.planning.overlaps import check_overlaps
 from sync_project.planning.patterns import NamePattern, TableFilter
 from sync_project.planning.pipelines import PipelinePlanner
-from sync_project.planning.resolution import Location, ResolvedTransfer
+from sync_project.planning.resolution import ResolvedTransfer
 from sync_project.planning.roles import Role
 from sync_project.planning.routes import DatabaseRoute, Origin, TableRoute
 from sync_project.planning.schedule_settings import schedules_of
@@ -232,10 +233,12 @@ def _query(
         from sync_project.query import SelectQuery
 
         return SelectQuery(transfer.select, dimensions, time_zone)
-    if isinstance(transfer, TableTransfer | DatabaseTransfer) and transfer.computed:
+    declared = transfer.declared if isinstance(transfer, TableTransfer) else None
+    if isinstance(transfer, TableTransfer | DatabaseTransfer) and (transfer.computed or declared):
         from sync_project.query import ComputedQuery
 
-        return ComputedQuery([replace(c, name=naming.cased(c.name)) for c in transfer.computed], time_zone)
+        computed = [replace(c, name=naming.cased(c.name)) for c in transfer.computed]
+        return ComputedQuery(computed, time_zone, declared, lower_case=naming.lower_case)
     return None
 
 
@@ -264,7 +267,10 @@ def _check_roles(resolved: ResolvedTransfer) -> None:
 def _stated_settings(resolved: ResolvedTransfer) -> MappingSettings:
     transfer = resolved.transfer
     if isinstance(transfer, QueryTransfer):
-        return MappingSettings(materialization=Materialization.INSERT, insert_columns=transfer.columns)
+        key = transfer.key.names if transfer.key else ()
+        return MappingSettings(
+            materialization=Materialization.INSERT, insert_columns=transfer.columns, declared_key=key
+        )
     return MappingSettings(creates_database=isinstance(transfer, DatabaseTransfer))
 
 

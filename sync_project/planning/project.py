@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -54,7 +55,8 @@ class Project:
                 "Add a CREATE TABLE ... AS TABLE, a CREATE DATABASE ... AS DATABASE or an INSERT INTO ... SELECT.",
                 Place(display_name(script, self.root), 1, 1),
             )
-        return Planner(script.stem, Configurer(self.root, overrides)).plan(transfers, resolver.settings)
+        plan = Planner(script.stem, Configurer(self.root, overrides)).plan(transfers, resolver.settings)
+        return replace(plan, idle_options=tuple(dict.fromkeys(resolver.idle)))
 
     def catalogs(self, script: Path) -> list[CatalogDeclaration]:
         """Returns the catalogs that the script reads or writes. No secret needs to be set."""

@@ -38,7 +38,7 @@ class Grammar(Reader):
         source, alias = None, ""
         joins: list[Join] = []
         if self.accept("FROM"):
-            source, alias = self._table(lookup=False)
+            source, alias, _ = self._table(lookup=False)
             while self.word() in (",", "JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL"):
                 if len(joins) == _MOST_JOINS:
                     cause = f"The query has more joins than the limit of {_MOST_JOINS}."
@@ -92,8 +92,10 @@ class Grammar(Reader):
             parts.append(self.name(after_dot=True))
         return tuple(parts)
 
-    def _table(self, *, lookup: bool) -> tuple[TableReference, str]:
+    def _table(self, *, lookup: bool) -> tuple[TableReference, str, Node]:
+        """Also returns its alias, and the time that it is read as of."""
         place, first = self.here, self.position
+        time = Node("PROCTIME", place)
         if self.word(1) == "(":
             raise SyncError(
                 f"{self.word()}(...), a table function or window, is not supported.", SEE_DOCS, place
@@ -103,14 +105,11 @@ class Grammar(Reader):
             if not self.accept("FOR", "SYSTEM_TIME", "AS", "OF"):
                 raise SyncError("A regular JOIN is not supported.", _LOOKUP, place)
             time = self.operand()
-            clock = time.words[-1] if time.name == "column" else time.name
-            if clock.upper() not in ("PROCTIME", "PROC_TIME"):
-                raise SyncError("A JOIN as of an event time is not supported.", _LOOKUP, time.place)
         alias = self._alias() or parts[-1]
         hints = self._hints(first, self.position)
         if len(hints) > 1:
             raise SyncError("This table has two hints.", "Put all options in one.", hints[1][1])
-        return TableReference(parts, place, hints[0] if hints else None), alias
+        return TableReference(parts, place, hints[0] if hints else None), alias, time
 
     def _hints(self, first: int, end: int) -> list[tuple[str, Place]]:
         """Returns the hints after these tokens. Flink's planner hints, which follow SELECT, are ignored."""
@@ -130,9 +129,9 @@ class Grammar(Reader):
         if outer:
             self.accept("OUTER")
         self.expect("JOIN")
-        table, alias = self._table(lookup=True)
+        table, alias, time = self._table(lookup=True)
         self.expect("ON")
-        return Join(table, alias, outer, self.value())
+        return Join(table, alias, outer, self.value(), time)
 
     def operand(self) -> Node:
         place, word = self.here, self.word()

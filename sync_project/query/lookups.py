@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -18,9 +19,10 @@ from sync_project.model.schema import TableSchema
 from sync_project.model.types import DataType, Kind
 from sync_project.query.casts import cast, unified
 from sync_project.query.evaluation import Frame, Program
-from sync_project.query.scope import Expression, Scope, Slot
-from sync_project.query.syntax import Join, conjuncts
+from sync_project.query.scope import Expression, Field, Scope, Slot
+from sync_project.query.syntax import Join, Node, conjuncts
 from sync_project.query.values import BINARIES, MOST_DIGITS, TEXTS, Value, is_wide
+from sync_project.query.views import unfold
 
 Row = tuple[Any, ...]
 
@@ -86,16 +88,26 @@ class Lookup:
     def __init__(self, join: Join, dimension: Dimension, schema: TableSchema, scope: Scope) -> None:
         self._join, self._dimension = join, dimension
         self.filters = not join.outer
-        self._slots = scope.add(join.alias, schema.columns, dimension.label)
+        self._slots: list[Slot] = []
         self._keys: dict[Slot, Expression] = {}
         self._conditions: list[Expression] = []
-        self.expressions: list[Expression] = []
+
+        def add(to: Scope, alias: str) -> None:
+            self._slots = to.add(alias, schema.columns, dimension.label)
+
+        fields: list[Field] = []
+        if join.view:
+            fields, self._conditions = unfold(join.view, scope.nested(), add)
+            scope.expose(join.alias, fields)
+        else:
+            add(scope, join.alias)
+        self.expressions = list(self._conditions)
         for node in conjuncts(join.condition):
             whole = scope.condition(node)
             self.expressions.append(whole)
             sides = [scope.expression(side) for side in node.arguments] if node.name == "=" else []
             for own, other in zip(sides, reversed(sides), strict=True):
-                slot = own.slot
+                slot = own.slot or own.narrows
                 if slot and slot in self._slots and slot not in self._keys and other.last_table < slot.table:
                     self._keys[slot] = _as_key(other, slot.column.type, scope.zone)
                     break
@@ -107,6 +119,9 @@ class Lookup:
                 f"Its ON needs an equality with a plain column of {join.alias} on one side.",
                 join.condition.place,
             )
+        if fields and join.outer:
+            key = next(iter(self._keys))
+            scope.expose(join.alias, [replace(f, read=partial(_if_matched, f, key)) for f in fields])
         self._keying, self._filter = Program(list(self._keys.values())), Program([], self._conditions)
         cached = dimension.cache_rows > 0 and dimension.cache_seconds > 0
         self._cache = _Cache(dimension.cache_rows, dimension.cache_seconds) if cached else None
@@ -161,6 +176,15 @@ class Lookup:
         if not keys.num_rows:
             return schema.empty_table()
         return self._cache.rows(keys, schema, fetch) if self._cache and not reader else fetch(keys)
+
+
+def _if_matched(field: Field, key: Slot, node: Node) -> Expression:
+    """A computed column is NULL too where a LEFT JOIN finds no row."""
+    found = field.read(node)
+    if found.slot or found.narrows:
+        return found
+    value = Value(f"CASE WHEN {key.name} IS NOT NULL THEN {found.value} END", found.value.type)
+    return replace(found, value=value, reads=found.reads | {key})
 
 
 def _columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:

@@ -1,9 +1,11 @@
 """Finds the columns that an expression names, and translates it."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from typing import TypeVar
 
 from sync_project.interfaces.query import Lineage
@@ -45,13 +47,17 @@ class Slot:
 
 @dataclass(frozen=True)
 class Expression:
-    """`slot` is set if the expression is a bare column. `clocked` says whether it reads the current time."""
+    """`slot` is set if the expression is a bare column. `clocked` says whether it reads the current time.
+
+    `narrows` is set if it is a column's very value, checked to fit a narrower type.
+    """
 
     node: Node
     value: Value
     reads: frozenset[Slot] = frozenset()
     clocked: bool = False
     slot: Slot | None = None
+    narrows: Slot | None = None
 
     @property
     def type(self) -> DataType:
@@ -76,28 +82,43 @@ def passing(slot: Slot, node: Node) -> Expression:
     return Expression(node, slot_value(slot.name, slot.column.type), frozenset({slot}), slot=slot)
 
 
+@dataclass(frozen=True)
+class Field:
+    """A column of a table or a view. It is translated only if read, so an unused one is never at fault."""
+
+    name: str
+    read: Callable[[Node], Expression]
+
+
 class Scope:
     def __init__(self, zone: str) -> None:
         self.zone = zone
-        self._aliases: list[str] = []
-        self._slots: list[Slot] = []
+        self._numbers = itertools.count()
+        self._tables: dict[str, Sequence[Field]] = {}
+
+    def nested(self) -> "Scope":
+        """For a view, which has names of its own and tables among the same numbers."""
+        inner = Scope(self.zone)
+        inner._numbers = self._numbers
+        return inner
 
     def add(self, alias: str, columns: Sequence[Column], label: tuple[str, ...] = ()) -> list[Slot]:
-        table = len(self._aliases)
-        self._aliases.append(alias)
+        table = next(self._numbers)
         slots = [Slot(f"t{table}_{n}", table, c, Lineage(label, c.name)) for n, c in enumerate(columns)]
-        self._slots += slots
+        self.expose(alias, [Field(slot.column.name, partial(passing, slot)) for slot in slots])
         return slots
 
-    def slots(self, qualifier: Sequence[str], node: Node) -> list[Slot]:
-        if not qualifier:
-            return self._slots
-        tables = named(qualifier[-1], range(len(self._aliases)), self._aliases.__getitem__)
-        if len(tables) != 1:
-            known = ", ".join(filter(None, self._aliases))
+    def expose(self, alias: str, fields: Sequence[Field]) -> None:
+        self._tables[alias] = fields
+
+    def fields(self, qualifier: Sequence[str], node: Node) -> list[tuple[str, Field]]:
+        """Each comes with its table's alias."""
+        aliases = named(qualifier[-1], self._tables, str) if qualifier else list(self._tables)
+        if qualifier and len(aliases) != 1:
+            known = ", ".join(filter(None, self._tables))
             remedy = f"Use one of {known}." if known else "Name the column alone."
             raise TableError(f"No table goes by the name {qualifier[-1]} here.", remedy, node.place)
-        return [slot for slot in self._slots if slot.table == tables[0]]
+        return [(alias, field) for alias in aliases for field in self._tables[alias]]
 
     def expression(self, node: Node) -> Expression:
         try:
@@ -140,18 +161,17 @@ class Scope:
 
     def _column(self, node: Node) -> Expression:
         *qualifier, name = node.words
-        slots = self.slots(qualifier, node)
-        found = named(name, slots, lambda slot: slot.column.name)
+        fields = self.fields(qualifier, node)
+        found = named(name, fields, lambda each: each[1].name)
         if len(found) == 1:
-            return passing(found[0], node)
+            return found[0][1].read(node)
         if found:
-            choices = " or ".join(f"{self._aliases[s.table]}.{s.column.name}".lstrip(".") for s in found)
+            choices = " or ".join(f"{alias}.{field.name}".lstrip(".") for alias, field in found)
             raise TableError(f"The column name {name} is ambiguous.", f"Write {choices}.", node.place)
         if name.lower() == "proctime":
             return self._translated(Node("PROCTIME", node.place))
-        remedy = (
-            f"There are {', '.join(s.column.name for s in slots)}." if slots else "Put text in single quotes."
-        )
+        names = ", ".join(field.name for _, field in fields)
+        remedy = f"There are {names}." if fields else "Put text in single quotes."
         raise TableError(f"There is no column {'.'.join(node.words)}.", remedy, node.place)
 
 

@@ -13,15 +13,24 @@ from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
 from sync_project.query.bound import Bound
 from sync_project.query.casts import unified
+from sync_project.query.declared import assigned
 from sync_project.query.fitting import Output, output_into
 from sync_project.query.lookups import Dimension, Lookup
-from sync_project.query.scope import Expression, Scope, passing
-from sync_project.query.syntax import Select, conjuncts, fingerprint_of
+from sync_project.query.scope import Expression, Scope
+from sync_project.query.syntax import Join, Node, Select, fingerprint_of
+from sync_project.query.views import check_lookup_times, unfold
 
 _VALUES_AT_ONCE = 500
 
 
 def parse_select(text: str, place: Place, *, batch: bool = False) -> Select:
+    select = parse_unresolved(text, place, batch=batch)
+    check_lookup_times(select)
+    return select
+
+
+def parse_unresolved(text: str, place: Place, *, batch: bool = False) -> Select:
+    """For a query that may name views. Call `check_lookup_times` once those are filled in."""
     from sync_project.query.grammar import Grammar
 
     grammar = Grammar(text, place)
@@ -37,7 +46,7 @@ class SelectQuery:
         self._statement, self._zone = statement, zone
         self._joins = [
             (join, dimension, cache(dimension.describe))
-            for join, dimension in zip(statement.joins, dimensions, strict=True)
+            for join, dimension in zip(statement.all_joins, dimensions, strict=True)
         ]
         self.dimensions = tuple(dimension.label for dimension in dimensions)
         self._bound = lru_cache(64)(self._bind)
@@ -56,20 +65,26 @@ class SelectQuery:
             self._bound.cache_clear()
 
     def _bind(self, source: tuple[Column, ...], into: tuple[Column, ...] | None) -> Bound:
-        statement, scope = self._statement, Scope(self._zone)
-        scope.add(statement.alias, source)
-        lookups = [Lookup(join, dimension, describe(), scope) for join, dimension, describe in self._joins]
-        listed: list[tuple[Expression, str]] = []
-        for node, alias in statement.outputs:
-            if node.name != "star":
-                listed.append((scope.expression(node), alias))
-            elif statement.source is None:
-                raise TableError("SELECT * needs a table.", "Add FROM.", node.place)
-            else:
-                listed += [(passing(slot, node), "") for slot in scope.slots(node.words, node)]
-        conditions = [scope.condition(node) for node in conjuncts(statement.condition)]
-        outputs = _named(listed) if into is None else _into([e for e, _ in listed], into, self._zone)
-        return Bound(outputs, conditions, lookups)
+        statement, zone = self._statement, self._zone
+        joins, lookups = iter(self._joins), []
+
+        def add_join(scope: Scope, _: Join) -> None:
+            join, dimension, describe = next(joins)
+            lookups.append(Lookup(join, dimension, describe(), scope))
+
+        fields, conditions = unfold(statement, Scope(zone), lambda to, alias: to.add(alias, source), add_join)
+        start = statement.outputs[0][0]
+        expressions = [field.read(start) for field in fields]
+        if into is None:
+            aliases = {alias for _, alias in statement.outputs}
+            names = [field.name if field.name in aliases else "" for field in fields]
+            return Bound(_named(list(zip(expressions, names, strict=True))), conditions, lookups)
+        if declared := statement.assignments:
+            _check_count(expressions, into[: len(into) - statement.unlisted])
+            expressions += [Scope(zone).expression(Node("null", start.place))] * statement.unlisted
+            expressions = [assigned(*pair, zone) for pair in zip(expressions, declared, strict=True)]
+            zone = declared[0].zone or zone
+        return Bound(_into(expressions, into, zone), conditions, lookups)
 
 
 def _named(listed: Sequence[tuple[Expression, str]]) -> list[Output]:
@@ -85,13 +100,17 @@ def _named(listed: Sequence[tuple[Expression, str]]) -> list[Output]:
     return list(outputs.values())
 
 
-def _into(expressions: Sequence[Expression], into: Sequence[Column], zone: str) -> list[Output]:
+def _check_count(expressions: Sequence[Expression], into: Sequence[Column]) -> None:
     if len(expressions) != len(into):
         raise TableError(
             f"There are {len(expressions)} values for {len(into)} columns ({', '.join(c.name for c in into)}).",
             "Give one value for each, or list the columns after the table's name.",
             expressions[0].node.place,
         )
+
+
+def _into(expressions: Sequence[Expression], into: Sequence[Column], zone: str) -> list[Output]:
+    _check_count(expressions, into)
     return [
         output_into(expression, column, zone) for expression, column in zip(expressions, into, strict=True)
     ]

@@ -37,15 +37,33 @@ class TableReference:
 
 @dataclass(frozen=True)
 class Join:
+    """`view` is what the table's name stands for, if the script defines it."""
+
     table: TableReference
     alias: str
     outer: bool
     condition: Node
+    time: Node
+    view: "Select | None" = None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A column that a sink's definition declares. `zone` is the one that its server is written in."""
+
+    type: DataType
+    name: str
+    not_null: bool
+    zone: str = ""
 
 
 @dataclass(frozen=True)
 class Select:
-    """The caller must apply the `limit`."""
+    """The caller must apply the `limit`.
+
+    `view` is what the source's name stands for, if the script defines it. `names` replace those of the outputs.
+    The outputs take the types of `assignments`, of which the last `unlisted` get NULL.
+    """
 
     outputs: tuple[tuple[Node, str], ...]
     source: TableReference | None = None
@@ -53,6 +71,15 @@ class Select:
     joins: tuple[Join, ...] = ()
     condition: Node | None = None
     limit: int | None = None
+    view: "Select | None" = None
+    names: tuple[str, ...] = ()
+    assignments: tuple[Assignment, ...] = ()
+    unlisted: int = 0
+
+    @property
+    def all_joins(self) -> tuple[Join, ...]:
+        """Those of its views come first."""
+        return (*(self.view.all_joins if self.view else ()), *self.joins)
 
     @property
     def dimensions(self) -> tuple[TableReference, ...]:
@@ -68,12 +95,15 @@ def _stored_text(value: object) -> str:
     match value:
         case Node(name, _, arguments, words, data_type):
             return _record("Node", name=name, arguments=arguments, words=words, type=data_type)
-        case Join(_, alias, outer, on):
-            return _record("Join", alias=alias, outer=outer, condition=on)
-        case Select(outputs, _, alias, joins, where, limit):
+        case Join(_, alias, outer, on, _, view):
+            return _record("Join", alias=alias, outer=outer, condition=on, **_given(view=view))
+        case Select(outputs, _, alias, joins, where, limit, view, names, assignments, unlisted):
+            more = _given(view=view, names=names, assignments=assignments, unlisted=unlisted)
             return _record(
-                "Statement", outputs=outputs, alias=alias, joins=joins, condition=where, limit=limit
+                "Statement", outputs=outputs, alias=alias, joins=joins, condition=where, limit=limit, **more
             )
+        case Assignment(data_type, name, not_null, zone):
+            return _record("Assignment", type=data_type, name=name, not_null=not_null, zone=zone)
         case DataType(kind, length, scale):
             return f"DataType(kind=<Kind.{kind.name}: '{kind.value}'>, length={length}, scale={scale})"
         case list():
@@ -81,6 +111,10 @@ def _stored_text(value: object) -> str:
         case tuple():
             return f"({', '.join(map(_stored_text, value))}{',' if len(value) == 1 else ''})"
     return repr(value)  # Only strings, numbers, booleans and None are left.
+
+
+def _given(**parts: object) -> dict[str, object]:
+    return {key: part for key, part in parts.items() if part}
 
 
 def _record(label: str, **parts: object) -> str:

@@ -30,8 +30,9 @@ def test_what_hologres_catalogs_forbid_is_refused(shell, target):
     assert "lower-case letters and digits" in shell.refusal(hologres_catalog(target, "my_holo"))
     shell.run(hologres_catalog(target, more=", 'ignore-non-persisted-options'='false'"))
     create = "CREATE TABLE holo.t (id INT)"
-    assert "'connector' = 'hologres'" in shell.refusal(create)
     assert "'cdcmode'" in shell.refusal(f"{create} WITH ('connector'='hologres', 'cdcmode'='true')")
     missing = f"{create} WITH ('connector'='hologres', 'table_property.clustering_key'='day')"
     assert "does not have" in shell.refusal(missing)
     assert shell.names("SHOW TABLES FROM holo") == []
+    shell.run(create)
+    assert shell.names("SHOW TABLES FROM holo") == ["t"]

@@ -90,3 +90,27 @@ def test_check_and_resync_know_inserts(project):
     assert project.run("run", "--once").returncode == 0
     project.target.execute("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (9, 'ours')")
     assert project.run("resync", "t").returncode == 0 and project.ids("t") == [1, 2, 9]
+
+
+def test_connector_tables_are_assets_and_resources_that_show_no_password(project, load, instance):
+    project.create_tables("a1")
+    project.target.execute(TARGET)
+    url = (
+        f"jdbc:postgresql://127.0.0.1:{project.target.server.port}/{{target}}?user=postgres&password=hunter2"
+    )
+    project.write(
+        "shop",
+        f"""CREATE TABLE o (id INT, body STRING) WITH ('connector'='mysql-cdc', 'hostname'='127.0.0.1',
+              'port'='{project.source.server.port}', 'username'='cdc', 'password'='${{{{secret_values.src}}}}',
+              'database-name'='{{source}}', 'table-name'='a[0-9]', 'rds.access-key-secret'='hunter2');
+            CREATE TABLE r (id INT, body STRING) WITH ('connector'='jdbc', 'url'='{url}', 'table-name'='t');
+            INSERT INTO r SELECT * FROM o;""",
+    )
+    definitions, asset = load(), dg.AssetKey(["r", project.target.name, "t"])
+    assert parents(definitions, asset) == {dg.AssetKey(["o", project.source.name, "a1"])}
+    shown = [
+        (definitions.resources[name].options, definitions.resources[name].secrets.keys()) for name in "or"
+    ]
+    assert "hunter2" not in repr([shown, specs(definitions)])
+    assert execute(definitions, "materialize_shop", instance).success
+    assert project.ids("t") == [1, 2]

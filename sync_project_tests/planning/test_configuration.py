@@ -104,7 +104,7 @@ def test_certificate_files_are_found_from_the_project_folder(folder):
         (ctas(hint="'ssl-ca'='nowhere.pem'"), "readable file"),
         (ctas(hint="'table-name'='u'"), "another table"),
         (ctas(source="shop.main", hint="'database-name'='old'"), "another database"),
-        (ctas(hint="'scan.startup.specific-offset.skip-rows'='1'"), "not supported yet"),
+        (ctas(hint="'scan.startup.specific-offset.skip-rows'='1'"), "between transactions"),
         (ctas("a") + ctas("b", hint="'password'='other'"), "another value at catalogs/shop.sql:1:"),
         ("SET 'execution.checkpointing.intervall'='1s'", "Did you mean 'execution.checkpointing.interval'?"),
         ("SET 'execution.checkpointing.interval'='soon'", "a unit"),

@@ -75,9 +75,6 @@ class CatalogOptions(BaseModel):
     catalog_name_rule: ClassVar[tuple[re.Pattern[str], str] | None] = None
     """What the whole of a catalog's name must match, and the remedy if it does not."""
 
-    unsupported_keys: ClassVar[frozenset[str]] = frozenset()
-    """Options that Flink users know and that are refused here."""
-
     merge_rules: ClassVar[Mapping[str, MergeRule]] = {
         "password": must_agree,
         "ssl-ca": must_agree,

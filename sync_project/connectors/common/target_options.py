@@ -31,7 +31,6 @@ class TargetOptions(CatalogOptions):
             "sink.lower-case-names",
             "sink.mirror-indexes",
             "sink.mode",
-            "sink.parallelism",
             "sink.soft-delete",
             "sink.table-name",
         }
@@ -75,11 +74,6 @@ class TargetOptions(CatalogOptions):
         "sink.buffer-flush.interval-ms",
         "How long changes may gather before they are written.",
         round(MappingSettings.flush_seconds * 1000),
-    )
-    parallelism: Annotated[int | None, whole_number(1)] = option(
-        "sink.parallelism",
-        "Accepted for Flink's sake. The source's 'connection.pool.size' sets how parallel a copy is.",
-        None,
     )
 
     def apply_to(self, settings: MappingSettings) -> MappingSettings:

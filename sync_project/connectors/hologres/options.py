@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from sync_project.connectors.common.option_types import Switch, one_of, whole_number
+from sync_project.connectors.common.option_types import Switch, one_of
 from sync_project.connectors.common.options import METADATA_COLUMNS, option
 from sync_project.connectors.hologres.properties import PREFIX, read_property
 from sync_project.connectors.postgres.options import RESERVED_SCHEMAS, PostgresOptions, endpoint_reader
@@ -36,7 +36,6 @@ _METADATA = (
     "db_name",
     "table_name",
 )
-_FOR_POOLS = "Accepted for Flink's sake. Statements with one server and user always share connections."
 
 Property = Annotated[
     str | None,
@@ -67,20 +66,6 @@ def _read_time(value: object) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _read_pool_name(value: object) -> object:
-    if value == "default":
-        raise ValueError("Give another name: 'default' is reserved.")
-    return value
-
-
-def _refuse_true(value: bool) -> bool:
-    if value:
-        raise ValueError(
-            "Give 'false'. A NULL that does not overwrite would leave the target unlike the source."
-        )
-    return value
-
-
 class HologresOptions(PostgresOptions):
     catalog_name_rule = (
         re.compile("[a-z0-9]+"),
@@ -91,29 +76,11 @@ class HologresOptions(PostgresOptions):
     endpoint: Annotated[str, endpoint_reader(80)] = option(
         "endpoint", "The instance, as host or host:port. The port defaults to 80."
     )
-    connector: Annotated[str, one_of("hologres")] = option(
-        "connector", "Accepted for Flink's sake. The catalog's type picks the connector.", "hologres"
-    )
     ignores_non_persisted: Switch = option(
         _STRICTNESS, "Whether a table may be made with options that Hologres does not store.", True
     )
     metadata: Annotated[tuple[str, ...], BeforeValidator(_read_metadata)] = option(
         METADATA_COLUMNS, "Binlog columns for reading. With them the catalog cannot be a target.", ()
-    )
-    pool_name: Annotated[str, BeforeValidator(_read_pool_name)] = option("connectionpoolname", _FOR_POOLS, "")
-    pool_size: Annotated[int | None, whole_number(1)] = option("connectionsize", _FOR_POOLS, None)
-    property_version: Annotated[int, whole_number(0, 1)] = option(
-        "property-version",
-        "Accepted for Flink's sake. A catalog's tables are written alike under 0 and 1.",
-        0,
-    )
-    partial_insert: Switch = option(
-        "partial-insert.enabled",
-        "Accepted for Flink's sake. A CTAS or CDAS writes all of its columns.",
-        False,
-    )
-    ignores_null: Annotated[Switch, AfterValidator(_refuse_true)] = option(
-        "ignorenullwhenupdate", "Only false: a NULL overwrites like any other value.", False
     )
     cdc_mode: Switch = option(
         "cdcmode", "Whether binlog events insert, update and delete rows. If false, each is a new row.", True

@@ -49,8 +49,6 @@ TARGET_KEYS = frozenset(
         "ignoredelete",
         "sink.buffer-flush.interval",
         "sink.buffer-flush.interval-ms",
-        "sink.buffer-flush.max-rows",
-        "sink.parallelism",
     }
 )
 
@@ -100,12 +98,6 @@ class MySqlOptions(ColumnOptions):
             "catalog.table.treat-tinyint1-as-boolean",
             *COLUMN_KEYS,
             *TARGET_KEYS,
-        }
-    )
-    unsupported_keys = frozenset(
-        {
-            "scan.startup.specific-offset.skip-events",
-            "scan.startup.specific-offset.skip-rows",
         }
     )
     merge_rules: ClassVar[Mapping[str, MergeRule]] = {
@@ -177,9 +169,6 @@ class MySqlOptions(ColumnOptions):
         "Columns to add: op_ts, op_type, database_name or table_name, between semicolons.",
         (),
     )
-    connector: Annotated[str, one_of("mysql-cdc", "mysql")] = option(
-        "connector", "Accepted for Flink's sake. The catalog's type picks the connector.", "mysql-cdc"
-    )
     database_name: Name | None = option(
         "database-name", "In a hint: the source database, which must agree with the statement.", None
     )
@@ -200,16 +189,6 @@ class MySqlOptions(ColumnOptions):
     flush_interval: Timeout | None = option(
         "sink.buffer-flush.interval",
         "As 'sink.buffer-flush.interval-ms', which it outranks, but a duration such as '1s'.",
-        None,
-    )
-    flush_rows: Annotated[int | None, whole_number(0)] = option(
-        "sink.buffer-flush.max-rows",
-        "Accepted for Flink's sake. A batch holds whole transactions, and is cut by time and by size.",
-        None,
-    )
-    parallelism: Annotated[int | None, whole_number(1)] = option(
-        "sink.parallelism",
-        "Accepted for Flink's sake. The source's 'connection.pool.size' sets how parallel a copy is.",
         None,
     )
 

@@ -71,9 +71,6 @@ class PostgresOptions(TargetOptions):
         "Whether an INSERT follows the table's changes, instead of reading it whole on request.",
         False,
     )
-    connector: Annotated[str, one_of("postgres", "postgresql", "jdbc")] = option(
-        "connector", "Accepted for Flink's sake. The catalog's type picks the connector.", "postgres"
-    )
 
     @property
     def host(self) -> str:

@@ -10,7 +10,6 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from sync_project.connectors.common.option_types import (
     Name,
-    OptionalSwitch,
     one_of,
     read_duration,
     read_endpoint,
@@ -29,7 +28,6 @@ SQL_PORT, HTTP_PORT = 9030, 8030
 
 _PROPERTIES = "starrocks.create.table.properties"
 _MOST_BATCH_BYTES = 256 << 20  # three batches can be in memory at once
-_ALWAYS_JSON = "Accepted for Flink's sake. Rows always travel as JSON, which no value can break."
 
 
 @dataclass(frozen=True)
@@ -118,6 +116,7 @@ class StarRocksOptions(TargetOptions):
         "execution.checkpointing.timeout",
         "sink.buffer-flush.max-bytes",
         "sink.buffer-flush.max-rows",
+        "sink.parallelism",
         "sink.semantic",
     }
     merge_rules: ClassVar[Mapping[str, MergeRule]] = {
@@ -218,21 +217,6 @@ class StarRocksOptions(TargetOptions):
     )
     filter_ratio: Annotated[str, BeforeValidator(_read_no_ratio)] = option(
         "sink.properties.max_filter_ratio", "Only 0: no row may be left out.", "0"
-    )
-    format: Annotated[str, one_of("csv", "json")] = option("sink.properties.format", _ALWAYS_JSON, "json")
-    column_separator: str = option("sink.properties.column_separator", _ALWAYS_JSON, "")
-    row_delimiter: str = option("sink.properties.row_delimiter", _ALWAYS_JSON, "")
-    strip_outer_array: OptionalSwitch = option("sink.properties.strip_outer_array", _ALWAYS_JSON, None)
-    ignore_json_size: OptionalSwitch = option("sink.properties.ignore_json_size", _ALWAYS_JSON, None)
-    new_api: OptionalSwitch = option("sink.use.new-api", "Accepted for Flink's sake.", None)
-    version: Annotated[str, one_of("auto", "v1", "v2")] = option(
-        "sink.version", "Accepted for Flink's sake. 'sink.semantic' picks the interface.", "auto"
-    )
-    ignores_update_before: OptionalSwitch = option(
-        "sink.ignore.update-before", "Accepted for Flink's sake. A key that changes always goes.", None
-    )
-    connector: Annotated[str, one_of("starrocks")] = option(
-        "connector", "Accepted for Flink's sake. The catalog's type picks the connector.", "starrocks"
     )
 
     @property

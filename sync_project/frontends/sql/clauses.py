@@ -84,6 +84,30 @@ class ClauseParser(Cursor):
         written = self.text[self.previous.start + 1 : self.previous.end - 1].replace("''", "'")
         return Option(key.strip().lower(), value, place, written if written != value else "")
 
+    def _parse_expression(self, remedy: str) -> str:
+        """Returns the expression's text without parsing it."""
+        first = self.token
+        closers: list[str] = []
+        after_operand = False  # Where an operand is expected, FIRST, AFTER and COMMENT are column names.
+        while not (self.at_end or self.spelling in (";", "/*+", "CREATE")):
+            spelling = self.spelling
+            if spelling in ("(", "["):
+                closers.append(")" if spelling == "(" else "]")
+            elif spelling in (")", "]"):
+                if closers[-1:] != [spelling]:
+                    break
+                closers.pop()
+            elif not closers and (
+                spelling == "," or (after_operand and spelling in ("COMMENT", "FIRST", "AFTER"))
+            ):
+                break
+            after_operand = self.advance().kind is not TokenKind.SYMBOL or spelling in (")", "]")
+        if closers:
+            raise self.unexpected(f'"{closers[-1]}"', "Close every bracket of the expression.")
+        if self.token is first:
+            raise self.unexpected("an expression", remedy)
+        return self.text_since(first)
+
     def _parse_comment(self) -> str:
         if not self.accept("COMMENT"):
             return ""

@@ -6,6 +6,7 @@ A missing quote can shift a password into any token, so no error here repeats th
 import re
 from bisect import bisect_right
 from collections.abc import Callable
+from itertools import takewhile
 
 from sync_project.frontends.sql.tokens import CURLY_QUOTES, FAULTS, VARIABLE, Token, TokenKind, tokenize
 from sync_project.model.errors import Place, SyncError
@@ -61,6 +62,10 @@ class Cursor:
 
     def at(self, *spellings: str) -> bool:
         return tuple(self._spellings[self._index : self._index + len(spellings)]) == spellings
+
+    def comes_in_statement(self, spelling: str) -> bool:
+        ahead = (self._spellings[index] for index in range(self._index, len(self._spellings)))
+        return spelling in takewhile(lambda each: each != ";", ahead)
 
     def accept(self, *spellings: str) -> bool:
         """Steps over the keywords and symbols if they all come next."""

@@ -6,6 +6,9 @@ from sync_project.frontends.description import (
     ColumnList,
     CreateCatalog,
     DatabaseTransfer,
+    DefineDatabase,
+    DefineTable,
+    DropDefinition,
     Option,
     Pattern,
     TableTransfer,
@@ -15,7 +18,6 @@ from sync_project.frontends.description import (
 from sync_project.frontends.sql import statements as sql
 from sync_project.frontends.sql.cursor import Variables
 from sync_project.frontends.sql.table_ddl import TableDdlParser
-from sync_project.frontends.sql.tokens import TokenKind
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.schema import ComputedColumn
 
@@ -34,6 +36,7 @@ _HINT = "Write a hint as /*+ OPTIONS('key' = 'value', ...) */."
 _KEY = "Write a key as (PRIMARY KEY (column, ...) NOT ENFORCED)."
 _COLUMN = "Write ADD COLUMN name AS expression [COMMENT '...'] [FIRST | AFTER column]."
 _INSERT = "Write INSERT INTO name [/*+ OPTIONS(...) */] [(column, ...)] and then SELECT ... or VALUES ..."
+_VIEW = "Write CREATE [TEMPORARY] VIEW [IF NOT EXISTS] name [(column, ...)] AS SELECT ..."
 _SHOW = (
     "Write SHOW CATALOGS, SHOW DATABASES [FROM catalog] or SHOW TABLES [FROM [catalog.]database], each with an "
     "optional [NOT] LIKE 'pattern', or SHOW CURRENT CATALOG or SHOW CURRENT DATABASE."
@@ -45,7 +48,7 @@ _OBJECTS = ("CATALOG", "DATABASE", "TABLE", "VIEW", "FUNCTION")
 _OTHER_STATEMENTS = (  # Longer names must come before their prefixes.
     *(f"{verb} {kind}" for verb in ("ALTER", "DROP") for kind in _OBJECTS),
     *(f"CREATE TEMPORARY {kind}" for kind in _OBJECTS),
-    *("CREATE VIEW", "CREATE FUNCTION", "CREATE MATERIALIZED TABLE", "CREATE OR REPLACE", "DROP TEMPORARY"),
+    *("CREATE FUNCTION", "CREATE MATERIALIZED TABLE", "CREATE OR REPLACE", "DROP TEMPORARY"),
     *("INSERT OVERWRITE", "EXECUTE INSERT OVERWRITE", "ADD JAR", "USE MODULES", "LOAD MODULE"),
     *("WITH", "VALUES", "EXPLAIN", "RESET", "UPDATE", "DELETE"),
     *("TRUNCATE", "REPLACE", "ANALYZE", "CALL", "GRANT"),
@@ -111,6 +114,16 @@ class _Parser(TableDdlParser):
             return self._parse_create_catalog(place)
         if self.accept("CREATE", "TABLE"):
             return self._parse_create_table(place)
+        if self.accept("CREATE", "TEMPORARY", "TABLE"):
+            if_not_exists = self._parse_if("NOT", "EXISTS", remedy=_CTAS)
+            return self._parse_table_definition(
+                self._parse_table_name(), if_not_exists, place, temporary=True
+            )
+        if self.accept("CREATE", "VIEW") or self.accept("CREATE", "TEMPORARY", "VIEW"):
+            return self._parse_create_view(place)
+        if any(self.accept("DROP", *kind.split()) for kind in ("VIEW", "TEMPORARY VIEW", "TEMPORARY TABLE")):
+            dropped = self._parse_drop_table(place)
+            return DropDefinition(dropped.name, dropped.if_exists, place)
         if self.accept("CREATE", "DATABASE"):
             return self._parse_create_database(place)
         if self.accept("INSERT", "INTO") or self.accept("EXECUTE", "INSERT", "INTO"):
@@ -167,6 +180,15 @@ class _Parser(TableDdlParser):
             raise self.unexpected("SELECT or VALUES", _INSERT)
         return sql.InsertSelect(target, options, columns, self._parse_query(), start, place)
 
+    def _parse_create_view(self, place: Place) -> sql.CreateView:
+        if_not_exists = self._parse_if("NOT", "EXISTS", remedy=_VIEW)
+        name = self._parse_table_name()
+        columns = self._parse_column_names(_VIEW) if self.at("(") else ()
+        self._parse_comment()
+        self.expect("AS", remedy=_VIEW)
+        start = self.place
+        return sql.CreateView(name, columns, self._parse_query(), start, if_not_exists, place)
+
     def _parse_query(self) -> str:
         """Returns the query's text without parsing it."""
         first = self.token
@@ -204,17 +226,19 @@ class _Parser(TableDdlParser):
         self._parse_end(_CATALOG)
         return CreateCatalog(name, options, if_not_exists, place, comment)
 
-    def _parse_create_table(self, place: Place) -> TableTransfer | sql.CreateTable | sql.OtherStatement:
+    def _parse_create_table(
+        self, place: Place
+    ) -> TableTransfer | DefineTable | sql.CreateTable | sql.OtherStatement:
         if_not_exists = self._parse_if("NOT", "EXISTS", remedy=_CTAS)
         target = self._parse_table_name()
-        if self.at("(") and not (self.at("(", "PRIMARY") or self.at("(", "CONSTRAINT")):
+        only_key = self.at("(", "PRIMARY") or self.at("(", "CONSTRAINT")
+        is_like = self.comes_in_statement("LIKE") and not self.comes_in_statement("AS")
+        if is_like or (self.at("(") and not only_key):
             return self._parse_table_definition(target, if_not_exists, place)
         key = self._parse_key() if self.at("(") else None
         comment = self._parse_comment()
         partitioned_by = self._parse_partitioning()
         options = self._parse_options() if self.accept("WITH") else ()
-        if self.at("LIKE"):
-            return self._skip_statement("CREATE TABLE ... LIKE", place)
         if self.at("AS", "SELECT") or self.at("AS", "(", "SELECT"):
             return self._skip_statement("CREATE TABLE ... AS SELECT", place)
         self.expect("AS", "TABLE", remedy=_CTAS)
@@ -224,14 +248,14 @@ class _Parser(TableDdlParser):
         self._parse_end(_COLUMN if computed else _CTAS)
         return TableTransfer(target, source, options, hints, place, comment, key, partitioned_by, computed)
 
-    def _parse_create_database(self, place: Place) -> DatabaseTransfer | sql.OtherStatement:
+    def _parse_create_database(self, place: Place) -> DatabaseTransfer | DefineDatabase:
         naming = "Name a database as catalog.database, and a schema in WITH ('schemaname' = '...')."
         self._parse_if("NOT", "EXISTS", remedy=_CDAS)
         target = self._parse_name(2, naming)
         self._parse_comment()
         options = self._parse_options() if self.accept("WITH") else ()
         if self.at(";") or self.at_end:
-            return sql.OtherStatement("CREATE DATABASE without AS DATABASE", place)
+            return DefineDatabase(target, place)
         self.expect("AS", "DATABASE", remedy=_CDAS)
         source = self._parse_name(2, naming)
         including: tuple[Pattern, ...] = ()
@@ -268,35 +292,11 @@ class _Parser(TableDdlParser):
     def _parse_computed_column(self) -> ComputedColumn:
         name = self._parse_identifier()
         self.expect("AS", remedy=_COLUMN)
-        start, expression = self.place, self._parse_expression()
+        start, expression = self.place, self._parse_expression(_COLUMN)
         comment = self._parse_comment()
         first = self.accept("FIRST")
         after = self._parse_identifier() if not first and self.accept("AFTER") else None
         return ComputedColumn(name, expression, start, comment, first, after)
-
-    def _parse_expression(self) -> str:
-        """Returns the expression's text without parsing it."""
-        first = self.token
-        closers: list[str] = []
-        after_operand = False  # Where an operand is expected, FIRST, AFTER and COMMENT are column names.
-        while not (self.at_end or self.spelling in (";", "/*+", "CREATE")):
-            spelling = self.spelling
-            if spelling in ("(", "["):
-                closers.append(")" if spelling == "(" else "]")
-            elif spelling in (")", "]"):
-                if closers[-1:] != [spelling]:
-                    break
-                closers.pop()
-            elif not closers and (
-                spelling == "," or (after_operand and spelling in ("COMMENT", "FIRST", "AFTER"))
-            ):
-                break
-            after_operand = self.advance().kind is not TokenKind.SYMBOL or spelling in (")", "]")
-        if closers:
-            raise self.unexpected(f'"{closers[-1]}"', "Close every bracket of the expression.")
-        if self.token is first:
-            raise self.unexpected("an expression", _COLUMN)
-        return self.text_since(first)
 
     def _parse_hint(self) -> tuple[Option, ...]:
         if not self.accept("/*+"):

@@ -1,15 +1,16 @@
 """Turns the statements of a sync script into the steps of a pipeline."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sync_project.frontends.description import Name, Option, QueryTransfer, Step
+from sync_project.frontends.description import DefineView, DropDefinition, Name, Option, QueryTransfer, Step
 from sync_project.frontends.sql import statements as sql
 from sync_project.frontends.sql.parser import parse_hint
 from sync_project.model.errors import Place, SyncError
 
 if TYPE_CHECKING:
-    from sync_project.query import TableReference
+    from sync_project.query import Select, TableReference
 
 
 def steps_of(statements: Iterable[sql.Statement]) -> Iterator[Step]:
@@ -19,6 +20,13 @@ def steps_of(statements: Iterable[sql.Statement]) -> Iterator[Step]:
                 yield from steps_of(statement.statements)
             case sql.InsertSelect():
                 yield _query_transfer(statement)
+            case sql.CreateView(name, columns, query, query_place, if_not_exists, place):
+                select, tables = _query(query, query_place)
+                yield DefineView(name, replace(select, names=columns), tables, if_not_exists, place)
+            case sql.DropTable(name, if_exists, place):
+                yield DropDefinition(name, if_exists, place)
+            case sql.OtherStatement("ADD JAR"):  # Connectors are built in, and functions are refused by name.
+                pass
             case sql.OtherStatement("ALTER CATALOG", place):
                 raise unalterable(place)
             case sql.OtherStatement(kind, place):
@@ -38,15 +46,20 @@ def steps_of(statements: Iterable[sql.Statement]) -> Iterator[Step]:
                 )
 
 
-def _query_transfer(insert: sql.InsertSelect) -> QueryTransfer:
-    from sync_project.query import parse_select
+def _query(text: str, place: Place) -> "tuple[Select, tuple[tuple[Name, tuple[Option, ...]], ...]]":
+    """Also returns the tables that it names, the source first."""
+    from sync_project.query import parse_unresolved
 
-    select = parse_select(insert.query, insert.query_place)
+    select = parse_unresolved(text, place)
     assert select.source is not None  # Only the console allows a SELECT without FROM.
-    source, hints = name_and_hints(select.source)
-    dimensions = tuple(map(name_and_hints, select.dimensions))
+    return select, tuple(map(name_and_hints, (select.source, *select.dimensions)))
+
+
+def _query_transfer(insert: sql.InsertSelect) -> QueryTransfer:
+    select, tables = _query(insert.query, insert.query_place)
+    source, hints = tables[0]
     return QueryTransfer(
-        insert.target, source, insert.options, hints, insert.place, insert.columns, select, dimensions
+        insert.target, source, insert.options, hints, insert.place, insert.columns, select, tables[1:]
     )
 
 

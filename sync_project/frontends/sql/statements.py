@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from sync_project.frontends.description import ColumnList, Name, Option, Step
+from sync_project.frontends.description import ColumnList, DeclaredColumn, Name, Option, Step
 from sync_project.model.errors import Place
-from sync_project.model.schema import Column
 
 
 @dataclass(frozen=True)
@@ -67,13 +66,6 @@ class Describe:
 
 
 @dataclass(frozen=True)
-class DeclaredColumn:
-    column: Column
-    not_null: bool
-    place: Place
-
-
-@dataclass(frozen=True)
 class CreateTable:
     title: ClassVar[str] = "CREATE TABLE with a list of columns"
     name: Name
@@ -82,6 +74,16 @@ class CreateTable:
     comment: str
     partitioned_by: ColumnList | None
     options: tuple[Option, ...]
+    if_not_exists: bool
+    place: Place
+
+
+@dataclass(frozen=True)
+class CreateView:
+    name: Name
+    columns: tuple[str, ...]
+    query: str = field(repr=False)
+    query_place: Place
     if_not_exists: bool
     place: Place
 
@@ -152,6 +154,7 @@ Statement = (
     Step
     | InsertSelect
     | InsertValues
+    | CreateView
     | SelectText
     | StatementSet
     | DropCatalog

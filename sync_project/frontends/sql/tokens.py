@@ -82,19 +82,37 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+# Flink's SQL client takes a setting without quotes. The // of a URL then starts no comment.
+_SETTING = re.compile(
+    rf"""\s+(?P<key>[\w.-]+|'[\w.-]+')\s*(?P<equals>=)[ \t]*
+    (?P<value>(?:(?![ \t]*(?:--|/\*))[^;\n'"`{CURLY_QUOTES}]){{1,1000}}+(?![{CURLY_QUOTES}'"`]))?""",
+    re.VERBOSE,
+)
+
+
+def _setting_tokens(pair: re.Match[str]) -> list[Token]:
+    kinds = {"key": TokenKind.STRING, "equals": TokenKind.SYMBOL, "value": TokenKind.STRING}
+    return [
+        Token(kind, pair[part].strip("' \t"), *pair.span(part)) for part, kind in kinds.items() if pair[part]
+    ]
 
 
 def tokenize(text: str) -> list[Token]:
     """The last token is an end or a fault. A fault is not raised, since the grammar may break earlier."""
     tokens: list[Token] = []
     depth = 0
-    for match in _TOKEN.finditer(text):
-        found, span = match.group(), match.span()
+    position = 0
+    while match := _TOKEN.match(text, position):
+        found, span, position = match.group(), match.span(), match.end()
         match match.lastgroup:
             case "blank":
                 pass
             case "word":
+                starts_statement = not tokens or tokens[-1].text == ";"
                 tokens.append(Token(TokenKind.WORD, found, *span))
+                if starts_statement and found.upper() == "SET" and (pair := _SETTING.match(text, position)):
+                    tokens += _setting_tokens(pair)
+                    position = pair.end()
             case "symbol" | "hint":
                 depth += (found in "([") - (found in ")]")
                 if depth > MAX_NESTING:

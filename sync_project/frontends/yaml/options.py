@@ -1,4 +1,4 @@
-"""Flink CDC's options, as ours. A key that is not listed here is passed on, and must be one of ours."""
+"""The options that only pipelines have. Any other key is passed on, and read as it is in a script."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,24 +8,21 @@ from sync_project.frontends.description import Option
 from sync_project.frontends.yaml.document import Entry
 from sync_project.model.errors import SyncError
 
-_TINYINT = "catalog.table.treat-tinyint1-as-boolean"
 _CLAUSES = "starrocks.create.table.properties"
 _BUCKETS, _PROPERTY = "table.create.num-buckets", "table.create.properties."
-_SWITCH = {"true": "true", "false": "false"}
 
 
 @dataclass(frozen=True)
 class Vocabulary:
     """`chosen` has our key, and our value for each of Flink's that can be met. An empty one sets nothing.
 
-    `refused` has the remedy for the keys that start so, unless they are `passed` or in another list.
+    `refused` has the remedy for the keys that start so.
     """
 
     ignored: str = ""
     renamed: Mapping[str, str] = field(default_factory=dict)
     chosen: Mapping[str, tuple[str, Mapping[str, str]]] = field(default_factory=dict)
     refused: Mapping[str, str] = field(default_factory=dict)
-    passed: tuple[str, ...] = ()
 
     def translate(self, entries: Iterable[Entry]) -> list[Option]:
         options: dict[str, Option] = {}
@@ -48,7 +45,7 @@ class Vocabulary:
             value = choice(entry, values)
             return Option(ours, value, entry.place) if value else None
         for start, remedy in self.refused.items():
-            if key.startswith(start) and key not in (*self.passed, *self.renamed):
+            if key.startswith(start):
                 raise SyncError(f"The option '{key}' is not supported.", remedy, entry.place)
         return replace(entry.option(), key=self.renamed.get(key, key))
 
@@ -64,69 +61,14 @@ def choice(entry: Entry, values: Mapping[str, str]) -> str:
     raise SyncError(f"{named} is not supported.", f"Give {' or '.join(values)}.", entry.place)
 
 
-MYSQL = Vocabulary(
-    ignored="""name scan.snapshot.fetch.size connect.max-retries heartbeat.interval chunk-meta.group.size
-        scan.incremental.close-idle-reader.enabled scan.newly-added-table.enabled
-        scan.binlog.newly-added-table.enabled scan.parse.online.schema.changes.enabled include-comments.enabled
-        use.legacy.json.format scan.incremental.snapshot.enabled scan.incremental.snapshot.backfill.skip
-        scan.incremental.snapshot.unbounded-chunk-first.enabled scan.incremental.snapshot.chunk.key-column
-        scan.incremental.snapshot.metadata.release.enabled
-        chunk-key.even-distribution.factor.lower-bound chunk-key.even-distribution.factor.upper-bound
-        jdbc.properties.allowpublickeyretrieval jdbc.properties.characterencoding jdbc.properties.useunicode
-        jdbc.properties.autoreconnect debezium.snapshot.locking.mode debezium.max.batch.size
-        debezium.max.queue.size debezium.poll.interval.ms debezium.connect.keep.alive.interval.ms""",
-    renamed={"jdbc.properties.servertimezone": "server-time-zone"},
-    chosen={
-        "schema-change.enabled": ("", {"true": ""}),
-        "treat-tinyint1-as-boolean.enabled": (_TINYINT, _SWITCH),
-        "jdbc.properties.tinyint1isbit": (_TINYINT, _SWITCH),
-        "jdbc.properties.usessl": ("ssl-mode", {"true": "required", "false": "disabled"}),
-        "jdbc.properties.sslmode": (
-            "ssl-mode",
-            {
-                m: m.replace("_", "-")
-                for m in ("disabled", "preferred", "required", "verify_ca", "verify_identity")
-            },
-        ),
-    },
-    refused={
-        "jdbc.properties.": "There is no JDBC driver here. For TLS, use 'ssl-mode' and 'ssl-ca'.",
-        "debezium.": "There is no Debezium here. Remove it, and use 'scan.startup.mode' to choose where to start.",
-    },
-    passed=("debezium.column.exclude.list", "debezium.column.include.list"),
-)
+MYSQL = Vocabulary("name", chosen={"schema-change.enabled": ("", {"true": ""})})
 
 _MUTATIONS = {m: m.replace("_", "") for m in ("insert_or_update", "insert_or_replace", "insert_or_ignore")}
 SINKS = {
     "postgres": Vocabulary("name"),
     "duckdb": Vocabulary("name"),
-    "starrocks": Vocabulary(
-        ignored="""name sink.scan-frequency.ms sink.at-least-once.use-transaction-stream-load
-            sink.metric.histogram-window-size table.schema-change.timeout unicode-char.max-bytes""",
-        renamed={"sink.io.thread-count": "sink.parallelism", "dbname": "database-name"},
-    ),
-    "hologres": Vocabulary(
-        ignored="""name jdbcretrycount jdbcretrysleepinitms jdbcretrysleepstepms jdbcconnectionmaxidlems
-            jdbcmetacachettl jdbcmetaautorefreshfactor jdbcwritebatchsize jdbcwritebatchbytesize
-            jdbcenabledefaultfornotnullcolumn remove-u0000-in-text.enabled deduplication.enabled
-            createparttable sink.insert.legacy-put-handler""",
-        renamed={
-            "jdbcwriteflushinterval": "sink.buffer-flush.interval-ms",
-            "connection.ssl.mode": "ssl-mode",
-            "connection.ssl.root-cert.location": "ssl-ca",
-        },
-        chosen={
-            "mutatetype": ("mutatetype", _MUTATIONS),
-            "sink.type-normalize-strategy": (
-                "enabletypenormalization",
-                {"standard": "false", "broaden": "true"},
-            ),
-            "sink.delete-strategy": (
-                "ignoredelete",
-                {"ignore_delete": "true", "delete_row_on_pk": "false", "changelog_standard": "false"},
-            ),
-        },
-    ),
+    "starrocks": Vocabulary("name", renamed={"dbname": "database-name"}),
+    "hologres": Vocabulary("name", chosen={"mutatetype": ("mutatetype", _MUTATIONS)}),
 }
 
 PIPELINE = Vocabulary(

@@ -91,7 +91,6 @@ def test_a_script_means_the_same_however_it_was_saved_or_typed(text):
         ("SET ‘a’ = ‘b’", 1, 5, "typographic"),
         ("SET 'a’ = 'b'", 1, 5, "typographic"),
         ('SET "a" = "b"', 1, 5, "single quotes"),
-        ("SET 'a' = 5", 1, 11, "single quotes"),
         ("USE a；", 1, 6, "full-width"),
         ("\x1b[1mUSE a", 1, 1, "control character"),
         ("# note", 1, 1, "--"),
@@ -126,8 +125,6 @@ def test_a_mistake_is_told_with_its_place_and_a_remedy(text, line, column, words
     ("text", "name"),
     [
         ("insert overwrite a select ';' from b", "INSERT OVERWRITE"),
-        ("DROP VIEW a", "DROP VIEW"),
-        ("CREATE TABLE a LIKE b", "CREATE TABLE ... LIKE"),
         ("CREATE TABLE a AS SELECT 1", "CREATE TABLE ... AS SELECT"),
         ("CREATE DATABASE a", "CREATE DATABASE without AS DATABASE"),
     ],

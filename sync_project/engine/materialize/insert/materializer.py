@@ -100,6 +100,11 @@ def _planned_insert(mapping: TableMapping, source: TableSchema, sink: Sink) -> I
                 f"{table} has no column {name}.", f"It has {', '.join(found.schema.names)}.", place
             )
     names = names or found.schema.names
+    declared = mapping.settings.declared_key
+    if declared and set(map(str.lower, declared)) != set(map(str.lower, found.schema.key)):
+        has = f"the key ({', '.join(found.schema.key)})" if found.schema.key else "no primary key"
+        cause = f"The script declares the key ({', '.join(declared)}), but {table} has {has}."
+        raise TableError(cause, "Make the two agree.", place)
     if missing := [name for name in found.schema.key if name not in names]:
         raise TableError(
             f"The INSERT leaves out {', '.join(missing)} of the key of {table}.", "Add it.", place

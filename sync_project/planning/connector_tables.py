@@ -1,0 +1,167 @@
+"""A connector table is a catalog of its own, one table of that, and a view that gives the declared columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from sync_project.connectors.common.option_types import read_time_zone
+from sync_project.connectors.common.options import METADATA_COLUMNS
+from sync_project.frontends.description import ColumnList, DeclaredColumn, DefineTable, Name, Option
+from sync_project.model.errors import Place, SyncError
+from sync_project.model.schema import ComputedColumn
+from sync_project.model.settings import Metadata
+from sync_project.planning.catalogs import CatalogDeclaration, declaration
+from sync_project.planning.configuration import invalid_value
+from sync_project.planning.connector_options import read_address
+from sync_project.planning.dimensions import CACHE_OPTIONS
+from sync_project.planning.translation import translate
+
+if TYPE_CHECKING:
+    from sync_project.query import Assignment, Select
+
+_ZONE = "server-time-zone"
+_BINLOG_COLUMNS = ("hg_binlog_lsn", "hg_binlog_event_type", "hg_binlog_timestamp_us")
+_PARTIAL_INSERT = ("partial-insert.enabled", "sink.partial-insert.enabled")
+# By catalog type, our column for each of Flink's metadata keys.
+_METADATA = {
+    "mysql": {**{each.value: each.value for each in Metadata}, "row_kind": Metadata.OPERATION.value},
+    "hologres": {name: name for name in (*_BINLOG_COLUMNS, "hg_shard_id", "db_name", "table_name")},
+}
+
+
+@dataclass(frozen=True)
+class ConnectorTable:
+    """`zone` is the one in which the server's instants are times with no zone. It may be empty."""
+
+    definition: DefineTable
+    connector: str
+    catalog: CatalogDeclaration
+    database: str
+    table: str
+    zone: str
+
+    @classmethod
+    def of(cls, definition: DefineTable, catalog_name: str) -> "ConnectorTable":
+        place = definition.place
+        address = read_address(definition.options, place)
+        own = [option for option in address.options if option.key not in CACHE_OPTIONS]
+        catalog = declaration(catalog_name, address.kind, own, place)
+        entries = {option.key: option for option in catalog.entries}
+        # The zone of a JDBC URL is that table's alone, and need not agree with others on its server.
+        zone = entries.pop(_ZONE, None) if address.connector == "jdbc" else entries.get(_ZONE)
+        metadata = _metadata_columns(definition, address.kind)
+        if address.kind == "hologres":
+            entries = _hologres_defaults(definition, metadata) | entries
+        catalog = replace(catalog, entries=tuple(entries.values()))
+        return cls(definition, address.connector, catalog, address.database, address.table, _read_zone(zone))
+
+    def name(self, place: Place) -> Name:
+        return Name((self.catalog.name, self.database, self.table), place)
+
+    def reading_options(self) -> tuple[Option, ...]:
+        if self.catalog.type != "mysql":
+            return ()
+        # The declared type says whether a TINYINT(1) is a boolean.
+        values = {"catalog.table.treat-tinyint1-as-boolean": "false"}
+        if metadata := _metadata_columns(self.definition, "mysql"):
+            values[METADATA_COLUMNS] = metadata
+        if self.connector == "jdbc":
+            values["scan.startup.mode"] = "snapshot"
+        return tuple(Option(key, value, self.definition.place) for key, value in values.items())
+
+    def lookup_options(self) -> tuple[Option, ...]:
+        return tuple(option for option in self.definition.options if option.key in CACHE_OPTIONS)
+
+    def view(self, hints: Sequence[Option]) -> "Select":
+        from sync_project.query import DECLARED, Node, Select, TableReference, parse_expression
+
+        hinted = translate(hints, self.catalog.type)
+        zone = _read_zone(next((hint for hint in hinted if hint.key == _ZONE), None)) or self.zone
+        read, outputs = [], []
+        for each in self.definition.columns:
+            if isinstance(each, ComputedColumn):
+                outputs.append((parse_expression(each), each.name))
+                continue
+            name, place = each.column.name, each.place
+            column = Node(
+                "column",
+                place,
+                words=(_METADATA[self.catalog.type][each.metadata] if each.metadata else name,),
+            )
+            # Flink casts a metadata column to its declared type.
+            conversion, words = ("CAST", ()) if each.metadata else (DECLARED, (zone,))
+            read.append((Node(conversion, place, (column,), words, each.column.type), name))
+            outputs.append((Node("column", place, words=(name,)), name))
+        source = TableReference((self.table,), self.definition.place)
+        return Select(tuple(outputs), source, view=Select(tuple(read), source))
+
+    def assignments(self, listed: Sequence[str], hints: Sequence[Option], place: Place) -> "list[Assignment]":
+        """The listed columns come first. As in Flink, the others are written too, unless the insert is partial."""
+        from sync_project.query import Assignment
+
+        if self.connector == "mysql-cdc":
+            cause = "A 'mysql-cdc' table can only be read."
+            raise SyncError(cause, "Write through a table with 'connector' = 'jdbc' or 'mysql'.", place)
+        columns = {
+            c.column.name: c
+            for c in self.definition.columns
+            if isinstance(c, DeclaredColumn) and not c.metadata
+        }
+        spellings = {name.lower(): name for name in columns} | {name: name for name in columns}
+        names = [spellings.get(name) or spellings.get(name.lower(), name) for name in listed]
+        for name in names:
+            if name not in columns or names.count(name) > 1:
+                cause = (
+                    f"The column {name} is listed twice, or is not one that the table declares for writing."
+                )
+                raise SyncError(cause, f"It has {', '.join(columns)}.", place)
+        given = [
+            option.value for option in (*self.definition.options, *hints) if option.key in _PARTIAL_INSERT
+        ]
+        if not (names and given and given[-1].strip().lower() == "true"):
+            names += [name for name in columns if name not in names]
+        key = self.key.names if self.key else ()
+        return [
+            Assignment(columns[name].column.type, name, columns[name].not_null and name not in key, self.zone)
+            for name in names
+        ]
+
+    @property
+    def key(self) -> ColumnList | None:
+        return self.definition.key
+
+
+def _metadata_columns(definition: DefineTable, kind: str) -> str:
+    known, names = _METADATA.get(kind, {}), []
+    for each in (column for column in definition.columns if isinstance(column, DeclaredColumn)):
+        if each.metadata and each.metadata not in known:
+            remedy = f"Use one of {', '.join(known)}." if known else "This connector has none."
+            raise SyncError(f"The metadata key of {each.column.name} is not supported.", remedy, each.place)
+        if each.metadata:
+            names.append(known[each.metadata])
+        elif kind == "hologres" and each.column.name in _BINLOG_COLUMNS:
+            names.append(each.column.name)
+    return ";".join(dict.fromkeys(names))
+
+
+def _hologres_defaults(definition: DefineTable, metadata: str) -> dict[str, Option]:
+    values = {METADATA_COLUMNS: metadata} if metadata else {}
+    # Only the connector's newer versions have these keys, and they follow the binlog by default.
+    if any(option.key.startswith("source.binlog.") for option in definition.options):
+        values["binlog"] = "true"
+    # Its older versions give each event as a row, with these as plain columns.
+    if any(
+        isinstance(c, DeclaredColumn) and not c.metadata and c.column.name in _BINLOG_COLUMNS
+        for c in definition.columns
+    ):
+        values["cdcmode"] = "false"
+    return {key: Option(key, value, definition.place) for key, value in values.items()}
+
+
+def _read_zone(option: Option | None) -> str:
+    if option is None:
+        return ""
+    try:
+        return read_time_zone(option.value.strip())
+    except ValueError as error:
+        raise invalid_value(option, str(error)) from None

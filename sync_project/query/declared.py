@@ -1,0 +1,87 @@
+"""Conversions between a server's types and those that a connector table declares."""
+
+from dataclasses import replace
+
+from sync_project.model.errors import TableError
+from sync_project.model.schema import Column
+from sync_project.model.types import DataType, Kind
+from sync_project.query.casts import cast
+from sync_project.query.fitting import output_into
+from sync_project.query.scope import Expression
+from sync_project.query.syntax import Assignment, Node
+from sync_project.query.values import (
+    BINARIES,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    TEXTS,
+    Value,
+    is_wide,
+    quoted,
+    typed,
+)
+
+_EXACT = INTEGERS | {Kind.DECIMAL}
+_TIMES = {Kind.DATETIME, Kind.INSTANT, Kind.DURATION}
+
+
+def as_declared(column: Expression, node: Node, zone: str) -> Expression:
+    """Reads a column as Flink's connectors do, which neither cut text nor round times.
+
+    Where they would wrap a number around or give NULL, this fails.
+    """
+    have, wanted, value = column.type, node.type, column.value
+    assert wanted is not None
+    kinds = {have.kind, wanted.kind}
+    if kinds <= TEXTS:
+        return (
+            replace(column, value=replace(value, type=DataType(Kind.TEXT))) if not wanted.length else column
+        )
+    if have == wanted or kinds <= BINARIES or (is_wide(wanted) and wanted.holds(have)):
+        return column
+    if wanted.holds(have) and have.kind is not Kind.BOOLEAN:
+        return replace(column, value=cast(value, wanted, zone))
+    if len(kinds) == 1 and kinds <= _TIMES:
+        return column
+    if kinds <= _EXACT and have.scale <= wanted.scale and not is_wide(wanted):
+        return replace(column, value=_narrowed(value, wanted), slot=None, narrows=column.slot)
+    if wanted.kind is Kind.BOOLEAN and have.kind in INTEGERS | {Kind.BITS}:
+        fault = quoted(f"{node.arguments[0].words[-1]} is declared BOOLEAN, and holds neither 0 nor 1")
+        flag = f"CASE WHEN {value} NOT IN (0, 1) THEN error({fault}) ELSE {value} = 1 END"
+        return replace(column, value=Value(flag, wanted), slot=None)
+    loses_fraction = wanted.kind in INTEGERS and (have.kind in FLOATS or have.scale > 0)
+    as_number = wanted.kind in NUMBERS and have.kind in NUMBERS | TEXTS and not loses_fraction
+    as_text = wanted.kind in TEXTS and have.kind in NUMBERS
+    if is_wide(wanted) or not (
+        as_number or as_text or (have.kind, wanted.kind) == (Kind.INSTANT, Kind.DATETIME)
+    ):
+        raise TableError(
+            f"The column {node.arguments[0].words[-1]} is {have} on the server, and cannot be read as {wanted}.",
+            "Declare it with the server's type, and CAST it in the query.",
+            node.place,
+        )
+    wanted = DataType(Kind.TEXT) if as_text else wanted
+    wanted = replace(wanted, scale=max(have.scale, wanted.scale)) if wanted.kind in _TIMES else wanted
+    return replace(column, value=cast(value, wanted, zone), slot=None)
+
+
+def assigned(expression: Expression, to: Assignment, zone: str) -> Expression:
+    """Gives a result the type that its sink declares. As in Flink, no length is enforced."""
+    have, wanted, value = expression.type, to.type, expression.value
+    kinds = {have.kind, wanted.kind}
+    output_into(expression, Column(to.name, wanted), zone)  # This refuses types that do not go together.
+    if not (wanted.holds(have) or kinds <= TEXTS or kinds <= BINARIES or is_wide(wanted)):
+        whole = kinds <= _EXACT and not have.scale
+        value = _narrowed(value, wanted) if whole else cast(value, wanted, zone)
+        expression = replace(expression, value=value, slot=None)
+    if to.not_null:
+        fault = quoted(f"{to.name} is declared NOT NULL, and the query gives it NULL")
+        checked = f"CASE WHEN {value} IS NULL THEN error({fault}) ELSE {value} END"
+        expression = replace(
+            expression, value=Value(checked, wanted if value.null else value.type), slot=None
+        )
+    return expression
+
+
+def _narrowed(value: Value, wanted: DataType) -> Value:
+    return typed(value.text or value.sql, wanted)

@@ -1,0 +1,70 @@
+from decimal import Decimal
+
+import pytest
+
+from harness.syncing import CDC_PASSWORD, CDC_USER
+from sync_project.operations.check import check
+
+
+@pytest.fixture
+def sync(mariadb_sync):
+    mariadb_sync.source.execute(
+        """CREATE TABLE o1 (ID INT UNSIGNED PRIMARY KEY, unread INT, qty INT, paid BOOL, who INT, note VARCHAR(9));
+           CREATE TABLE o2 LIKE o1; CREATE TABLE people (id BIGINT PRIMARY KEY, name VARCHAR(9));
+           INSERT INTO o1 VALUES (1, 0, 10, 1, 1, 'a'), (2, 0, 1, 0, 1, 'b');
+           INSERT INTO o2 VALUES (3, 0, 30, 0, 9, 'c'); INSERT INTO people VALUES (1, 'one')"""
+    )
+    return mariadb_sync
+
+
+def tables(sync, table="o[12]", key="id"):
+    source, target = sync.source, sync.target
+    login = f"'username'='{CDC_USER}', 'password'='{CDC_PASSWORD}'"
+    return f"""
+        CREATE TEMPORARY TABLE o (qty BIGINT, id INT, paid BOOLEAN, who INT, note STRING, pt AS PROCTIME(),
+          origin STRING METADATA FROM 'table_name' VIRTUAL, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector'='mysql-cdc', 'hostname'='127.0.0.1', 'port'='{source.server.port}', {login},
+          'database-name'='{source.name}', 'table-name'='{table}');
+        CREATE TEMPORARY TABLE p (id INT, name STRING, known AS 'yes') WITH ('connector'='jdbc', {login},
+          'url'='jdbc:mysql://127.0.0.1:{source.server.port}/{source.name}', 'table-name'='people',
+          'lookup.cache.max-rows'='10', 'lookup.max-retries'='3');
+        CREATE TEMPORARY TABLE r (known STRING, name STRING, half DECIMAL(5, 1), origin STRING, id BIGINT NOT NULL,
+          PRIMARY KEY ({key}) NOT ENFORCED)
+        WITH ('connector'='jdbc', 'url'='jdbc:postgresql://127.0.0.1:{target.server.port}/{target.name}',
+          'username'='postgres', 'password'='', 'table-name'='t');"""
+
+
+JOB = """CREATE TEMPORARY VIEW big AS SELECT * FROM o WHERE qty >= 10;
+    CREATE TEMPORARY VIEW named AS SELECT b.*, p.name, p.known FROM big AS b
+      LEFT JOIN p FOR SYSTEM_TIME AS OF b.pt ON b.who = p.id;
+    INSERT INTO r SELECT known, name, qty * 0.125, origin, id FROM named"""
+TARGET = "CREATE TABLE t (id INT PRIMARY KEY, origin TEXT, half NUMERIC, name TEXT, known TEXT, theirs INT)"
+
+
+def test_a_job_of_tables_views_and_a_lookup_follows_its_shards(sync):
+    sync.target.execute(TARGET)
+    assert sync.write(tables(sync) + JOB).once() == []
+    assert sync.target.execute("SELECT * FROM t ORDER BY id") == [
+        (1, "o1", Decimal("1.3"), "one", "yes", None),
+        (3, "o2", Decimal("3.8"), None, None, None),
+    ]
+    sync.source.execute("UPDATE o1 SET qty = 11 - qty; UPDATE o2 SET id = 4")
+    assert sync.once() == []
+    assert sync.target.execute("SELECT id, name FROM t ORDER BY id") == [(2, "one"), (4, None)]
+
+
+def test_a_declared_key_must_be_the_tables(sync):
+    sync.target.execute(TARGET)
+    (problem,) = set(map(str, check(sync.write(tables(sync, key="name") + JOB).plan).problems))
+    assert "declares the key (name)" in problem
+
+
+@pytest.mark.parametrize(("table", "shard"), [("o1", []), ("o[1]", ["_db_name", "_table_name"])])
+def test_a_ctas_takes_the_declared_columns(sync, table, shard):
+    script = tables(sync, table).replace("pt AS PROCTIME(),", "")
+    assert sync.write(script + "CREATE TABLE c AS TABLE o ADD COLUMN twice AS qty * 2").once() == []
+    sync.source.execute("DELETE FROM o1 WHERE id = 2; UPDATE o1 SET id = 5, qty = 2000000000")
+    assert sync.once() == []
+    assert list(sync.columns("c")) == [*shard, "qty", "id", "paid", "who", "note", "origin", "twice"]
+    (row,) = sync.target.execute("SELECT * FROM c")
+    assert row[len(shard) :] == (2 * 10**9, 5, True, 1, "a", "o1", 4 * 10**9)
