@@ -139,14 +139,8 @@ _MYSQL = (
     ),
     _no_effect("debezium.binary.handling.mode", "Bytes stay bytes. Encode them in the query.", "none bytes"),
     _no_effect("debezium.skipped.operations", f"{_EQUAL} To keep deleted rows, use 'ignoredelete'.", "none"),
-    _same(
-        "debezium.snapshot.mode",
-        "scan.startup.mode",
-        initial="",
-        when_needed="",
-        initial_only="snapshot",
-        never="earliest-offset",
-        schema_only="latest-offset",
+    _no_effect(
+        "debezium.snapshot.mode", "'scan.startup.mode' says where a table starts.", "initial when_needed"
     ),
     _refused("debezium.*", "There is no Debezium here."),
     _no_effect(

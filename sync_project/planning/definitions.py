@@ -124,10 +124,9 @@ class Definitions:
             cause = "A view cannot be the source of CREATE TABLE ... AS TABLE."
             raise SyncError(cause, "Create the table, and fill it with INSERT INTO.", step.source.place)
         relation = self._resolver(step.source, names)(Role.ORIGINAL, step.source_options)
-        table = relation.table
-        return replace(
-            step, source=table.name, source_options=table.options, declared=relation.view
-        ), relation
+        table, key = relation.table, step.key or (source.key if isinstance(source, ConnectorTable) else None)
+        step = replace(step, source=table.name, source_options=table.options, declared=relation.view, key=key)
+        return step, relation
 
     def _find(self, name: Name, names: Namespace) -> ConnectorTable | _View | None:
         return self._defined.get(names.path(name))

@@ -11,6 +11,7 @@ from sync_project.planning.roles import Role
 
 # Flink's built-in catalog, which holds only what a script defines.
 _CATALOG, _DATABASE = "default_catalog", "default_database"
+_ALIBABAS_CATALOG, _ALIBABAS_DATABASE = "vvp", "default"
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,13 @@ class Namespace:
         catalog = self.catalog
         default = catalog.connector.options.database_in(catalog.options) if catalog else _DATABASE
         current = catalog.name if catalog else _CATALOG, self.database_in_use or default
-        first, *rest = *current[: 3 - len(name.parts)], *name.parts
-        return first.lower(), *rest
+        first, database, table = (*current[: 3 - len(name.parts)], *name.parts)
+        if not self.is_built_in((first,)):
+            return first.lower(), database, table
+        return _CATALOG, _DATABASE if database == _ALIBABAS_DATABASE else database, table
 
     def is_built_in(self, path: tuple[str, ...]) -> bool:
-        return path[0].lower() == _CATALOG and not self.catalogs.find(_CATALOG)
+        return path[0].lower() in (_CATALOG, _ALIBABAS_CATALOG) and not self.catalogs.find(path[0])
 
     def is_built_in_database(self, name: Name) -> bool:
         return self.is_built_in(name.parts) if len(name.parts) == 2 else self.catalog is None

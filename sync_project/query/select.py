@@ -77,7 +77,7 @@ class SelectQuery:
         expressions = [field.read(start) for field in fields]
         if into is None:
             aliases = {alias for _, alias in statement.outputs}
-            names = [field.name if field.name in aliases else "" for field in fields]
+            names = [field.name if statement.view or field.name in aliases else "" for field in fields]
             return Bound(_named(list(zip(expressions, names, strict=True))), conditions, lookups)
         if declared := statement.assignments:
             _check_count(expressions, into[: len(into) - statement.unlisted])

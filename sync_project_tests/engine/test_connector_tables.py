@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from harness.syncing import CDC_PASSWORD, CDC_USER
-from sync_project.operations.check import check
+from sync_project.cli.check import check_plan
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ TARGET = "CREATE TABLE t (id INT PRIMARY KEY, origin TEXT, half NUMERIC, name TE
 
 def test_a_job_of_tables_views_and_a_lookup_follows_its_shards(sync):
     sync.target.execute(TARGET)
-    assert sync.write(tables(sync) + JOB).once() == []
+    sync.write(tables(sync) + JOB).once()
     assert sync.target.execute("SELECT * FROM t ORDER BY id") == [
         (1, "o1", Decimal("1.3"), "one", "yes", None),
         (3, "o2", Decimal("3.8"), None, None, None),
@@ -53,16 +53,17 @@ def test_a_job_of_tables_views_and_a_lookup_follows_its_shards(sync):
     assert sync.target.execute("SELECT id, name FROM t ORDER BY id") == [(2, "one"), (4, None)]
 
 
-def test_a_declared_key_must_be_the_tables(sync):
+def test_check_lists_idle_options_and_refuses_a_key_that_is_not_the_tables(sync, capsys):
     sync.target.execute(TARGET)
-    (problem,) = set(map(str, check(sync.write(tables(sync, key="name") + JOB).plan).problems))
-    assert "declares the key (name)" in problem
+    assert not check_plan(sync.write(tables(sync, key="name") + JOB).plan)
+    said = capsys.readouterr()
+    assert "no effect: 'lookup.max-retries'" in said.out and "declares the key (name)" in said.err
 
 
 @pytest.mark.parametrize(("table", "shard"), [("o1", []), ("o[1]", ["_db_name", "_table_name"])])
 def test_a_ctas_takes_the_declared_columns(sync, table, shard):
     script = tables(sync, table).replace("pt AS PROCTIME(),", "")
-    assert sync.write(script + "CREATE TABLE c AS TABLE o ADD COLUMN twice AS qty * 2").once() == []
+    sync.write(script + "CREATE TABLE c AS TABLE o ADD COLUMN twice AS qty * 2").once()
     sync.source.execute("DELETE FROM o1 WHERE id = 2; UPDATE o1 SET id = 5, qty = 2000000000")
     assert sync.once() == []
     assert list(sync.columns("c")) == [*shard, "qty", "id", "paid", "who", "note", "origin", "twice"]

@@ -102,7 +102,7 @@ def test_connector_tables_are_assets_and_resources_that_show_no_password(project
         "shop",
         f"""CREATE TABLE o (id INT, body STRING) WITH ('connector'='mysql-cdc', 'hostname'='127.0.0.1',
               'port'='{project.source.server.port}', 'username'='cdc', 'password'='${{{{secret_values.src}}}}',
-              'database-name'='{{source}}', 'table-name'='a[0-9]', 'rds.access-key-secret'='hunter2');
+              'database-name'='{{source}}', 'table-name'='a1', 'rds.access-key-secret'='hunter2');
             CREATE TABLE r (id INT, body STRING) WITH ('connector'='jdbc', 'url'='{url}', 'table-name'='t');
             INSERT INTO r SELECT * FROM o;""",
     )

@@ -111,9 +111,9 @@ def test_views_keep_the_meaning_that_they_had(folder):
     script = job(
         "v INT, twice AS v * 2, WATERMARK FOR v AS v - 1",
         insert="""CREATE VIEW a (x, y) AS SELECT * FROM default_catalog.default_database.o WHERE v > 1;
-        CREATE TEMPORARY VIEW b AS SELECT a.*, x + y AS z FROM a WHERE y < 8;
+        CREATE TEMPORARY VIEW b AS (SELECT a.*, (x + y) AS z FROM a WHERE y < 8);
         DROP VIEW a; DROP TABLE o; DROP TEMPORARY TABLE IF EXISTS o; USE CATALOG dw;
-        EXECUTE STATEMENT SET BEGIN INSERT INTO t SELECT z FROM default_catalog.default_database.b; END""",
+        EXECUTE STATEMENT SET BEGIN INSERT INTO t SELECT z FROM vvp.`default`.b; END""",
     )
     assert list(results(folder, script, INT, [1, 2, 3, 4]).values()) == [[6, 9]]
 
@@ -145,7 +145,7 @@ def test_options_with_no_effect_are_listed_and_others_take_effect(folder):
     settings = """SET table.local-time-zone = Asia/Tokyo ; SET 'parallelism.default' = 8; -- a comment
         SET state.checkpoints.dir=hdfs://a/b; SET 'table.cdas.scan.newly-added-table.enabled' = 'true';"""
     plan = folder.plan(
-        settings + job(more=", 'heartbeat.interval'='1s', 'debezium.snapshot.mode'='schema_only'")
+        settings + job(more=", 'heartbeat.interval'='1s', 'scan.startup.mode'='latest-offset'")
     )
     assert [option.key.split(".")[0] for option in plan.idle_options] == [
         "parallelism",

@@ -258,7 +258,10 @@ def test_a_file_means_the_same_however_it_is_saved(folder, save):
         (text(tables=r'"b.\.*"'), "single quotes"),
         (text(tables="mysql.user"), "system database"),
         (text(tables=r"b\d.t", sink="starrocks"), "must be plain from the file"),
-        (text(source="  debezium.skipped.operations: d\n"), "7:3: The option 'debezium.skipped.operations'"),
+        (
+            text(source="  debezium.skipped.operations: d\n"),
+            "7:3: This value of 'debezium.skipped.operations'",
+        ),
         (text(source="  schema-change.enabled: false\n"), "schema-change.enabled: false"),
         (text(source="  prot: 1\n"), "Did you mean 'port'?"),
         (text("  exclude.schema.changes: [truncate.table]"), "leaves out truncate.table"),

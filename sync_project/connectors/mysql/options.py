@@ -12,8 +12,8 @@ from sync_project.connectors.common.option_types import (
     Name,
     OptionalSwitch,
     Switch,
-    Timeout,
     one_of,
+    read_duration,
     read_time_zone,
     whole_number,
 )
@@ -67,6 +67,10 @@ def _read_server_ids(value: object) -> range | None:
 
 def _read_time_zone(value: object) -> str | None:
     return None if value is None else read_time_zone(value)
+
+
+def _read_interval(value: object) -> float | None:
+    return None if value is None else min(read_duration(value), 3600)
 
 
 def _read_metadata(value: object) -> tuple[Metadata, ...]:
@@ -186,7 +190,7 @@ class MySqlOptions(ColumnOptions):
         "As a target: how long changes may gather before they are written.",
         round(MappingSettings.flush_seconds * 1000),
     )
-    flush_interval: Timeout | None = option(
+    flush_interval: Annotated[float | None, BeforeValidator(_read_interval)] = option(
         "sink.buffer-flush.interval",
         "As 'sink.buffer-flush.interval-ms', which it outranks, but a duration such as '1s'.",
         None,

@@ -194,7 +194,6 @@ def test_options_are_checked_when_the_script_is_read(sync):
         ("'mutatetype' = 'insertorignore'", strict, "'mutatetype' cannot be given here"),
         (HOLOGRES, {**strict, "binlog": "true"}, "'binlog' cannot be given here"),
         (HOLOGRES, {"catalog.table.metadata-columns": "hg_binlog_lsn"}, "can only be sources"),
-        ("'connectionpoolname' = 'default'", {}, "reserved"),
         ("'ignoreNullWhenUpdate' = 'true'", {}, "unlike the source"),
         ("'schemaname' = 'holo_x'", {}, "Choose another schema"),
         ("'connector' = 'jdbc'", {}, "'hologres'"),

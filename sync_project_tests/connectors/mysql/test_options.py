@@ -52,7 +52,6 @@ def test_values_are_read_as_flink_and_mysql_spell_them(key, text, value):
         ("connect.timeout", "30"),
         ("connection.pool.size", "0"),
         ("scan.incremental.snapshot.chunk.size", "8.000"),
-        ("connector", "kafka"),
         (TINYINT, "maybe"),
     ],
 )

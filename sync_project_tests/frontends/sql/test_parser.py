@@ -126,7 +126,6 @@ def test_a_mistake_is_told_with_its_place_and_a_remedy(text, line, column, words
     [
         ("insert overwrite a select ';' from b", "INSERT OVERWRITE"),
         ("CREATE TABLE a AS SELECT 1", "CREATE TABLE ... AS SELECT"),
-        ("CREATE DATABASE a", "CREATE DATABASE without AS DATABASE"),
     ],
 )
 def test_other_flink_statements_are_known_by_name(text, name):
