@@ -307,11 +307,12 @@ _STARROCKS = (
     ),
     _refused("sink.properties.*", "Loads are made by the sync. Filter and compute in the query."),
     _no_effect(
-        "scan-url scan.connect.timeout-ms scan.params.* scan.max-retries", "StarRocks is only written."
+        "scan-url scan.connect.timeout-ms scan.params.* scan.max-retries", "Lookups go through the SQL port."
     ),
     *_MYSQL_DRIVER,
     _no_effect(f"{_JDBC}servertimezone", _NO_DRIVER),
     _OTHER_PROPERTIES,
+    *_LOOKUPS,
 )
 
 _SETTINGS = (
