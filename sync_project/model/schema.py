@@ -26,7 +26,8 @@ class TableName:
 class Column:
     """`flag_like` marks an integer that by convention, and only by convention, holds 0 or 1.
 
-    A column of hashes has the `salt_id` that they were made with.
+    A column of hashes has the `salt_id` that they were made with. `nullable` says that the source, as it was
+    just read, allows NULL. It is not stored.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Column:
     comment: str = ""
     flag_like: bool = False
     salt_id: str = ""
+    nullable: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

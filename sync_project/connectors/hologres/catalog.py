@@ -37,9 +37,8 @@ class HologresCatalog(PostgresCatalog):
         _check_names(wanted.schema.names)
         check_storable(table, wanted.schema)
         checked = tables.checked_properties(wanted.properties, wanted.schema)
-        creation = tables.creation_sql(
-            table, stored_layout(wanted.schema), [*map(stored_name, wanted.not_null)]
-        )
+        not_null = [*map(stored_name, wanted.not_null), *tables.required_columns(hologres(session), checked)]
+        creation = tables.creation_sql(table, stored_layout(wanted.schema), not_null)
         return [*creation, *tables.properties_sql(hologres(session), table, checked)]
 
     def read_properties(self, session: Session, table: TableName) -> Mapping[str, str]:

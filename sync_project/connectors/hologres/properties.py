@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from sync_project.connectors.common.option_types import read_choice, read_whole_number
 from sync_project.model.errors import TableError
+from sync_project.model.types import DataType, Kind
 
 PREFIX = "table_property."
 _ORDERS = ("asc", "desc")
@@ -18,6 +19,8 @@ _MODES: Mapping[str, tuple[str, ...]] = {
     "dictionary_encoding_columns": ("on", "off", "auto"),
 }
 _PLACEMENT = ("distribution_key", "clustering_key", "event_time_column", "segment_key")
+_SORTING = frozenset(PREFIX + name for name in _PLACEMENT[1:])
+_TIME_TO_LIVE, _DAY_SECONDS = f"{PREFIX}time_to_live_in_seconds", 86_400
 FIXED = frozenset(PREFIX + name for name in ("orientation", "table_group", *_PLACEMENT))
 KEYS = FIXED | {PREFIX + name for name in (*_MODES, "time_to_live_in_seconds", "binlog.level", "binlog.ttl")}
 _ITEM = re.compile(r'\s*(?:"((?:[^"]|"")+)"|([^\s",:]+))\s*(?::\s*(\w+)\s*)?(?:,(?!\Z)|\Z)')
@@ -55,6 +58,8 @@ def resolved(
         return columns[found[0]]
 
     result = _rewritten(properties, find)
+    if int(result.get(_TIME_TO_LIVE, _DAY_SECONDS)) < _DAY_SECONDS:
+        raise TableError(f"The property '{_TIME_TO_LIVE}' is under a day.", f"Give {_DAY_SECONDS} or more.")
     for name, value in result.items():
         if fault := _key_fault(name, value, key):
             raise TableError(f"The property '{name}' {fault}.", "Change the property, or the key.")
@@ -73,6 +78,22 @@ def fixed_columns(properties: Mapping[str, str]) -> set[str]:
     """The columns that Hologres will not drop."""
     lists = (key for key in FIXED & properties.keys() if key.removeprefix(PREFIX) in _MODES)
     return {name for key in lists for name, _ in _items(key, properties[key])}
+
+
+def sorting_columns(properties: Mapping[str, str]) -> dict[str, str]:
+    """The columns that files are sorted or split by, each with its property. Hologres wants them NOT NULL."""
+    return {
+        name: key for key in sorted(_SORTING & properties.keys()) for name, _ in _items(key, properties[key])
+    }
+
+
+def can_sort_by(stored: DataType) -> bool:
+    return stored.kind not in (Kind.FLOAT, Kind.DOUBLE, Kind.DECIMAL)
+
+
+def without_sorting_by(properties: Mapping[str, str], columns: Collection[str]) -> dict[str, str]:
+    result = _rewritten(properties, lambda name, key: "" if key in _SORTING and name in columns else name)
+    return {key: value for key, value in result.items() if value}
 
 
 def _key_fault(name: str, value: str, key: Collection[str]) -> str:

@@ -3,6 +3,7 @@
 What these functions return is in terms that the PostgreSQL connector can spell and send.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -20,6 +21,7 @@ from sync_project.model.schema import DELETED_AT, TableName, TableSchema
 from sync_project.model.types import INTEGER_DIGITS, DataType, Kind
 
 TEXT, _BIGINT, _TIMESTAMP = DataType(Kind.TEXT), DataType(Kind.BIGINT), DataType(Kind.DATETIME, scale=6)
+_INTEGER = DataType(Kind.INT)
 _TEXTS = (Kind.VARCHAR, Kind.TEXT, Kind.JSON)
 _KEY_KINDS = {*INTEGER_DIGITS, Kind.VARCHAR, Kind.TEXT, Kind.DATE}
 _MOST_DIGITS, _BIGINT_DIGITS, _MOST_KEY_COLUMNS = 38, 18, 32
@@ -49,13 +51,24 @@ def stored_layout(layout: TableSchema) -> TableSchema:
     for column in layout.columns:
         name, partitions = column.name, column.name in layout.partitioned_by
         data_type = stored_type(column.type, in_key=partitions or name in layout.key)
-        if partitions and data_type.kind is Kind.BOOLEAN:
-            data_type = _BIGINT
+        if partitions and data_type.kind in INTEGER_DIGITS:  # The only number that partitions is an integer.
+            data_type = _INTEGER if _INTEGER.holds(data_type) else TEXT
         elif name == DELETED_AT and name in layout.volatile:
             data_type = DataType(Kind.INSTANT, scale=3)
         columns.append(replace(column, name=stored_name(name), type=data_type))
     key, partitioned_by = (tuple(map(stored_name, names)) for names in (layout.key, layout.partitioned_by))
     return TableSchema(tuple(columns), key, layout.comment, (), layout.volatile, partitioned_by)
+
+
+def layout_in(types: Mapping[str, str], layout: TableSchema) -> TableSchema:
+    """The stored layout in a table that has these types. Its partition column may be any integer that fits."""
+    stored = stored_layout(layout)
+    columns = []
+    for source, column in zip(layout.columns, stored.columns, strict=True):
+        plain = stored_type(source.type, in_key=True)
+        fits = column.name in stored.partitioned_by and accepts(types.get(column.name, "text"), plain)
+        columns.append(replace(column, type=plain) if fits else column)
+    return replace(stored, columns=tuple(columns))
 
 
 def with_primary_key(layout: TableSchema) -> TableSchema:
@@ -132,7 +145,10 @@ def conversion_sql(value: str, actual: str, data_type: DataType, wanted: str) ->
     if new == TEXT and old and old.kind is Kind.DATE and data_type.kind is Kind.DATETIME:
         return f"({value}::text || ' 00:00:00.000000')"
     if new == TEXT and actual.startswith("timestamp") and data_type.kind in (Kind.DATETIME, Kind.INSTANT):
-        return f"to_char({value}, 'YYYY-MM-DD HH24:MI:SS.US')"  # as a key that comes by the log is spelt
+        # As a key that comes by the log is spelt. Hologres's to_char covers only the years 1925 to 2282.
+        text = f"{value}::timestamp::text"
+        padded = f"WHEN length({text}) > 19 THEN rpad({text}, 26, '0')"
+        return f"CASE WHEN length({text}) = 19 THEN {text} || '.000000' {padded} ELSE {text} END"
     if new == TEXT and actual == "boolean" and data_type.kind is Kind.BOOLEAN:
         return f"{value}::integer::text"
     if actual == wanted:

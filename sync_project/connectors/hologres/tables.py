@@ -8,6 +8,7 @@ from sync_project.connectors.hologres.storage import stored_layout, stored_name,
 from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.names import STATE_SCHEMA, fitted, literal, table_sql
 from sync_project.connectors.postgres.sink import state_schema
+from sync_project.model.errors import TableError
 from sync_project.model.schema import TableName, TableSchema
 
 _REMEMBERED = "_sync.table_properties"
@@ -16,7 +17,29 @@ _REMEMBERED = "_sync.table_properties"
 def checked_properties(given: Mapping[str, str], layout: TableSchema) -> dict[str, str]:
     """Checks the properties against a layout that has the script's column names."""
     columns = {name: stored_name(name) for name in layout.names}
-    return properties.resolved(given, columns, with_primary_key(stored_layout(layout)).key)
+    stored = stored_layout(layout)
+    checked = properties.resolved(given, columns, with_primary_key(stored).key)
+    for name, key in properties.sorting_columns(checked).items():
+        if not properties.can_sort_by(data_type := stored.column(name).type):
+            raise TableError(
+                f"The property '{key}' names the column {name}, and Hologres cannot sort files by a {data_type}.",
+                "Name a column of another type.",
+            )
+    return checked
+
+
+def required_columns(session: HologresSession, wanted: Mapping[str, str]) -> Collection[str]:
+    """The columns that these properties need to be NOT NULL. On plain PostgreSQL they need none."""
+    columns = properties.sorting_columns(wanted)
+    return columns if columns and session.version else ()
+
+
+def cannot_sort_by_null(table: TableName, column: str, wanted: Mapping[str, str]) -> TableError:
+    return TableError(
+        f"The column {column} of {table} can be NULL, which Hologres does not allow in "
+        f"'{properties.sorting_columns(wanted)[column]}'.",
+        "Make it NOT NULL at the source, or name another column, such as one computed with COALESCE.",
+    )
 
 
 def creation_sql(

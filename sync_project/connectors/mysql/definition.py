@@ -90,7 +90,7 @@ class ColumnDefinition:
     @property
     def column(self) -> Column:
         flag_like = self.type == "tinyint" and self.length == 1 and not self.unsigned
-        return Column(self.name, self.data_type, self.comment, flag_like)
+        return Column(self.name, self.data_type, self.comment, flag_like, nullable=self.nullable)
 
 
 @dataclass(frozen=True)

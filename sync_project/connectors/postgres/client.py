@@ -47,7 +47,7 @@ _IS_WORKING = """
 """
 _SESSION_ID = "SELECT pg_backend_pid(), pg_postmaster_start_time()::text"
 _BUSY = (errors.LockNotAvailable, errors.DeadlockDetected, errors.SerializationFailure)
-_DRIFT = (errors.UndefinedTable, errors.UndefinedColumn, errors.InvalidSchemaName)
+DRIFT_ERRORS = (errors.UndefinedTable, errors.UndefinedColumn, errors.InvalidSchemaName)
 
 _R = TypeVar("_R")
 _session_pools: set[tuple[str, str, str]] = set()
@@ -123,7 +123,7 @@ class Session:
         try:
             yield
         except RefusedError as error:
-            kind = DriftError if isinstance(error.__cause__, _DRIFT) else TableError
+            kind = DriftError if isinstance(error.__cause__, DRIFT_ERRORS) else TableError
             raise kind(
                 f"{self.product} refused a statement on {table}: {error.detail}", remedy(error.__cause__)
             ) from error

@@ -38,6 +38,7 @@ class ExistingTable:
     types: dict[str, str]
     not_null: frozenset[str]
     required: frozenset[str]
+    with_default: frozenset[str]
     key: tuple[str, ...]
     key_constraint: str | None
 
@@ -83,9 +84,9 @@ def comments_sql(table: str, layout: TableSchema, old: TableSchema | None = None
     return statements
 
 
-def folded_sql(name: str) -> str:
+def folded_sql(name: str, *, collated: bool = True) -> str:
     """Text that MySQL finds equal has the same fold, unless it is not plain ASCII, which folds to ''."""
-    column = f'{column_sql(name)} COLLATE "C"'
+    column = column_sql(name) + ' COLLATE "C"' * collated
     return f"(CASE WHEN {column} ~ '^[ -~]*$' THEN lower(rtrim({column})) ELSE '' END)"
 
 
@@ -164,7 +165,8 @@ def ensure_schema(session: Session, namespace: str) -> None:
 def inspect(session: Session, table: str) -> ExistingTable | None:
     rows = session.rows(
         """SELECT relkind, attname, format_type(atttypid, atttypmod), attnotnull,
-                  attnotnull AND NOT atthasdef AND attidentity = '', array_position(conkey, attnum), conname
+                  attnotnull AND NOT atthasdef AND attidentity = '', array_position(conkey, attnum), conname,
+                  atthasdef
            FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped
            LEFT JOIN LATERAL (
                SELECT conkey, conname FROM pg_constraint WHERE conrelid = pg_class.oid
@@ -179,6 +181,7 @@ def inspect(session: Session, table: str) -> ExistingTable | None:
         types={row[1]: row[2] for row in rows},
         not_null=frozenset(row[1] for row in rows if row[3]),
         required=frozenset(row[1] for row in rows if row[4]),
+        with_default=frozenset(row[1] for row in rows if row[7]),
         key=tuple(name for _, name in sorted((row[5], row[1]) for row in rows if row[5])),
         key_constraint=rows[0][6],
     )
@@ -218,13 +221,13 @@ def occupancy(session: Session, tables: Collection[TableName]) -> dict[TableName
                SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation IS NOT NULL
                AND pid <> pg_backend_pid())
            FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-           WHERE (nspname, relname) IN (SELECT * FROM unnest($1::name[], $2::name[]))""",
+           WHERE (nspname, relname) IN (SELECT unnest($1::name[]), unnest($2::name[]))""",
         [[name[0] for name in names], [name[1] for name in names]],
     )
     found = {names[namespace, name]: True for namespace, name, _ in rows}
     readable = (names[namespace, name] for namespace, name, may_read in rows if may_read)
     while group := list(itertools.islice(readable, 100)):
-        tests = ", ".join(f"EXISTS (SELECT FROM {table_sql(table)})" for table in group)
+        tests = ", ".join(f"EXISTS (SELECT 1 FROM {table_sql(table)})" for table in group)
         try:
             with session.transaction():
                 found.update(zip(group, session.rows(f"SELECT {tests}")[0], strict=True))

@@ -99,6 +99,9 @@ def test_a_silent_holder_is_replaced_and_writes_no_more(sync):
         "CREATE TABLE u (id numeric(5,0) PRIMARY KEY)",
         "ALTER TABLE t ALTER COLUMN v TYPE bigint",
         "UPDATE t SET id = 2",
+        "UPDATE t SET v = pg_backend_pid()",
+        "SELECT * FROM unnest($1::text[], $2::text[])",
+        'CREATE TABLE u (id bigint PRIMARY KEY) PARTITION BY LIST ("id")',
         "DELETE FROM t; DELETE FROM t",
     ],
 )

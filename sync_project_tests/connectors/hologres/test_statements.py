@@ -5,7 +5,7 @@ from sync_project.operations.check import check
 
 both_servers = pytest.mark.parametrize("sink", ["imitation", "plain"], indirect=True)
 HOLOGRES = "'connector' = 'hologres'"
-PARCELS = """CREATE TABLE parcels (id INT PRIMARY KEY, Town VARCHAR(9), grams SMALLINT);
+PARCELS = """CREATE TABLE parcels (id INT PRIMARY KEY, Town VARCHAR(9), grams SMALLINT NOT NULL DEFAULT 0);
              INSERT INTO parcels VALUES (1, 'Oslo', 20), (2, 'Riga', 30)"""
 
 
@@ -85,7 +85,7 @@ def test_a_ctas_gets_its_own_and_the_catalogs_properties_and_keeps_them_through_
         target_options=defaults,
     ).settle()
     sink.execute("GRANT SELECT ON parcels TO PUBLIC")
-    sync.source.execute("ALTER TABLE parcels MODIFY grams INT")
+    sync.source.execute("ALTER TABLE parcels MODIFY grams INT NOT NULL")
 
     assert sync.settle() == ["parcels"]
     assert [event for event in sync.seen.events if "again" in event] == [

@@ -7,6 +7,7 @@ from sync_project.connectors.hologres import properties
 from sync_project.connectors.hologres.client import HologresSession
 from sync_project.connectors.hologres.storage import (
     changes_spelling,
+    layout_in,
     stored_layout,
     stored_name,
     takes,
@@ -31,7 +32,7 @@ def alter(session: HologresSession, change: LayoutChange, patience: float = 0) -
     """One transaction of DDL. Added columns are left null."""
     table = table_sql(change.table)
     existing = tables.require(session, table, change.table)
-    old, new = stored_layout(change.old), stored_layout(change.new)
+    old, new = stored_layout(change.old), layout_in(existing.types, change.new)
     renames = {stored_name(before): stored_name(after) for before, after in change.renames.items()}
     replaced = frozenset(map(stored_name, change.replaced))
     surviving, dropped = match_columns(LayoutChange(change.table, old, new, renames, replaced), existing)

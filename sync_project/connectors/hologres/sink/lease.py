@@ -5,12 +5,13 @@ A write starts only under a fresh heartbeat and has a time limit, and a takeover
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 
 from sync_project.connectors.common.heartbeat import TAKEN_OVER
 from sync_project.connectors.hologres.client import WRITE_SECONDS, hologres
 from sync_project.connectors.postgres.client import APPLICATION, RefusedError, Session
 from sync_project.connectors.postgres.sink import state_schema
-from sync_project.connectors.postgres.sink.lease import AMONG_TABLES, PostgresLease, name_arrays
+from sync_project.connectors.postgres.sink.lease import PostgresLease, name_arrays
 from sync_project.model.errors import LeaseLostError
 from sync_project.model.schema import TableName
 from sync_project.model.status import Holder
@@ -52,7 +53,8 @@ class HologresLease(PostgresLease):
         def check() -> None:
             query = f"SELECT 1 FROM _sync.leases WHERE {_BEATING} AND id = $2 AND token = $3"
             if not session.value(query, [_FRESH_SECONDS, self._id, self._token]):
-                raise LeaseLostError(TAKEN_OVER)
+                failure = self._beat_failure
+                raise LeaseLostError(f"The heartbeat has failed. {failure}" if failure else TAKEN_OVER)
 
         hologres(session).before_write = check
         try:
@@ -99,9 +101,22 @@ class HologresLease(PostgresLease):
                         [f"{APPLICATION} {token}"],
                     )
 
+    def _renew(self, beat_session: Session, pid: int, now: datetime) -> bool:
+        """Fixed Plan takes the key and one more condition. Any other UPDATE would lock all the leases."""
+        if hologres(beat_session).version is None:
+            return super()._renew(beat_session, pid, now)
+        query = "SELECT pid, heartbeat FROM _sync.leases WHERE id = $1"
+        if not any(held and beat >= self._beaten_at for held, beat in beat_session.rows(query, [self._id])):
+            return False
+        statement = "UPDATE _sync.leases SET heartbeat = $3 WHERE id = $1 AND token = $2"
+        return bool(beat_session.execute(statement, [self._id, self._token, now]).rowcount)
+
     def _has_row(self, lease: str) -> bool:
         return bool(self._session.value("SELECT 1 FROM _sync.leases WHERE id = $1", [lease]))
 
     def _hand_over(self, tables: Collection[TableName], old: str | None, new: str | None) -> None:
-        statement = f"UPDATE _sync.tables SET lease = $4 WHERE {AMONG_TABLES} AND lease = $3"
-        self._session.execute(statement, [*name_arrays(tables), old, new])
+        statement = """UPDATE _sync.tables SET lease = $4
+                       WHERE table_schema = $1 AND table_name = ANY($2::text[]) AND lease = $3"""
+        for schema in {table.namespace for table in tables}:
+            names = [table.name for table in tables if table.namespace == schema]
+            self._session.execute(statement, [schema, names, old, new])

@@ -6,16 +6,18 @@ so they can resume after a crash at any point.
 
 from collections.abc import Mapping
 
-from sync_project.connectors.hologres import properties
+from sync_project.connectors.hologres import permissions, properties
 from sync_project.connectors.hologres.client import HologresSession
 from sync_project.connectors.hologres.sink.altering import NotAlterableError, alter
 from sync_project.connectors.hologres.sink.table import Selection, Table
 from sync_project.connectors.hologres.storage import conversion_sql, stored_destination, stored_name, takes
 from sync_project.connectors.hologres.tables import (
+    cannot_sort_by_null,
     checked_properties,
     creation_sql,
     properties_sql,
     read_properties,
+    required_columns,
 )
 from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.client import RefusedError
@@ -56,7 +58,7 @@ class Publication:
         existing = tables.inspect(session, table_sql(table))
         if existing is None:
             self._create()
-        elif self._alter():
+        elif not self._outgrows_sorting(existing) and self._alter():
             self._merge(Table(session, self._into))
         else:
             self._rebuild(existing)
@@ -78,9 +80,32 @@ class Publication:
             return False
         return True
 
+    def _outgrows_sorting(self, existing: tables.ExistingTable) -> bool:
+        """Whether NULL has come to a column that files are sorted by. Only a new table can allow it."""
+        required = required_columns(self._session, read_properties(self._session, self._into.table))
+        return any(name in existing.not_null and self._brings_null(name) for name in required)
+
+    def _brings_null(self, name: str) -> bool:
+        return not self._stage.layout.find(name) or self._has_null(self._staged, name)
+
+    def _has_null(self, relation: str, name: str) -> bool:
+        return bool(self._session.value(f"SELECT 1 FROM {relation} WHERE {column_sql(name)} IS NULL LIMIT 1"))
+
+    def _can_sort_by(self, name: str) -> bool:
+        """In the table that replaces the old one."""
+        return (
+            not self._brings_null(name)
+            and properties.can_sort_by(self._into.layout.column(name).type)
+            and not self._has_null(table_sql(self._into.table), name)
+        )
+
     def _create(self) -> None:
         tables.ensure_schema(self._session, self._into.table.namespace)
-        table = self._make_next(checked_properties(dict(self._into.options), self._layout), {})
+        wanted = checked_properties(dict(self._into.options), self._layout)
+        for name in required_columns(self._session, wanted):
+            if self._brings_null(name):
+                raise cannot_sort_by_null(self._into.table, name, wanted)
+        table = self._make_next(wanted, {})
         table.fill(self._staged_values(table), self._staged, "true", table.types)
         self._session.define([self._renaming()])
 
@@ -117,7 +142,8 @@ class Publication:
         native = {n: spelt for n, spelt in staying.items() if self._stays_as_it_is(n, spelt)}
         key = [*into.layout.key, *into.layout.partitioned_by]
         kept = properties.carried_over(read_properties(session, into.table), {n: n for n in staying}, key)
-        table = self._make_next(kept, native)
+        unfit = [column for column in required_columns(session, kept) if not self._can_sort_by(column)]
+        table = self._make_next(properties.without_sorting_by(kept, unfit), native)
 
         values = self._staged_values(table)
         carried = {n: self._converted(f"t.{column_sql(n)}", n, spelt, table) for n, spelt in staying.items()}
@@ -208,7 +234,7 @@ class Publication:
 
     def _make_next(self, wanted: Mapping[str, str], native: Mapping[str, str]) -> Table:
         session, into = self._session, self._into
-        creation = creation_sql(self._next, into.layout, native=native)
+        creation = creation_sql(self._next, into.layout, required_columns(session, wanted), native)
         session.define([*creation, *properties_sql(session, self._next, wanted)])
         return Table(session, into, self._next)
 
@@ -231,6 +257,8 @@ class Publication:
         return f"ALTER TABLE {table_sql(self._next)} RENAME TO {quoted(self._into.table.name)}"
 
     def _grants(self) -> list[str]:
+        if permissions.has_groups(self._session):
+            return []
         rows = self._session.rows(
             f"SELECT {tables.GRANT_SQL} FROM pg_class, aclexplode(relacl) WHERE pg_class.oid = to_regclass($2)",
             [table_sql(self._next), table_sql(self._into.table)],

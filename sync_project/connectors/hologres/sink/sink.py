@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from sync_project.connectors.hologres import permissions
 from sync_project.connectors.hologres.catalog import HologresCatalog
 from sync_project.connectors.hologres.client import HologresSession, hologres
 from sync_project.connectors.hologres.options import HOLOGRES_CAPABILITIES
@@ -14,8 +15,10 @@ from sync_project.connectors.hologres.sink.altering import alter
 from sync_project.connectors.hologres.sink.lease import HologresLease
 from sync_project.connectors.hologres.sink.merge_insert import MergeInsert
 from sync_project.connectors.hologres.sink.publishing import Publication
+from sync_project.connectors.hologres.sink.records import HologresRecords
 from sync_project.connectors.hologres.sink.writing import HologresRowWriter
 from sync_project.connectors.hologres.storage import (
+    layout_in,
     restored,
     stored_destination,
     stored_name,
@@ -23,15 +26,23 @@ from sync_project.connectors.hologres.storage import (
     takes,
     with_primary_key,
 )
-from sync_project.connectors.hologres.tables import calls_sql, checked_properties, creation_sql
+from sync_project.connectors.hologres.tables import (
+    calls_sql,
+    cannot_sort_by_null,
+    checked_properties,
+    creation_sql,
+    required_columns,
+)
 from sync_project.connectors.postgres import tables
-from sync_project.connectors.postgres.names import destination_sql, table_sql
+from sync_project.connectors.postgres.names import destination_sql, quoted, table_sql
 from sync_project.connectors.postgres.sink.sink import PostgresSink
 from sync_project.interfaces.sink import Sink
 from sync_project.model.destination import Destination, LayoutChange, Written
 from sync_project.model.errors import BusyError, TableError
 from sync_project.model.rows import Rows
 from sync_project.model.schema import TableName, TableSchema
+
+_NO_FRONTEND_LOCKS = "hg_experimental_disable_pg_locks"
 
 
 class HologresSink(PostgresSink):
@@ -40,22 +51,47 @@ class HologresSink(PostgresSink):
     catalog_type = HologresCatalog
     writer_type = HologresRowWriter
     lease_type = HologresLease
+    records_type = HologresRecords
     database_clauses = ""
     has_foreign_keys = False
     needs_temp = False
     copies_in_binary = False
+    compares_rows = False
     _claims: Sequence[str] = ()
 
+    def check_access(self, namespaces: Collection[str]) -> list[str]:
+        found = super().check_access(namespaces)
+        if found and hologres(self._session).is_on(_NO_FRONTEND_LOCKS):
+            setting = f"ALTER DATABASE {quoted(self._address.database)} SET {_NO_FRONTEND_LOCKS} = off;"
+            found.append(
+                f"A query that meets a change of its table fails at once. To have it wait, run: {setting}"
+            )
+        return found
+
     def creation_statements(self, into: Destination) -> list[str]:
-        creation = creation_sql(into.table, stored_destination(into).layout)
-        return [*creation, *calls_sql(into.table, checked_properties(dict(into.options), into.layout))]
+        stored = stored_destination(into).layout
+        if into.options and self.exists() and tables.inspect(self._session, table_sql(into.table)):
+            return creation_sql(into.table, stored) + calls_sql(
+                into.table, dict(into.options)
+            )  # It keeps its own.
+        wanted = checked_properties(dict(into.options), into.layout)
+        with closing(HologresSession(self._address.of_catalog())) as session:
+            required = required_columns(session, wanted)
+        for column in into.layout.columns:
+            name = stored_name(column.name)
+            may_be_null = column.nullable or column.name == into.layout.end_column
+            if may_be_null and name in required and name not in with_primary_key(stored).key:
+                raise cannot_sort_by_null(into.table, name, wanted)
+        return [*creation_sql(into.table, stored, required), *calls_sql(into.table, wanted)]
 
     def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
         return tables.foreign_columns(self._session, table, layout, names, stored_name)
 
     def check_adoptable(self, into: Destination) -> None:
-        layout = with_primary_key(stored_destination(into).layout)
+        stored_destination(into)  # It refuses what no table could hold.
         with self._session.about(into.table):
+            existing = tables.inspect(self._session, table_sql(into.table))
+            layout = with_primary_key(layout_in(existing.types if existing else {}, into.layout))
             tables.check_adoptable(self._session, into.table, layout, takes)
             by = tables.partition_columns(self._session, table_sql(into.table))
         if by and by != layout.partitioned_by:
@@ -98,6 +134,7 @@ class HologresSink(PostgresSink):
         self, into: Destination, columns: Sequence[str], match: pa.Table | None
     ) -> Generator[pa.Table, None, None]:
         match = None if match is None else stored_rows(Rows(match), into.layout).table
+        hologres(self._session).catch_up()  # A COPY is not sent again.
         blocks = super().scan(stored_destination(into), [*map(stored_name, columns)], match)
         with hologres(self._session).unbounded(), closing(blocks):
             for rows in blocks:
@@ -147,6 +184,11 @@ class HologresSink(PostgresSink):
     def drop_table(self, table: TableName) -> None:
         self._writer.reset()
         super().drop_table(table)
+
+    def _grants_sql(self, user: str, rights: Sequence[str], schemas: Sequence[str]) -> list[str]:
+        if permissions.has_groups(session := hologres(self._session)):
+            return permissions.joining_sql(session, user, schemas)
+        return super()._grants_sql(user, rights, schemas)
 
     def _stage_sql(self, stage: Destination) -> str:
         layout = replace(stored_destination(stage).layout, partitioned_by=())

@@ -2,17 +2,17 @@
 
 import re
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sync_project.connectors.common.spelling import joined
 from sync_project.connectors.hologres.client import HologresSession
+from sync_project.connectors.hologres.sink.binding import array_text, key_lists, slices
 from sync_project.connectors.postgres import tables
-from sync_project.connectors.postgres.encoding import printed
 from sync_project.connectors.postgres.names import (
     STATE_SCHEMA,
     column_sql,
@@ -27,7 +27,6 @@ from sync_project.model.destination import Deletes, Destination, TableKind
 from sync_project.model.errors import DriftError
 from sync_project.model.schema import TableName
 
-_MOST_ROWS, _MOST_BYTES = 10_000, 8 << 20
 _INSERT_PATIENCE_SECONDS = 15
 _BOUND = re.compile(r"'((?:[^']|'')*)'|(-?\d+)")
 
@@ -41,19 +40,6 @@ class Selection:
     parameters: Sequence[object] = ()
 
 
-def as_text(rows: pa.Table, into: Destination) -> pa.Table:
-    names = rows.column_names
-    return pa.Table.from_arrays(
-        [printed(v, into.layout.column(n).type) for n, v in zip(names, rows.columns, strict=True)], names
-    )
-
-
-def slices(rows: pa.Table) -> Iterator[pa.Table]:
-    """Splits rows into parts that each fit one statement."""
-    size = max(1, min(_MOST_ROWS, rows.num_rows * _MOST_BYTES // max(rows.nbytes, 1)))
-    return (rows.slice(start, size) for start in range(0, rows.num_rows, size))
-
-
 class Table:
     """Rows are written to a partition itself, never through its parent. `name` overrides the destination's."""
 
@@ -65,6 +51,7 @@ class Table:
         self._patience = _INSERT_PATIENCE_SECONDS if into.kind is TableKind.SHARED else 0
         existing = tables.require(session, self.sql, self.name)
         self.types, self.primary_key, self._key = existing.types, existing.key, into.layout.key
+        self._with_default = existing.with_default if session.version else frozenset()
         self._by = "" if into.staged else next(iter(into.layout.partitioned_by), "")
         self.moving_column = self._by if self._by not in self._key else ""
         self._partitions = self._read_partitions() if self._by else {}
@@ -81,8 +68,11 @@ class Table:
         query = f"SELECT {what} FROM {self.sql} t{rows.joined and ', ' + rows.joined} WHERE {rows.condition}"
         return self._session.rows(query, rows.parameters)
 
-    def count(self, rows: Selection) -> int:
-        return int(self.select("count(*)", rows)[0][0])
+    def count_keys(self, texts: pa.Table) -> int:
+        """How many of these rows' keys the table has."""
+        lists = key_lists(texts.select(self._key), self._casts(self._key))
+        first = f"t.{column_sql(self._key[0])}"
+        return sum(len(self.select(first, Selection(keys, "", parameters))) for keys, parameters in lists)
 
     def parts(self, into: Destination, rows: Selection) -> list[Destination]:
         """The table, or those of its partitions that have some of these rows."""
@@ -99,6 +89,12 @@ class Table:
         )
         return sum(self._session.execute(statement, rows.parameters).rowcount for statement in statements)
 
+    def remove_keys(self, into: Destination, texts: pa.Table) -> int:
+        """As `remove`, but it locks only these rows, where a join would lock the table."""
+        if self._by:
+            return sum(self._remove_found(into, self.by_key(part)) for part in slices(texts))
+        return self._remove_listed(into, self.name, texts.select(self._key))
+
     def put(self, into: Destination, texts: pa.Table, overwritten: Collection[str]) -> None:
         """Upsert rows whose keys differ, in the form that Hologres runs as a Fixed Plan."""
         names = texts.column_names
@@ -106,21 +102,14 @@ class Table:
             relation, parameters = self.relation(texts)
             self.fill(scratch_columns(names), relation, "true", (), parameters)
             return
-        parts = {self.name: texts}
-        if self._by:
-            values = texts.column(self._by)
-            parts = {
-                self._partition(v): texts.filter(pc.equal(values, v)) for v in pc.unique(values).to_pylist()
-            }
-        for part, rows in parts.items():
+        for part, rows in self._by_partition(texts).items():
             arrays, parameters = self._arrays(rows)
-            self._session.execute(
-                self._upsert_sql(part, names, f"SELECT {', '.join(arrays)}", overwritten), parameters
-            )
+            self._upsert(part, names, f"SELECT {', '.join(arrays)}", overwritten, parameters)
         if self.moving_column:
             placed = [*self._key, self._by]
             relation, parameters = self.relation(texts.select(placed))
-            self.leave_old_partitions(into, scratch_columns(placed), relation, parameters)
+            moved = Selection(self._elsewhere_sql(scratch_columns(placed)), relation, parameters)
+            self._remove_found(replace(into, deletes=Deletes.REMOVE), moved)
 
     def fill(
         self,
@@ -131,53 +120,115 @@ class Table:
         parameters: Sequence[object] = (),
     ) -> None:
         """Upsert what a query gives. With nothing `overwritten`, a key that is there in any partition stays."""
-        distinct = ""
-        if self.moving_column:  # a crash can leave a row in two partitions, and a join would then repeat it
-            distinct = f"DISTINCT ON ({', '.join(values[name] for name in self._key)}) "
+        if self.moving_column and not overwritten:
             same = " AND ".join(f"present.{column_sql(name)} = {values[name]}" for name in self._key)
-            condition += (
-                "" if overwritten else f" AND NOT EXISTS (SELECT 1 FROM {self.sql} present WHERE {same})"
-            )
-        query = f"SELECT {distinct}{', '.join(values.values())} FROM {relation} WHERE {condition}"
+            condition += f" AND NOT EXISTS (SELECT 1 FROM {self.sql} present WHERE {same})"
         if not self._by:
-            self._session.execute(self._upsert_sql(self.name, values, query, overwritten), parameters)
+            query = self._query_sql(values, relation, condition)
+            self._upsert(self.name, values, query, overwritten, parameters)
             return
         shown = f"({values[self._by]})::text"
+        query = self._query_sql(values, relation, f"{condition} AND {shown} = ${len(parameters) + 1}")
         for (value,) in self._session.rows(
             f"SELECT DISTINCT {shown} FROM {relation} WHERE {condition}", parameters
         ):
-            own = f"{query} AND {shown} = ${len(parameters) + 1}"
-            statement = self._upsert_sql(self._partition(value), values, own, overwritten)
-            self._session.execute(statement, [*parameters, value])
+            self._upsert(self._partition(value), values, query, overwritten, [*parameters, value])
 
-    def leave_old_partitions(
-        self, into: Destination, values: Mapping[str, str], relation: str, parameters: Sequence[object] = ()
-    ) -> None:
+    def leave_old_partitions(self, into: Destination, values: Mapping[str, str], relation: str) -> None:
         """Deletes the rows that have moved to another partition from their old one."""
-        same = matches_sql({name: values[name] for name in self._key})
-        elsewhere = f"{same} AND t.{column_sql(self._by)} <> {values[self._by]}"
-        self.remove(replace(into, deletes=Deletes.REMOVE), Selection(elsewhere, relation, parameters))
+        self.remove(replace(into, deletes=Deletes.REMOVE), Selection(self._elsewhere_sql(values), relation))
 
-    def _upsert_sql(
-        self, part: TableName, names: Collection[str], query: str, overwritten: Collection[str]
-    ) -> str:
-        if set(self.primary_key) != {*self._key, self._by} - {""}:
-            raise DriftError(f"The primary key of {self.name} has changed.")
-        changing = [column_sql(name) for name in overwritten if name not in self.primary_key]
-        assignments = ", ".join(f"{name} = excluded.{name}" for name in changing)
-        action = f"UPDATE SET {assignments}" if changing else "NOTHING"
-        return (
-            f"INSERT INTO {table_sql(part)} ({columns_sql(names)}) {query} "
-            f"ON CONFLICT ({columns_sql(self.primary_key)}) DO {action}"
+    def _elsewhere_sql(self, values: Mapping[str, str]) -> str:
+        same = matches_sql({name: values[name] for name in self._key})
+        return f"{same} AND t.{column_sql(self._by)} <> {values[self._by]}"
+
+    def _remove_found(self, into: Destination, rows: Selection) -> int:
+        names = list(dict.fromkeys([*self._key, self._by]))
+        found = self.select(", ".join(f"t.{column_sql(name)}::text" for name in names), rows)
+        keys = pa.table(
+            {name: pa.array([row[n] for row in found], pa.large_string()) for n, name in enumerate(names)}
+        )
+        return sum(self._remove_listed(into, part, own) for part, own in self._by_partition(keys).items())
+
+    def _remove_listed(self, into: Destination, part: TableName, keys: pa.Table) -> int:
+        removal = removal_sql(replace(into, table=part, kind=TableKind.MIRROR))
+        lists = key_lists(keys, self._casts(keys.column_names))
+        return sum(
+            self._session.execute(f"{removal} WHERE {keys}", values).rowcount for keys, values in lists
         )
 
+    def _by_partition(self, texts: pa.Table) -> dict[TableName, pa.Table]:
+        """A partition that its owner made may take several values."""
+        if not self._by:
+            return {self.name: texts}
+        column, values = texts.column(self._by), defaultdict(list)
+        for value in pc.unique(column).to_pylist():
+            values[self._partition(value)].append(value)
+        return {
+            part: texts.filter(pc.is_in(column, pa.array(own, column.type))) for part, own in values.items()
+        }
+
+    def _query_sql(self, values: Mapping[str, str], relation: str, condition: str) -> str:
+        if not self.moving_column:
+            return f"SELECT {', '.join(values.values())} FROM {relation} WHERE {condition}"
+        # A crash can leave a row in two partitions, and a join would then repeat it.
+        named = ", ".join(f"{value} AS c{n}" for n, value in enumerate(values.values()))
+        nth = f"row_number() OVER (PARTITION BY {', '.join(values[name] for name in self._key)}) AS nth"
+        rows = f"(SELECT {named}, {nth} FROM {relation} WHERE {condition}) s"
+        return f"SELECT {', '.join(scratch_columns(list(values)).values())} FROM {rows} WHERE nth = 1"
+
+    def _upsert(
+        self,
+        part: TableName,
+        names: Collection[str],
+        query: str,
+        overwritten: Collection[str],
+        parameters: Sequence[object],
+    ) -> None:
+        if set(self.primary_key) != {*self._key, self._by} - {""}:
+            raise DriftError(f"The primary key of {self.name} has changed.")
+        changing = [name for name in overwritten if name not in self.primary_key]
+        assignments = ", ".join(f"{name} = excluded.{name}" for name in map(column_sql, changing))
+        action = f"UPDATE SET {assignments}" if changing else "NOTHING"
+        self._session.execute(
+            f"INSERT INTO {table_sql(part)} ({columns_sql(names)}) {query} "
+            f"ON CONFLICT ({columns_sql(self.primary_key)}) DO {action}",
+            parameters,
+        )
+        if doubted := [name for name in changing if name in self._with_default]:
+            self._overwrite_defaults(part, list(names), query, doubted, parameters)
+
+    def _overwrite_defaults(
+        self,
+        part: TableName,
+        names: Sequence[str],
+        query: str,
+        doubted: Sequence[str],
+        parameters: Sequence[object],
+    ) -> None:
+        """Hologres's manual has a note that DO UPDATE leaves a column with a default alone."""
+        values = scratch_columns(names)
+        rows = f"({query}) s ({', '.join(f'c{n}' for n in range(len(names)))})"
+        differs = " OR ".join(
+            f"t.{column_sql(name)}::text IS DISTINCT FROM {values[name]}::text" if name in values else "true"
+            for name in doubted
+        )
+        left = f"{matches_sql({name: values[name] for name in self.primary_key})} AND ({differs})"
+        if self._session.value(f"SELECT 1 FROM {table_sql(part)} t, {rows} WHERE {left} LIMIT 1", parameters):
+            assignments = ", ".join(f"{column_sql(name)} = {values.get(name, 'DEFAULT')}" for name in doubted)
+            self._session.execute(
+                f"UPDATE {table_sql(part)} t SET {assignments} FROM {rows} WHERE {left}", parameters
+            )
+
     def _arrays(self, texts: pa.Table) -> tuple[list[str], list[object]]:
-        if missing := [name for name in texts.column_names if name not in self.types]:
+        arrays = [f"unnest(${n}::{spelt}[])" for n, spelt in enumerate(self._casts(texts.column_names), 1)]
+        return arrays, [array_text(column) for column in texts.columns]
+
+    def _casts(self, names: Sequence[str]) -> list[str]:
+        if missing := [name for name in names if name not in self.types]:
             raise DriftError(f"{self.name} lacks the column {missing[0]}.")
         # A cast to varchar(n) would cut text short, where an assignment fails.
-        types = (re.sub(r"^character.*", "varchar", self.types[name]) for name in texts.column_names)
-        arrays = [f"unnest(${n}::{spelt}[])" for n, spelt in enumerate(types, 1)]
-        return arrays, [_array_text(column) for column in texts.columns]
+        return [re.sub(r"^character.*", "varchar", self.types[name]) for name in names]
 
     def _partition(self, value: str) -> TableName:
         if value not in self._partitions:
@@ -204,9 +255,3 @@ class Table:
             for namespace, name, bound in rows
             for text, number in _BOUND.findall(bound)
         }
-
-
-def _array_text(texts: pa.ChunkedArray) -> str:
-    escaped = pc.replace_substring(pc.replace_substring(texts.combine_chunks(), "\\", "\\\\"), '"', '\\"')
-    items = pa.LargeListArray.from_arrays([0, len(texts)], joined('"', escaped, '"').fill_null("NULL"))
-    return f"{{{pc.binary_join(items, pa.scalar(',', pa.large_string()))[0].as_py()}}}"

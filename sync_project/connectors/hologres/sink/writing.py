@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.connectors.hologres.client import hologres
-from sync_project.connectors.hologres.sink.table import Selection, Table, as_text, slices
+from sync_project.connectors.hologres.sink.binding import as_text, slices
+from sync_project.connectors.hologres.sink.table import Selection, Table
 from sync_project.connectors.hologres.storage import (
     restored,
     stored_destination,
@@ -23,6 +24,7 @@ from sync_project.connectors.postgres.sink.writing import (
     as_table,
     matches_sql,
 )
+from sync_project.connectors.postgres.tables import folded_sql
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Destination, NetChanges, TableKind, Written
 from sync_project.model.errors import TableError
@@ -50,15 +52,14 @@ class HologresRowWriter(RowWriter):
         overwritten = overwritten if into.overwrites else []
         forgotten = self._forget_originals(into, table, texts, bool(rows.originals), changes.changed)
         grown = 0
+        if into.kind not in (TableKind.STAGE, TableKind.RESULT_STAGE):
+            known = pc.or_(changes.gone, changes.fresh) if into.lacks_fresh_keys else changes.gone
+            grown = changes.gone.false_count - table.count_keys(texts.filter(pc.invert(known)))
         if changes.gone.true_count:
-            grown -= sum(
-                table.remove(into, table.by_key(part)) for part in slices(texts.filter(changes.gone))
-            )
+            grown -= table.remove_keys(into, texts.filter(changes.gone))
             staying = pc.indices_nonzero(pc.invert(changes.gone))
             texts, rows = texts.take(staying), rows.take(staying)
         for part in slices(texts):
-            if into.kind not in (TableKind.STAGE, TableKind.RESULT_STAGE):
-                grown += part.num_rows - table.count(table.by_key(part))
             table.put(into, part, overwritten)
         return Written(grown, altered_values.keep(self._session, into, rows) - forgotten)
 
@@ -108,6 +109,9 @@ class HologresRowWriter(RowWriter):
             for part in self._table(stored).parts(stored, Selection(scope, "", parameters)):
                 super().rewrite_columns(part, moves, values)
 
+    def _folded_sql(self, name: str) -> str:
+        return folded_sql(name, collated=self._hologres.version is None)
+
     def _table(self, into: Destination) -> Table:
         name = destination_sql(into)
         if name not in self._tables:
@@ -126,11 +130,18 @@ class HologresRowWriter(RowWriter):
         if not (into.has_altered_values or brings_some):
             return 0
         into, key = replace(into, has_altered_values=True), scratch_columns(into.layout.key)
+        spellings = [key]
+        for name in (
+            key.keys() & into.layout.partitioned_by
+        ):  # An older table has a number where we send text.
+            if into.layout.column(name).type.kind is Kind.TEXT and table.types[name] != "text":
+                spellings.append({**key, name: f"{key[name]}::text"})
         return sum(
             altered_values.forget_rows(
-                self._session, into, rows.joined, key, only and [*map(stored_name, only)], rows.parameters
+                self._session, into, rows.joined, spelt, only and [*map(stored_name, only)], rows.parameters
             )
             for rows in map(table.by_key, slices(texts))
+            for spelt in spellings
         )
 
 

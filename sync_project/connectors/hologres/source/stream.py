@@ -95,19 +95,20 @@ class BinlogStream:
         return events
 
     def _reach(self, table: TableName, marks: Sequence[Mark], end: Mark) -> Mark:
-        """How far to read this time. The two events of an update stay together."""
+        """How far to read this time. The two events of an update stay together, even as a delete and an insert."""
         lsns, limit = list(end.lsns), max(1000, _EVENTS_AT_ONCE // len(end.lsns))
         for shard, latest in enumerate(end.lsns):
             if (since := min(mark.lsns[shard] for mark in marks)) < latest:
-                found = self._session.value(
-                    f"""SELECT max(hg_binlog_lsn) FROM (
+                whole, last, count = self._session.rows(
+                    f"""SELECT max(CASE WHEN hg_binlog_event_type NOT IN ({events.BEFORE_UPDATE}, {events.DELETE})
+                                   THEN hg_binlog_lsn END), max(hg_binlog_lsn), count(*) FROM (
                             SELECT hg_binlog_lsn, hg_binlog_event_type FROM {table_sql(table)}
                             WHERE hg_shard_id = $1 AND hg_binlog_lsn > $2 AND hg_binlog_lsn <= $3
                             ORDER BY hg_binlog_lsn LIMIT {limit}
-                        ) AS events WHERE hg_binlog_event_type <> {events.BEFORE_UPDATE}""",
+                        ) AS events""",
                     [shard, since, latest],
-                )
-                lsns[shard] = found or latest
+                )[0]
+                lsns[shard] = whole or (last - 1 if count == limit else latest)
         read_at = end.read_at if tuple(lsns) == end.lsns else min(mark.read_at for mark in marks)
         return replace(end, lsns=tuple(lsns), read_at=read_at)
 

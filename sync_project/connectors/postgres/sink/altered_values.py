@@ -14,13 +14,12 @@ from sync_project.model.rows import Rows
 def keep(session: Session, into: Destination, rows: Rows) -> int:
     """Returns the number of originals that it stored."""
     key = [into.layout.column(name) for name in into.schema.key]
-    arrays = "".join(f", ${n}::text[]" for n in range(6, 6 + len(key)))
-    aliases = "".join(f", k{n}" for n in range(len(key)))
+    arrays = "".join(f", unnest(${6 + n}::text[]) AS k{n}" for n in range(len(key)))
     values = ", ".join(f"k{n}::{type_sql(column.type)}" for n, column in enumerate(key))
     statement = f"""
         INSERT INTO _sync.altered_values
         SELECT $1, $2, {f"jsonb_build_array({values})" if key else "NULL"}, $3, original, $4
-        FROM unnest($5::text[]{arrays}) AS altered (original{aliases})"""
+        FROM (SELECT unnest($5::text[]) AS original{arrays}) AS altered"""
     count = 0
     for name, originals in rows.originals.items():
         if originals.null_count == len(originals):

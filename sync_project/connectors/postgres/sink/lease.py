@@ -16,7 +16,7 @@ from sync_project.model.errors import LeaseLostError, SyncError, TargetUnavailab
 from sync_project.model.schema import TableName
 from sync_project.model.status import Holder
 
-AMONG_TABLES = "(table_schema, table_name) IN (SELECT * FROM unnest($1::text[], $2::text[]))"
+_PID_AND_TIME = "SELECT pg_backend_pid(), now()"
 _LIVE_LEASES = f"""
     SELECT id, holder, heartbeat FROM _sync.leases JOIN pg_stat_activity USING (pid)
     WHERE application_name = '{APPLICATION} ' || token AND heartbeat > clock_timestamp() - $1 * interval '1 s'
@@ -33,6 +33,7 @@ class PostgresLease(HeartbeatLease[Session]):
         self.closed_forks = 0
         self._session = session
         self._beaten_at = datetime.fromtimestamp(0, UTC)
+        self._beat_failure = ""
         session.application = f"{APPLICATION} {self._token}"
 
     def session(self) -> SinkSession:
@@ -71,13 +72,17 @@ class PostgresLease(HeartbeatLease[Session]):
             yield
 
     def erase(self) -> None:
-        self._session.execute("DELETE FROM _sync.leases WHERE token = $1", [self._token])
+        self._session.execute(
+            "DELETE FROM _sync.leases WHERE id = $1 AND token = $2", [self._id, self._token]
+        )
 
     def release(self) -> None:
         self._released.set()
         if self._id is not None:
             with suppress(SyncError):  # Otherwise the lease is free once its heartbeat ends.
-                self._session.execute("UPDATE _sync.leases SET pid = 0 WHERE token = $1", [self._token])
+                self._session.execute(
+                    "UPDATE _sync.leases SET pid = 0 WHERE id = $1 AND token = $2", [self._id, self._token]
+                )
 
     def _install(self) -> None:
         state_schema.install(self._session)
@@ -100,8 +105,8 @@ class PostgresLease(HeartbeatLease[Session]):
 
     def _insert_lease(self, lease: str, holder: str, beat_session: Session) -> bool:
         self._session.execute(
-            "INSERT INTO _sync.leases VALUES ($1, $2, $3, $4, clock_timestamp()) ON CONFLICT (id) DO NOTHING",
-            [lease, self._token, holder, beat_session.value("SELECT pg_backend_pid()")],
+            "INSERT INTO _sync.leases VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO NOTHING",
+            [lease, self._token, holder, *beat_session.rows(_PID_AND_TIME)[0]],
         )
         return bool(
             self._session.value("SELECT token FROM _sync.leases WHERE id = $1", [lease]) == self._token
@@ -109,10 +114,12 @@ class PostgresLease(HeartbeatLease[Session]):
 
     def _other_owners(self, tables: Collection[TableName]) -> dict[TableName, str]:
         rows = self._session.rows(
-            f"SELECT table_schema, table_name, lease FROM _sync.tables WHERE {AMONG_TABLES} AND lease <> $3",
+            """SELECT table_schema, table_name, lease FROM _sync.tables
+               WHERE table_schema = ANY($1::text[]) AND table_name = ANY($2::text[]) AND lease <> $3""",
             [*name_arrays(tables), self._id],
         )
-        return {TableName(*name): lease for *name, lease in rows}
+        owners = {TableName(*name): lease for *name, lease in rows}
+        return {table: owners[table] for table in tables if table in owners}
 
     def _live(self) -> dict[str, Holder]:
         self._session.execute("SELECT pg_stat_clear_snapshot()")  # A transaction caches pg_stat_activity.
@@ -132,14 +139,20 @@ class PostgresLease(HeartbeatLease[Session]):
         session.execute("DELETE FROM _sync.leases WHERE id = ANY($1)", [list(leases)])
 
     def _beat(self, beat_session: Session) -> None:
-        """A heartbeat that a restore has set back is not renewed, so every later write fails."""
-        statement = """UPDATE _sync.leases SET heartbeat = $3, pid = pg_backend_pid()
-                       WHERE token = $1 AND pid <> 0 AND heartbeat >= $2"""
         while not self._released.wait(self.beat_seconds):
             try:
-                now = max(self._beaten_at, beat_session.value("SELECT now()"))
-                if beat_session.execute(statement, [self._token, self._beaten_at, now]).rowcount:
+                pid, now = beat_session.rows(_PID_AND_TIME)[0]
+                now = max(self._beaten_at, now)
+                if self._renew(beat_session, pid, now):
                     self._beaten_at = now
-            except SyncError:
+                self._beat_failure = ""
+            except SyncError as error:
+                self._beat_failure = error.cause
                 beat_session.close()
         beat_session.close()
+
+    def _renew(self, beat_session: Session, pid: int, now: datetime) -> bool:
+        """A heartbeat that a restore has set back is not renewed, so every later write fails."""
+        statement = """UPDATE _sync.leases SET heartbeat = $3, pid = $4
+                       WHERE token = $1 AND pid <> 0 AND heartbeat >= $2"""
+        return bool(beat_session.execute(statement, [self._token, self._beaten_at, now, pid]).rowcount)

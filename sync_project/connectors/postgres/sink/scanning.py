@@ -31,10 +31,16 @@ _REMEDY = "Correct it, or copy the table again."
 
 
 def scan(
-    session: Session, into: Destination, names: Sequence[str], keys: pa.Table | None, *, binary: bool
+    session: Session,
+    into: Destination,
+    names: Sequence[str],
+    keys: pa.Table | None,
+    *,
+    binary: bool,
+    compares_rows: bool,
 ) -> Generator[pa.Table, None, None]:
     tests = [live_sql(into), *(f"t.{column_sql(name)} = {literal(value)}" for name, value in into.scope)]
-    for among in [_range_sql(into)] if keys is None else _among_sql(into, keys):
+    for among in [_range_sql(into, compares_rows)] if keys is None else _among_sql(into, keys):
         yield from _blocks(session, into, names, f"WHERE {' AND '.join([*tests, among])}", binary=binary)
 
 
@@ -109,13 +115,16 @@ def _value_sql(column: Column) -> str:
     return f"{name}::{type_sql(column.type)}"
 
 
-def _range_sql(into: Destination) -> str:
+def _range_sql(into: Destination, compares_rows: bool) -> str:
     """A comparison of rows lets the index begin at the bound, whatever the first column holds."""
 
     def terms(bound: pa.Table) -> Terms:
         names = bound.column_names
         values = (next(iter(texts(bound.column(name), into.layout.column(name).type))) for name in names)
-        return [(f"({columns_sql(names, 't')})", f"({', '.join(literal(str(value)) for value in values)})")]
+        literals = [literal(str(value)) for value in values]
+        if compares_rows:
+            return [(f"({columns_sql(names, 't')})", f"({', '.join(literals)})")]
+        return [(f"t.{column_sql(name)}", value) for name, value in zip(names, literals, strict=True)]
 
     return range_sql(into.within, terms)
 

@@ -44,10 +44,12 @@ class PostgresSink(MirrorSink):
     catalog_type = PostgresCatalog
     writer_type = RowWriter
     lease_type = PostgresLease
+    records_type = PostgresRecords
     database_clauses = "ENCODING 'UTF8' TEMPLATE template0"
     needs_temp = True
     has_foreign_keys = True
     copies_in_binary = True
+    compares_rows = True
     lease: PostgresLease
 
     def __init__(
@@ -62,7 +64,7 @@ class PostgresSink(MirrorSink):
         self._session = lease.session() if lease else self.session_type(self._address)
         self._writer = self.writer_type(self._session)
         self.lease = lease or self.lease_type(self._session)
-        self.records = PostgresRecords(self._session)
+        self.records = self.records_type(self._session)
         self._closed_forks = self.lease.closed_forks
 
     def fork(self) -> Self:
@@ -116,7 +118,8 @@ class PostgresSink(MirrorSink):
             raise SyncError(f"The server of {place} is a standby.", "Point the catalog at the primary.")
         database = f"DATABASE {quoted(self._address.database)}"
         missing = [] if may_use_temp or not self.needs_temp else [f"TEMP ON {database}"]
-        for namespace in sorted({STATE_SCHEMA, *namespaces}):
+        schemas = sorted({STATE_SCHEMA, *namespaces})
+        for namespace in schemas:
             allowed = session.value(
                 """SELECT has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE')
                    FROM pg_namespace WHERE nspname = $1""",
@@ -127,7 +130,7 @@ class PostgresSink(MirrorSink):
             elif allowed is False:
                 missing.append(f"USAGE, CREATE ON SCHEMA {quoted(namespace)}")
         if missing:
-            grants = " ".join(f"GRANT {right} TO {quoted(user)};" for right in dict.fromkeys(missing))
+            grants = " ".join(self._grants_sql(user, list(dict.fromkeys(missing)), schemas))
             raise SyncError(f"The user may not create tables in {place}.", f"Run: {grants}")
         return [f"Logged in to {place}, {self._server_name()}.", f"May create tables in {place}."]
 
@@ -257,7 +260,14 @@ class PostgresSink(MirrorSink):
     ) -> Generator[pa.Table, None, None]:
         with self._session.about(into.table):
             into = self._writer.copies.readable(into)
-            yield from scanning.scan(self._session, into, columns, match, binary=self.copies_in_binary)
+            yield from scanning.scan(
+                self._session,
+                into,
+                columns,
+                match,
+                binary=self.copies_in_binary,
+                compares_rows=self.compares_rows,
+            )
 
     def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
         return scanning.read_back(self._session, into)
@@ -282,6 +292,10 @@ class PostgresSink(MirrorSink):
             self._writer.scratch.forget(table_sql(table))
             self._session.wait_until_unused(table)
             self._session.execute(f"DROP TABLE IF EXISTS {table_sql(table)}")
+
+    def _grants_sql(self, user: str, rights: Sequence[str], schemas: Sequence[str]) -> list[str]:
+        """What gives the user the rights that it lacks to create tables in these schemas."""
+        return [f"GRANT {right} TO {quoted(user)};" for right in rights]
 
     def _notice_forks(self) -> None:
         """A fork may have altered or replaced tables that the writer remembers."""

@@ -193,7 +193,7 @@ class RowWriter:
         values = match.column(text).to_pylist()
         if all(value.isascii() and value.isprintable() for value in values):
             parameters.append(["", *(value.rstrip(" ").lower() for value in values)])
-            scope += f" AND {folded_sql(text)} = ANY(${len(parameters)})"
+            scope += f" AND {self._folded_sql(text)} = ANY(${len(parameters)})"
         found = self._session.rows(
             f"SELECT DISTINCT {columns_sql(names)} FROM {destination_sql(self.copies.readable(into))} t "
             f"WHERE {scope} LIMIT {limit + 1}",
@@ -225,6 +225,9 @@ class RowWriter:
             f"UPDATE {destination_sql(into)} t SET {assignments} WHERE {scope} AND {live_sql(into)}",
             parameters,
         )
+
+    def _folded_sql(self, name: str) -> str:
+        return folded_sql(name)
 
     def _update_originals(
         self, into: Destination, match: pa.Table, assign: Rows | None, relation: str

@@ -1,6 +1,7 @@
 import pytest
 
 from harness.databases import PostgresDatabase
+from sync_project.connectors.hologres.source import stream
 from sync_project_tests.connectors.hologres.source.binlog_imitation import enable_binlog, imitate
 from sync_project_tests.connectors.postgres.source.reading import Reading
 
@@ -97,3 +98,24 @@ def test_a_table_made_anew_is_copied_again_once_it_has_a_binlog(sync):
     sync.source.execute(f"DROP TABLE t; CREATE TABLE t ({KEYED})")
     enable_binlog(sync.source, "t")
     assert sync.settle() == ["t"]
+
+
+def test_an_update_that_is_logged_as_a_delete_and_an_insert_is_not_split(sync, monkeypatch):
+    monkeypatch.setattr(stream, "_EVENTS_AT_ONCE", 0)
+    sync.write().settle()
+    sync.source.execute(
+        """INSERT INTO t SELECT 2 * n, 'x' FROM generate_series(2, 1000) AS n;
+           DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (2, 'z');
+           DELETE FROM t WHERE id > 2; DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (2, 'y')"""
+    )
+    last_events, read = [], stream.read_events
+
+    def noting(*arguments):
+        blocks = list(read(*arguments))
+        last_events.extend(rows.to_pylist()[-1] for _, rows in blocks[-1:])
+        return iter(blocks)
+
+    monkeypatch.setattr(stream, "read_events", noting)
+    assert sync.settle() == []
+    assert len(last_events) > 1
+    assert not [event for event in last_events if (event["id"], event["hg_binlog_event_type"]) == (2, 2)]
