@@ -62,6 +62,11 @@ class TableSchema:
     def _by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
 
+    @cached_property
+    def nullable_names(self) -> frozenset[str]:
+        """Schemas that differ only in these are equal."""
+        return frozenset(column.name for column in self.columns if column.nullable)
+
     def find(self, name: str) -> Column | None:
         return self._by_name.get(name)
 

@@ -8,6 +8,7 @@ from sync_project.connectors.hologres.options import HOLOGRES_SCHEMAS
 from sync_project.connectors.hologres.properties import FIXED, resolved
 from sync_project.connectors.hologres.storage import (
     check_storable,
+    partition_types,
     stored_layout,
     stored_name,
     stored_type,
@@ -21,7 +22,9 @@ from sync_project.connectors.postgres.types import type_sql
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.model.errors import SyncError
 from sync_project.model.schema import Column, TableName
-from sync_project.model.types import DataType
+from sync_project.model.types import DataType, Kind
+
+_NARROW = (Kind.BOOLEAN, Kind.TINYINT, Kind.SMALLINT)
 
 
 class HologresCatalog(PostgresCatalog):
@@ -38,7 +41,13 @@ class HologresCatalog(PostgresCatalog):
         check_storable(table, wanted.schema)
         checked = tables.checked_properties(wanted.properties, wanted.schema)
         not_null = [*map(stored_name, wanted.not_null), *tables.required_columns(hologres(session), checked)]
-        creation = tables.creation_sql(table, stored_layout(wanted.schema), not_null)
+        stored = stored_layout(wanted.schema)
+        # A declared BIGINT stays, or no INSERT could give it one.
+        wide = any(
+            wanted.schema.column(name).type.kind not in _NARROW for name in wanted.schema.partitioned_by
+        )
+        native = partition_types(stored) if hologres(session).version and not wide else {}
+        creation = tables.creation_sql(table, stored, not_null, native)
         return [*creation, *tables.properties_sql(hologres(session), table, checked)]
 
     def read_properties(self, session: Session, table: TableName) -> Mapping[str, str]:

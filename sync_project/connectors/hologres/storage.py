@@ -21,7 +21,6 @@ from sync_project.model.schema import DELETED_AT, TableName, TableSchema
 from sync_project.model.types import INTEGER_DIGITS, DataType, Kind
 
 TEXT, _BIGINT, _TIMESTAMP = DataType(Kind.TEXT), DataType(Kind.BIGINT), DataType(Kind.DATETIME, scale=6)
-_INTEGER = DataType(Kind.INT)
 _TEXTS = (Kind.VARCHAR, Kind.TEXT, Kind.JSON)
 _KEY_KINDS = {*INTEGER_DIGITS, Kind.VARCHAR, Kind.TEXT, Kind.DATE}
 _MOST_DIGITS, _BIGINT_DIGITS, _MOST_KEY_COLUMNS = 38, 18, 32
@@ -51,8 +50,8 @@ def stored_layout(layout: TableSchema) -> TableSchema:
     for column in layout.columns:
         name, partitions = column.name, column.name in layout.partitioned_by
         data_type = stored_type(column.type, in_key=partitions or name in layout.key)
-        if partitions and data_type.kind in INTEGER_DIGITS:  # The only number that partitions is an integer.
-            data_type = _INTEGER if _INTEGER.holds(data_type) else TEXT
+        if partitions and data_type.kind is Kind.BOOLEAN:
+            data_type = _BIGINT
         elif name == DELETED_AT and name in layout.volatile:
             data_type = DataType(Kind.INSTANT, scale=3)
         columns.append(replace(column, name=stored_name(name), type=data_type))
@@ -61,14 +60,19 @@ def stored_layout(layout: TableSchema) -> TableSchema:
 
 
 def layout_in(types: Mapping[str, str], layout: TableSchema) -> TableSchema:
-    """The stored layout in a table that has these types. Its partition column may be any integer that fits."""
+    """The stored layout in a table that has these types, which may be those of `partition_types`."""
     stored = stored_layout(layout)
-    columns = []
-    for source, column in zip(layout.columns, stored.columns, strict=True):
-        plain = stored_type(source.type, in_key=True)
-        fits = column.name in stored.partitioned_by and accepts(types.get(column.name, "text"), plain)
-        columns.append(replace(column, type=plain) if fits else column)
-    return replace(stored, columns=tuple(columns))
+    actual = {name: read_type(types.get(name, "")) for name in partition_types(stored)}
+    fitting = {name: found for name, found in actual.items() if found and found in (DataType(Kind.INT), TEXT)}
+    return replace(
+        stored, columns=tuple(replace(c, type=fitting.get(c.name, c.type)) for c in stored.columns)
+    )
+
+
+def partition_types(stored: TableSchema, *, fits: bool = True) -> dict[str, str]:
+    """Of numbers, Hologres partitions only by integer. So a column whose values do not all fit that is text."""
+    numbers = (name for name in stored.partitioned_by if stored.column(name).type.kind in INTEGER_DIGITS)
+    return dict.fromkeys(numbers, "integer" if fits else "text")
 
 
 def with_primary_key(layout: TableSchema) -> TableSchema:

@@ -11,6 +11,7 @@ from sync_project.connectors.hologres import storage
 from sync_project.connectors.hologres.sink.binding import key_lists
 from sync_project.connectors.hologres.sink.lease import HologresLease
 from sync_project.model.errors import BusyError, LeaseLostError, SyncError, TargetUnavailableError
+from sync_project.model.schema import TableName
 from sync_project.model.types import DataType, Kind
 from sync_project.operations.check import check
 
@@ -70,15 +71,19 @@ def test_a_simple_permission_model_gets_no_grant(sync, sink, model, advice):
     assert sync.settle() == ["t"]
 
 
-def test_numbers_partition_as_integer_or_text_and_older_tables_stay_as_they_are(sync, sink):
-    for name, kind in {"small": "TINYINT", "big": "BIGINT", "old": "BIGINT"}.items():
+def test_numbers_partition_as_integer_until_one_is_too_large_and_older_tables_stay(sync, sink):
+    names = ("small", "big", "old")
+    for name in names:
         sync.source.execute(
-            f"""CREATE TABLE {name} (id INT, p {kind}, v TEXT, PRIMARY KEY (id, p));
+            f"""CREATE TABLE {name} (id INT, p BIGINT, v TEXT, PRIMARY KEY (id, p));
                 INSERT INTO {name} VALUES (1, -1, 'a'), (2, 10, 'b'), (3, 9, 'c')"""
         )
     sink.execute("CREATE TABLE old (id int, p bigint, v text, PRIMARY KEY (id, p)) PARTITION BY LIST (p)")
-    names = ("small", "big", "old")
     sync.write("".join(f"CREATE TABLE {n} PARTITIONED BY (p) AS TABLE src.{n};" for n in names)).settle()
+    sync.source.execute(
+        "INSERT INTO big VALUES (4, 5000000000, 'd'); INSERT INTO old VALUES (4, 5000000000, 'd')"
+    )
+    assert sync.settle() == ["big"]
     for change in (
         "ALTER TABLE {} ADD w INT",
         "UPDATE {} SET v = 'x\\0'",
@@ -93,16 +98,18 @@ def test_numbers_partition_as_integer_or_text_and_older_tables_stay_as_they_are(
     assert sink.execute("SELECT * FROM _sync.altered_values") == []
 
 
-def test_an_insert_fills_a_table_that_is_declared_with_a_bigint_partition_column(sync, shell):
-    sync.source.execute("CREATE TABLE t (id INT PRIMARY KEY, p BIGINT); INSERT INTO t VALUES (1, 5000000000)")
-    shell.run(
-        """CREATE TABLE r (id INT, p BIGINT, PRIMARY KEY (id, p) NOT ENFORCED) PARTITIONED BY (p)
-           WITH ('connector' = 'hologres')"""
+def test_a_table_is_declared_with_the_types_and_constraints_that_hologres_wants(sync, shell):
+    sync.source.execute(
+        "CREATE TABLE t (id INT PRIMARY KEY, p TINYINT, n INT); INSERT INTO t VALUES (1, 5, 2)"
     )
-    sync.insert("INSERT INTO r SELECT id, p FROM src.t").once()
+    shell.run(
+        """CREATE TABLE r (id INT, p TINYINT, n INT, PRIMARY KEY (id, p) NOT ENFORCED) PARTITIONED BY (p)
+           WITH ('connector' = 'hologres', 'table_property.clustering_key' = 'n')"""
+    )
+    sync.insert("INSERT INTO r SELECT * FROM src.t").once()
     sync.source.execute("UPDATE t SET p = 7")
     sync.once()
-    assert sync.rows("r", "id p") == [(1, "7")]
+    assert sync.rows("r", "id p n") == [(1, 7, 2)]
 
 
 def test_passing_errors_are_not_refusals(sync):
@@ -120,10 +127,21 @@ def test_passing_errors_are_not_refusals(sync):
             assert type(raised.value) is kind
 
 
+def test_only_a_fork_lets_ddl_wait_without_limit(sync, sink):
+    noting = "CREATE TABLE {} AS SELECT current_setting('statement_timeout')"
+    with closing(sync.write().plan.targets[0].connect()) as first, closing(first.fork()) as fork:
+        for name, target in {"a": first, "b": fork}.items():
+            with target._session.unbounded():
+                target._session.define_on(TableName("public", name), [noting.format(name)])
+
+    assert sink.execute("SELECT * FROM a, b") == [("20s", "0")]
+
+
 def test_changes_lock_no_table_and_are_counted(sync, sink):
     sync.source.execute(
         """CREATE TABLE a (id INT PRIMARY KEY, v INT); INSERT INTO a SELECT seq, 0 FROM seq_1_to_9;
-           CREATE TABLE b (id INT, v VARCHAR(5), PRIMARY KEY (id, v)); INSERT INTO b SELECT seq DIV 2, seq MOD 2 FROM seq_1_to_9;
+           CREATE TABLE b (id INT, v VARCHAR(5), PRIMARY KEY (id, v));
+           INSERT INTO b SELECT seq DIV 2, seq MOD 2 FROM seq_1_to_9;
            CREATE TABLE c LIKE a; INSERT INTO c SELECT * FROM a"""
     )
     sync.write(

@@ -10,7 +10,13 @@ from sync_project.connectors.hologres import permissions, properties
 from sync_project.connectors.hologres.client import HologresSession
 from sync_project.connectors.hologres.sink.altering import NotAlterableError, alter
 from sync_project.connectors.hologres.sink.table import Selection, Table
-from sync_project.connectors.hologres.storage import conversion_sql, stored_destination, stored_name, takes
+from sync_project.connectors.hologres.storage import (
+    conversion_sql,
+    partition_types,
+    stored_destination,
+    stored_name,
+    takes,
+)
 from sync_project.connectors.hologres.tables import (
     cannot_sort_by_null,
     checked_properties,
@@ -58,7 +64,7 @@ class Publication:
         existing = tables.inspect(session, table_sql(table))
         if existing is None:
             self._create()
-        elif not self._outgrows_sorting(existing) and self._alter():
+        elif not self._outgrows(existing) and self._alter():
             self._merge(Table(session, self._into))
         else:
             self._rebuild(existing)
@@ -80,10 +86,27 @@ class Publication:
             return False
         return True
 
-    def _outgrows_sorting(self, existing: tables.ExistingTable) -> bool:
-        """Whether NULL has come to a column that files are sorted by. Only a new table can allow it."""
+    def _outgrows(self, existing: tables.ExistingTable) -> bool:
+        """Whether a large number has come to partition by, or NULL to sort by. Only a new table can take those."""
+        for name in partition_types(self._stage.layout):
+            if existing.types.get(name) == "integer" and self._exceeds_integer(self._staged, name):
+                return True
         required = required_columns(self._session, read_properties(self._session, self._into.table))
         return any(name in existing.not_null and self._brings_null(name) for name in required)
+
+    def _partition_types(self, old: Mapping[str, str]) -> dict[str, str]:
+        """For a new table, which may get the rows of one that has the `old` types."""
+        fits = not any(
+            old.get(name) == "text"
+            or self._exceeds_integer(self._staged, name)
+            or (old.get(name) == "bigint" and self._exceeds_integer(table_sql(self._into.table), name))
+            for name in partition_types(self._stage.layout)
+        )
+        return partition_types(self._into.layout, fits=fits) if self._session.version else {}
+
+    def _exceeds_integer(self, relation: str, name: str) -> bool:
+        query = f"SELECT 1 FROM {relation} WHERE {column_sql(name)} NOT BETWEEN $1 AND $2 LIMIT 1"
+        return bool(self._session.value(query, [-(2**31), 2**31 - 1]))
 
     def _brings_null(self, name: str) -> bool:
         return not self._stage.layout.find(name) or self._has_null(self._staged, name)
@@ -105,7 +128,7 @@ class Publication:
         for name in required_columns(self._session, wanted):
             if self._brings_null(name):
                 raise cannot_sort_by_null(self._into.table, name, wanted)
-        table = self._make_next(wanted, {})
+        table = self._make_next(wanted, self._partition_types({}))
         table.fill(self._staged_values(table), self._staged, "true", table.types)
         self._session.define([self._renaming()])
 
@@ -140,6 +163,7 @@ class Publication:
         dropped = {stored_name(n) for n in (self._old.names if self._old else ()) if not self._layout.find(n)}
         staying = {n: spelt for n, spelt in existing.types.items() if n not in dropped}
         native = {n: spelt for n, spelt in staying.items() if self._stays_as_it_is(n, spelt)}
+        native |= self._partition_types(existing.types)
         key = [*into.layout.key, *into.layout.partitioned_by]
         kept = properties.carried_over(read_properties(session, into.table), {n: n for n in staying}, key)
         unfit = [column for column in required_columns(session, kept) if not self._can_sort_by(column)]

@@ -19,6 +19,7 @@ from sync_project.connectors.hologres.sink.records import HologresRecords
 from sync_project.connectors.hologres.sink.writing import HologresRowWriter
 from sync_project.connectors.hologres.storage import (
     layout_in,
+    partition_types,
     restored,
     stored_destination,
     stored_name,
@@ -77,12 +78,13 @@ class HologresSink(PostgresSink):
         wanted = checked_properties(dict(into.options), into.layout)
         with closing(HologresSession(self._address.of_catalog())) as session:
             required = required_columns(session, wanted)
+            native = numbers if (numbers := partition_types(stored)) and session.version else {}
         for column in into.layout.columns:
             name = stored_name(column.name)
             may_be_null = column.nullable or column.name == into.layout.end_column
             if may_be_null and name in required and name not in with_primary_key(stored).key:
                 raise cannot_sort_by_null(into.table, name, wanted)
-        return [*creation_sql(into.table, stored, required), *calls_sql(into.table, wanted)]
+        return [*creation_sql(into.table, stored, required, native), *calls_sql(into.table, wanted)]
 
     def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
         return tables.foreign_columns(self._session, table, layout, names, stored_name)

@@ -10,6 +10,7 @@ from sync_project.connectors.hologres.client import hologres
 from sync_project.connectors.hologres.sink.binding import as_text, slices
 from sync_project.connectors.hologres.sink.table import Selection, Table
 from sync_project.connectors.hologres.storage import (
+    partition_types,
     restored,
     stored_destination,
     stored_name,
@@ -130,18 +131,13 @@ class HologresRowWriter(RowWriter):
         if not (into.has_altered_values or brings_some):
             return 0
         into, key = replace(into, has_altered_values=True), scratch_columns(into.layout.key)
-        spellings = [key]
-        for name in (
-            key.keys() & into.layout.partitioned_by
-        ):  # An older table has a number where we send text.
-            if into.layout.column(name).type.kind is Kind.TEXT and table.types[name] != "text":
-                spellings.append({**key, name: f"{key[name]}::text"})
+        for name in key.keys() & partition_types(into.layout):  # Its originals are kept under a number.
+            key = {**key, name: f"{key[name]}::bigint"} if table.types[name] == "text" else key
         return sum(
             altered_values.forget_rows(
-                self._session, into, rows.joined, spelt, only and [*map(stored_name, only)], rows.parameters
+                self._session, into, rows.joined, key, only and [*map(stored_name, only)], rows.parameters
             )
             for rows in map(table.by_key, slices(texts))
-            for spelt in spellings
         )
 
 

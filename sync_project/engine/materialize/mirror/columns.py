@@ -79,9 +79,8 @@ class MirrorColumns:
 
     @staticmethod
     def of(mapping: TableMapping, state: TaskState) -> "MirrorColumns":
-        return _cached(
-            mapping, id(mapping.query), state.source.table, state.widened, _earlier_columns(mapping, state)
-        )
+        source, earlier = state.source.table, _earlier_columns(mapping, state)
+        return _cached(mapping, id(mapping.query), source, source.nullable_names, state.widened, earlier)
 
     @property
     def computed_from(self) -> frozenset[str]:
@@ -229,6 +228,7 @@ def _cached(
     mapping: TableMapping,
     _query: int,
     source: TableSchema,
+    _nullable: frozenset[str],
     widened: tuple[str, ...],
     earlier: tuple[Column, ...],
 ) -> MirrorColumns:
