@@ -30,8 +30,9 @@ class StarRocksCatalog:
         )
 
     def tables(self, database: str) -> list[TableName]:
+        schema = literal(self._session.cluster.stored(database))
         rows = self._session.rows(
-            f"SELECT TABLE_NAME, TABLE_TYPE FROM information_schema.tables WHERE TABLE_SCHEMA = {literal(database)}"
+            f"SELECT TABLE_NAME, TABLE_TYPE FROM information_schema.tables WHERE TABLE_SCHEMA = {schema}"
         )
         return sorted(
             TableName(database, name)
@@ -40,7 +41,7 @@ class StarRocksCatalog:
         )
 
     def describe(self, database: str, table: TableName) -> TableDescription | None:
-        if table not in self.tables(database):
+        if TableName(table.namespace, self._session.cluster.stored(table.name)) not in self.tables(database):
             return None
         columns = inspect(self._session, database, table.name).values()
         schema = TableSchema(

@@ -24,7 +24,9 @@ _SETTINGS = {
     "follower_query_forward_mode": "'leader'",  # a follower may not have seen the last load yet
 }
 _TRANSIENT = re.compile(
-    r"(?i)backend.*not (?:found|alive)|no (?:alive|available|queryable)|rpc (?:fail|error)|forward.*fail"
+    r"(?i)(?:backend|compute node).*(?:not found|not alive|is down)|no (?:alive|available|queryable)"
+    r"|scan info is invalid|lost replicas|alive backend is \[\]|planner use long time|creation timed out"
+    r"|rpc (?:fail|error)|forward.*fail"
     r"|too many versions|compaction score|running txns|reach limit of connections|capacity limit"
 )
 
@@ -34,6 +36,23 @@ class Address:
     catalog: str
     options: StarRocksOptions
     secrets: Collection[str]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What differs from one cluster to the next. One that `folds_names` keeps databases and tables in lower case."""
+
+    version: str
+    folds_names: bool
+
+    def is_older_than(self, *release: int) -> bool:
+        """A build with no number counts as new."""
+        numbers = re.match(r"(\d+)\.(\d+)\.(\d+)", self.version)
+        return numbers is not None and tuple(map(int, numbers.groups())) < release
+
+    def stored(self, name: str) -> str:
+        """SQL folds identifiers by itself. Literals, paths and headers need this."""
+        return name.lower() if self.folds_names else name
 
 
 class DeniedError(SyncError):
@@ -87,8 +106,10 @@ class Session:
                 yield list(block)
 
     @cached_property
-    def version(self) -> str:
-        return str(self.value("SELECT current_version()"))
+    def cluster(self) -> Cluster:
+        setting = self.rows("SHOW VARIABLES LIKE 'enable_table_name_case_insensitive'")
+        folds_names = any(value.lower() == "true" for _, value in setting)
+        return Cluster(str(self.value("SELECT current_version()")), folds_names)
 
     def interrupt(self) -> None:
         if frontend := self._frontend:

@@ -43,6 +43,7 @@ def table_names(session: Session, database: str) -> set[str]:
 
 def inspect(session: Session, database: str, table: str) -> Columns:
     """Returns the columns by lower-case name, or none if there is no such table. Only a primary key is a key."""
+    database, table = map(session.cluster.stored, (database, table))
     rows = session.rows(
         f"""SELECT TABLE_NAME, COLUMN_NAME, COLUMN_KEY, IS_NULLABLE, COLUMN_DEFAULT, COLUMN_COMMENT,
                    DATA_TYPE, COLUMN_SIZE, DECIMAL_DIGITS, COLUMN_TYPE

@@ -1,6 +1,6 @@
 """A fresh StarRocks database, as the contract suite wants one: on the double, or on a live cluster.
 
-SYNC_TEST_STARROCKS_URL names a live one, as in starrocks://root:password@127.0.0.1:9030?load-url=127.0.0.1:8030
+SYNC_TEST_STARROCKS_URL names a live one, as in starrocks://root:password@127.0.0.1:9030?load-url=127.0.0.1:8080
 """
 
 import os

@@ -86,7 +86,7 @@ def alter_table(session, cursor):
     if cursor.accept("RENAME COLUMN"):
         _rename_column(table, cursor)
     elif verb := cursor.accept("RENAME", "SWAP WITH"):
-        name = cursor.name()
+        name = cluster.stored(cursor.name())
         cursor.end()
         check_table_name(name)
         if verb == "SWAP WITH":

@@ -50,6 +50,7 @@ class LabelInUse(StarRocksError):
 class Cluster:
     def __init__(self, backends, label_limit):
         self.backends, self.label_limit = backends, label_limit
+        self.version, self.folds_names = "3.5.10-double", False
         self.accounts = Accounts()
         self.databases = {}
         self.unfinished = []
@@ -77,6 +78,10 @@ class Cluster:
 
     def now(self, zone=None):
         return datetime.datetime.fromtimestamp(self.time(), zone or ZoneInfo(TIME_ZONE))
+
+    def stored(self, name):
+        """A database's or table's name in SQL. Literals, paths and headers are taken as they are."""
+        return name.lower() if self.folds_names else name
 
     def database(self, name):
         if name not in self.databases:

@@ -28,7 +28,7 @@ _PROPERTIES = {
 
 def create_database(session, cursor):
     lenient = cursor.accept("IF NOT EXISTS")
-    name = cursor.name()
+    name = session.cluster.stored(cursor.name())
     cursor.end()
     if not re.fullmatch(r"([a-zA-Z]|_[a-zA-Z0-9])[-\w~!@#$%^&<>=+]*", name, re.ASCII) or len(name) > 256:
         raise analysis_error(f"Incorrect database name '{name}'", 1102)

@@ -8,7 +8,6 @@ from sqlglot import exp
 from .errors import analysis_error, syntax_error
 from .tokens import END, RESERVED, literal, tokenize
 
-VERSION = "3.5.10-double"
 MYSQL_VERSION = "8.0.33"
 LIST_LIMIT = 10000  # expr_children_limit
 
@@ -116,7 +115,7 @@ def _constant(function, digits, session):
         "CURDATE": f"CAST('{session.now():%Y-%m-%d}' AS DATE)",
         "CURRENT_DATE": f"CAST('{session.now():%Y-%m-%d}' AS DATE)",
         "UNIX_TIMESTAMP": None if digits else str(int(session.cluster.time())),
-        "CURRENT_VERSION": literal(VERSION),
+        "CURRENT_VERSION": literal(session.cluster.version),
         "VERSION": literal(MYSQL_VERSION),
         "DATABASE": literal(session.database or ""),
         "CURRENT_USER": literal(session.rights.user.identity),

@@ -53,6 +53,10 @@ class StarRocksDouble:
         if self._crashes:
             raise AssertionError("The double, or a hook given to it, crashed.") from self._crashes[0]
 
+    def become(self, version, folds_names=False):
+        """Before any table is made. `folds_names` is enable_table_name_case_insensitive, which came with 4.0."""
+        self._cluster.version, self._cluster.folds_names = version, folds_names
+
     def connect(self, user="root", password="", **options):
         return _connect(self.query_port, user=user, password=password, **options)
 

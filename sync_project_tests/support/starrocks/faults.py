@@ -18,6 +18,16 @@ from dataclasses import dataclass
 from .errors import StarRocksError, TableDropped
 
 OPERATIONS = ("stream_load", "begin", "load", "prepare", "commit", "rollback", "state", "sql")
+# What a statement is told while nodes are down or slow. In the first, the planner has dropped the cause.
+OUTAGES = (
+    "Build Exec OlapScanNode fail, scan info is invalid",
+    "Backend node not found. Check if any backend node is down.",
+    "Compute node not found. Check if any compute node is down.",
+    "Tablet lost replicas. Check if any backend is down or not. tablet_id: 10123",
+    "Backend 10001 is down",
+    "StarRocks planner use long time 3000 ms in logical phase",
+    "Table creation timed out. unfinished replicas(1/1)",
+)
 _COMMITTING = ("stream_load", "commit")
 
 

@@ -6,7 +6,7 @@ import json
 import re
 import socket
 from http import HTTPStatus
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from .errors import StarRocksError, TableDropped
 from .session import Session
@@ -98,11 +98,16 @@ def serve_frontend(connection, loader, backend_port):
                     "Message": f"class com.starrocks.common.StarRocksException: {error}",
                 }
         if isinstance(answer, int):
-            request.reply(
-                "", 307, f"Location: http://127.0.0.1:{answer}{request.target}", "Connection: close"
-            )
+            request.reply("", 307, f"Location: {_location(request, answer)}", "Connection: close")
         else:
             request.reply(answer or "Not Found", 200 if answer else 404, "Connection: close")
+
+
+def _location(request, port):
+    """The path is decoded, only ASCII is encoded again, and Netty writes ? for the rest."""
+    url = urlsplit(request.target)
+    path = "".join(quote(each, safe="/!$&+=@") if each.isascii() else "?" for each in unquote(url.path))
+    return f"http://127.0.0.1:{port}{path}{'?' * bool(url.query)}{url.query}"
 
 
 def _failed(error):
@@ -157,7 +162,7 @@ def serve_backend(connection, loader):
 
 def _backend_answer(request, loader):
     if match := _STREAM_LOAD.fullmatch(request.route):
-        return loader.stream_load(request, unquote(match[1]), unquote(match[2]))
+        return loader.stream_load(request, match[1], match[2])  # as before 3.5.1, it decodes nothing
     if (match := _TRANSACTION.fullmatch(request.route)) and _METHODS.get(match[1]) == request.method:
         return loader.on_backend(request, match[1])
     if request.route == "GET /api/_load_error_log":

@@ -107,12 +107,13 @@ class Json:
             raise StarRocksError(f"Unrecognized compression type: {self._codec}")
 
     def records(self, bodies):
+        """The limit is on the sum of a transaction's bodies."""
+        if (size := sum(map(len, bodies))) > JSON_LIMIT and not self._unlimited:
+            raise StarRocksError(
+                f"The size of this batch exceed the max size [{JSON_LIMIT}] of json type data "
+                f"data [ {size} ]. Set ignore_json_size to skip the check"
+            )
         for body in bodies:
-            if len(body) > JSON_LIMIT and not self._unlimited:
-                raise StarRocksError(
-                    f"The size of this batch exceed the max size [{JSON_LIMIT}] of json type data "
-                    f"data [ {len(body)} ]. Set ignore_json_size to skip the check"
-                )
             try:
                 for record in self._objects(body):
                     yield record, [record.get(key) for key in self._keys]

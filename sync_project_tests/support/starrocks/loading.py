@@ -10,6 +10,8 @@ from .faults import Call
 from .load_formats import flag
 from .load_plan import LOAD_HEADERS, Plan
 
+PARSER_BYTES = 128 << 20  # what a small backend can spare for one load
+
 
 @dataclass(eq=False)
 class Load:
@@ -90,6 +92,8 @@ class Loader:
             raise StarRocksError(f"transaction {load.label} hasn't send any data yet")
         bodies, load.bodies = load.bodies, []
         load.size = sum(map(len, bodies))
+        if self.cluster.version.startswith("3.3.") and 6 * max(map(len, bodies), default=0) > PARSER_BYTES:
+            raise StarRocksError("Memory of process exceed limit. Failed to allocate the JSON parser")
         scan = load.plan.scan(bodies)
         load.rows, load.filtered = len(scan.write.operations), len(scan.errors)
         load.deletes = sum(is_delete for is_delete, _ in scan.write.operations)

@@ -41,6 +41,8 @@ class Session:
         self.id = next_id()
         self.database = None
         self.variables = dict(_VARIABLES)
+        if cluster.version >= "4":
+            self.variables["enable_table_name_case_insensitive"] = str(cluster.folds_names).lower()
         self.step = None
 
     def execute(self, sql):
@@ -63,7 +65,7 @@ class Session:
 
     def place(self, parts):
         """The database and the table name that a dotted name stands for."""
-        *qualifiers, name = parts
+        *qualifiers, name = map(self.cluster.stored, parts)
         if qualifiers[:-1] not in ([], ["default_catalog"]):
             raise analysis_error(f"Unknown catalog '{qualifiers[0]}'")
         if not qualifiers and not self.database:

@@ -31,7 +31,7 @@ class Database:
     def __init__(self, address: Address, name: str, lease: StarRocksLease) -> None:
         self.address, self.name, self.lease = address, name, lease
         self.session = Session(address)
-        self.records, self.loader = Records(self.session, name), Loader(address, name)
+        self.records, self.loader = Records(self.session, name), Loader(address, name, lease.cluster)
 
     def sql(self, table: str) -> str:
         return f"{quoted(self.name)}.{quoted(table)}"
@@ -87,6 +87,7 @@ class Database:
 
     def await_job(self, table: str) -> Mapping[str, str]:
         """The table's last schema change, once it has ended."""
+        table = self.session.cluster.stored(table)
         query = f"SHOW ALTER TABLE COLUMN FROM {quoted(self.name)} WHERE TableName = {literal(table)}"
         pause = 0.02
         while jobs := self.session.records(f"{query} ORDER BY JobId DESC LIMIT 1"):

@@ -19,7 +19,7 @@ from sync_project.model.zones import zone_named
 
 TEXT = pa.large_string()
 _NEEDS_NO_ESCAPE = bytes(byte for byte in range(32, 256) if byte not in b'"\\')
-_MOST_BODY_BYTES = 90 << 20  # a backend holds a whole body in memory, and refuses one over 100 MiB
+_MOST_BODY_BYTES = 90 << 20  # a backend holds a whole body in memory
 
 
 @dataclass(frozen=True)

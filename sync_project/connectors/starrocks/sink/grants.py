@@ -26,6 +26,7 @@ def missing_grants(session: Session, database: str, *, exists: bool) -> list[str
             for given, on in grants
         )
 
+    database = session.cluster.stored(database)
     tables = ("ALL TABLES IN ALL DATABASES", f"ALL TABLES IN DATABASE {database}")
     missing = []
     if lacks("CREATE TABLE", "ALL DATABASES", f"DATABASE {database}"):

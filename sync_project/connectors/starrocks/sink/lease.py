@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from secrets import token_hex
 
-from sync_project.connectors.starrocks.client import Address, Session
+from sync_project.connectors.starrocks.client import Address, Cluster, Session
 from sync_project.connectors.starrocks.names import digest
 from sync_project.connectors.starrocks.sink.loading import UNFENCED, UNSETTLED, Fence, Loader
 from sync_project.connectors.starrocks.sink.records import FORMAT, Changes, Records, as_load
@@ -60,7 +60,10 @@ class StarRocksLease:
     def __init__(self, address: Address, database: str) -> None:
         self._address = address
         self._session = Session(address, _ANSWER_SECONDS)
-        self._records, self._loader = Records(self._session, database), Loader(address, database)
+        self._records = Records(self._session, database)
+        self._loader = Loader(address, database, self.cluster)
+        self._cluster: Cluster | None = None
+        self._tables: set[str] = set()
         self._reading, self._saving, self._counting = threading.Lock(), threading.RLock(), threading.Lock()
         self._token = self._lease = self._holder = ""
         self._claims: set[str] = set()
@@ -71,6 +74,13 @@ class StarRocksLease:
         self._lost: str | None = None
         self._released = threading.Event()
         self._unsettled: dict[str, list[str]] = {}
+
+    def cluster(self) -> Cluster:
+        """For loads, whose threads have no session."""
+        if self._cluster is None:
+            with self._reading:
+                self._cluster = self._session.cluster
+        return self._cluster
 
     def acquire(self, lease: str, holder: str) -> bool:
         with self._reading:
@@ -90,9 +100,10 @@ class StarRocksLease:
         return True
 
     def claim(self, tables: Collection[TableName]) -> dict[TableName, str]:
-        names = {digest(table.name)[:16]: table for table in tables}
-        taken = self._rivals(names)
-        if wanted := names.keys() - taken.keys() - self._claims:
+        names = {table: digest(self.cluster().stored(table.name))[:16] for table in tables}
+        self._tables = self._tables | {table.name for table in tables}
+        taken = self._rivals(set(names.values()))
+        if wanted := set(names.values()) - taken.keys() - self._claims:
             self._claims |= wanted
             self.save(self._claims_record())
             if late := self._rivals(wanted):
@@ -100,7 +111,12 @@ class StarRocksLease:
                 self.save(self._claims_record())
                 time.sleep(random.random())
                 taken |= late
-        return {names[name]: holder for name, holder in taken.items()}
+        return {table: taken[name] for table, name in names.items() if name in taken}
+
+    def namesakes(self, table: TableName) -> list[str]:
+        """The worker's other tables that the cluster would take for this one."""
+        stored = self.cluster().stored
+        return sorted(name for name in self._tables - {table.name} if stored(name) == stored(table.name))
 
     def holder(self, lease: str) -> Holder | None:
         records, now = self._read("alive", "worker"), self._now()

@@ -5,13 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from secrets import token_hex
 from urllib.parse import quote
 
 import pyarrow as pa
 
-from sync_project.connectors.starrocks.client import Address, DeniedError
+from sync_project.connectors.starrocks.client import Address, Cluster, DeniedError
 from sync_project.connectors.starrocks.names import listed
 from sync_project.connectors.starrocks.options import TableOptions
 from sync_project.connectors.starrocks.sink.encoding import Body, bodies
@@ -23,9 +23,11 @@ UNSETTLED = ("PREPARE", "PREPARED", "COMMITTED")
 _GRACE_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 30
 _OVERLOAD_PATIENCE_SECONDS = 300
+_MOST_COLUMN_LIST_BYTES = 30_000  # a frontend takes 32 KiB of headers in all
+_MOST_BODY_BYTES_IN_3_3 = 16 << 20  # its parser of JSON lines may reserve six times the body
 _OVERLOADED = re.compile(r"(?i)too many (?:tablet )?versions|compaction score|running txns|memory.*exceed")
 _REJECTED = re.compile(
-    r"(?i)filtered rows|primary key size|no default value|unknown table|table.*not (?:found|exist)"
+    r"(?i)filtered rows|primary key size|no default value|unknown table\b|\btable\b.*not (?:found|exist)"
     r"|data quality|partial update|exceed the max size"
 )
 
@@ -60,8 +62,9 @@ class _FailedError(Exception):
 class Loader:
     """Several threads may use it at once."""
 
-    def __init__(self, address: Address, database: str) -> None:
-        self._catalog, self._options, self._database = address.catalog, address.options, database
+    def __init__(self, address: Address, database: str, cluster: Callable[[], Cluster]) -> None:
+        self._catalog, self._options = address.catalog, address.options
+        self._database_name, self._cluster = database, cluster
         self._transport = Transport(address)
         self._interrupted = threading.Event()
         self._retries = address.options.max_retries
@@ -73,6 +76,7 @@ class Loader:
             fence.check()
             self._pause(0)
 
+        load = self._suited(load)
         parts = bodies(load.texts, load.options.max_rows, load.options.max_bytes)
         for group in [list(parts)] if load.options.two_phase else ([part] for part in parts):
             if group:
@@ -123,6 +127,27 @@ class Loader:
     def interrupt(self) -> None:
         self._interrupted.set()
         self._transport.interrupt()
+
+    @property
+    def _database(self) -> str:
+        return self._cluster().stored(self._database_name)
+
+    def _suited(self, load: Load) -> Load:
+        """Backends before 3.5.1 may not decode a path, so other than plain names go in a transaction's headers."""
+        cluster, options = self._cluster(), load.options
+        if load.table != load.table.strip():  # a header would lose the spaces, and name another table
+            options = replace(options, two_phase=False)
+        elif any(quote(name, safe="") != name for name in (self._database, load.table)):
+            options = replace(options, two_phase=True)
+        if cluster.is_older_than(3, 4):
+            options = replace(options, max_bytes=min(options.max_bytes, _MOST_BODY_BYTES_IN_3_3))
+        load = replace(load, table=cluster.stored(load.table), options=options)
+        if load.partial and not _column_list(load):
+            raise TableError(
+                f"The names of the columns that are written in {load.table} are too long for one load.",
+                "Write all of the table's columns, or fewer of them.",
+            )
+        return load
 
     def _persist(self, load: Load, parts: Sequence[Body], label: str, check: Callable[[], None]) -> None:
         """Nothing newer is sent meanwhile, so it does no harm if a forgotten label lets the rows in twice."""
@@ -213,11 +238,18 @@ class Loader:
         )
 
 
+def _column_list(load: Load) -> str:
+    """Empty if it is too long. A load with none takes all the table's columns, and `OPERATION`, by name."""
+    text = listed(load.texts.column_names)
+    return text if len(text.encode()) <= _MOST_COLUMN_LIST_BYTES else ""
+
+
 def _headers(load: Load, label: str) -> dict[str, str]:
     return {
         "label": label,
         "format": "json",
-        "columns": listed(load.texts.column_names),
+        "ignore_json_size": "true",  # or the limit of 100 MiB holds for all of a transaction's bodies together
+        **({"columns": columns} if (columns := _column_list(load)) else {}),
         "strict_mode": "true",
         "max_filter_ratio": "0",
         "timeout": str(load.options.timeout),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from sync_project.connectors.mysql.client import quoted
+from sync_project.connectors.mysql.client import RefusedError, quoted
 from sync_project.connectors.starrocks.client import Session
 from sync_project.connectors.starrocks.names import STATE_TABLE, literal
 from sync_project.connectors.starrocks.sink.encoding import TEXT
@@ -13,7 +13,7 @@ from sync_project.connectors.starrocks.sink.loading import OPERATION, Load
 from sync_project.connectors.starrocks.tables import create, table_names
 from sync_project.connectors.starrocks.types import LONGEST_TEXT
 from sync_project.interfaces.records import FORMAT_VERSION
-from sync_project.model.errors import SyncError
+from sync_project.model.errors import SyncError, TargetUnavailableError
 
 Changes = Mapping[tuple[str, str], str | None]
 """The new body of each record, by kind and id. None deletes it."""
@@ -41,15 +41,24 @@ class Records:
         """Returns a consistent view of the records, by kind and id."""
         found: dict[str, dict[str, str]] = defaultdict(dict)
         if self._is_installed():
-            query = f"SELECT `kind`, `id`, `body` FROM {self._sql} WHERE `kind` IN ({', '.join(map(literal, kinds))})"
-            for kind, id, body in self._session.rows(f"{query} AND `id` LIKE {literal(prefix + '%')}"):
+            where = f"`kind` IN ({', '.join(map(literal, kinds))}) AND `id` LIKE {literal(prefix + '%')}"
+            for kind, id, body in self._select("`kind`, `id`, `body`", where):
                 if id.startswith(prefix):
                     found[kind][id] = body
         return found
 
+    def _select(self, columns: str, where: str) -> list[tuple[str, ...]]:
+        """These queries are always valid, so a refusal is an outage, however the version words it."""
+        try:
+            return self._session.rows(f"SELECT {columns} FROM {self._sql} WHERE {where}")
+        except RefusedError as error:
+            raise TargetUnavailableError(
+                f"Catalog {self._session.address.catalog} cannot read {STATE_TABLE}: {error.detail}"
+            ) from None
+
     def _is_installed(self) -> bool:
         if not self._installed and STATE_TABLE in table_names(self._session, self._database):
-            version = self._session.value(f"SELECT `body` FROM {self._sql} WHERE `kind` = 'format'")
+            version = next((body for (body,) in self._select("`body`", "`kind` = 'format'")), None)
             if version not in (None, str(FORMAT_VERSION)):
                 raise SyncError(
                     f"The state in {self._database}.{STATE_TABLE} has format {version}, "

@@ -98,7 +98,7 @@ class StarRocksSink(MirrorSink):
             )
         self._database.loader.check_access()
         return [
-            f"Logged in to catalog {self._address.catalog}, StarRocks {self._session.version}, by SQL and by HTTP.",
+            f"Logged in to catalog {self._address.catalog}, StarRocks {self._session.cluster.version}, by SQL and by HTTP.",
             f"May create, load and alter tables in {place}.",
         ]
 
@@ -112,7 +112,7 @@ class StarRocksSink(MirrorSink):
         return {
             table: bool(self._session.rows(query.format(self._database.sql(table_name(table.name)))))
             for table in tables_
-            if table_name(table.name) in present
+            if self._session.cluster.stored(table_name(table.name)) in present
         }
 
     def foreign_columns(self, table: TableName, layout: TableSchema, names: Collection[str]) -> set[str]:
@@ -175,6 +175,11 @@ class StarRocksSink(MirrorSink):
         load_stage(self._database, stage, blocks)
 
     def publish(self, stage: Destination, into: Destination, old: TableSchema | None) -> None:
+        if namesakes := self.lease.namesakes(into.table):
+            raise TableError(
+                f"This cluster ignores letter case, so {into.table.name} and {namesakes[0]} would be one table.",
+                "Give one of them another name, or leave it out.",
+            )
         with self._flushed(into.table, table_name(into.table.name)):
             Publication(self._database, stage, into, old).run()
         if into.snapshot_id:
@@ -244,9 +249,8 @@ class StarRocksSink(MirrorSink):
                 raise TableError(f"its times are in the zone {before}, and 'server-time-zone' is now {zone}")
 
     def _check_version(self) -> None:
-        version = re.match(r"(\d+)\.(\d+)\.(\d+)", self._session.version)
-        if version and tuple(map(int, version.groups())) < _OLDEST_VERSION:
+        if (cluster := self._session.cluster).is_older_than(*_OLDEST_VERSION):
             raise SyncError(
-                f"Catalog {self._address.catalog} is StarRocks {version[0]}, whose DATETIME has no microseconds.",
+                f"Catalog {self._address.catalog} is StarRocks {cluster.version}, whose DATETIME has no microseconds.",
                 f"Use {'.'.join(map(str, _OLDEST_VERSION))} or newer.",
             )
