@@ -215,7 +215,6 @@ CONNECTORS: Mapping[str, Connector] = {
     "starrocks": Connector(
         StarRocksOptions,
         _browse_starrocks,
-        looks_up=False,
         target=TargetRole(
             _connect_starrocks, STARROCKS_CAPABILITIES, "", "", STARROCKS_DATABASES, table_key="table-name"
         ),

@@ -112,6 +112,9 @@ class Sink(SinkPrimitives):
         for rows in self.pages(stage, into.schema.names):
             self.write(into, NetChanges.of(Rows(rows), fresh=True))
 
+    def check_insertable(self, table: TableName, into: TableSchema, *, source_has_key: bool) -> None:
+        """Raises TableError if an INSERT could not keep these columns of a user's table right."""
+
     def check_unique(self, stage: Destination, into: Destination) -> None:
         """Raises TableError if two of the stage's rows have one key of the destination."""
         key = into.schema.key
@@ -127,30 +130,37 @@ class Sink(SinkPrimitives):
         """Upserts the stage's results, deletes those in `old_keys` that it lacks, and makes `keys` from it.
 
         If the table's key is among the `lookups` of `keys`, the results have to be checked for repeats. With
-        `Mutation.IGNORE`, a result whose key others have written is left out. A sink that is not atomic has to
-        override this, since a crash must not leave a result whose key is noted nowhere.
+        `Mutation.IGNORE`, a result whose key others have written is left out.
+
+        `keys` counts only once the state is saved. So where the sink is not atomic, each key is first noted in
+        `into.claims`, which outlives a crash and tells the next attempt which rows may be the task's.
         """
         key = into.schema.key
         if key in keys.schema.lookups:
             self.check_unique(stage, into)
+        claims = None if self.capabilities.atomic else into.claims
+        if claims:
+            self.create_stage(claims)
+        written = list(filter(None, [old_keys, claims]))
         if key and into.mutation is Mutation.IGNORE:
-            self._leave_rows_of_others(stage, into, old_keys)
+            self._leave_rows_of_others(stage, into, written)
         self.create_stage(keys)
         self.copy_rows(stage, keys)
-        if old_keys and into.deletes is not Deletes.IGNORE:
-            self._delete_old_results(into, keys, old_keys)
+        for noted in written if into.deletes is not Deletes.IGNORE else ():
+            self._delete_old_results(into, keys, noted)
+        if claims:
+            self._delete_old_results(claims, keys, claims)
+            self.copy_rows(stage, claims)
         self.copy_rows(stage, into)
 
     def _leave_rows_of_others(
-        self, stage: Destination, into: Destination, old_keys: Destination | None
+        self, stage: Destination, into: Destination, written: Sequence[Destination]
     ) -> None:
         key = into.schema.key
         for rows in self.pages(stage, stage.schema.names):
             rows = rows.filter(pc.is_valid(positions_in(rows, self.fetch(into, rows.select(key), key))))
-            if old_keys and all(map(old_keys.schema.find, key)):
-                rows = rows.filter(
-                    pc.is_null(positions_in(rows, self.fetch(old_keys, rows.select(key), key)))
-                )
+            for noted in (noted for noted in written if all(map(noted.schema.find, key))):
+                rows = rows.filter(pc.is_null(positions_in(rows, self.fetch(noted, rows.select(key), key))))
             self.apply(stage, NetChanges.of(Rows(rows), gone=True))
 
     def _delete_old_results(self, into: Destination, keys: Destination, old_keys: Destination) -> None:

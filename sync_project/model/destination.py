@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from sync_project.model.rows import Rows
 from sync_project.model.schema import DELETED_AT, TableName, TableSchema
 from sync_project.model.settings import Metadata, Mutation
+from sync_project.model.stages import claims_of
 
 
 class TableKind(Enum):
@@ -48,7 +49,7 @@ class Destination:
     `layout` has all the columns that we fill in the table, and `schema` has those of this task. The others are
     null in the rows that it writes. `scope` tells its rows from those of other shards. Rows come with the types
     of `layout`. `options` are the statement's `table_options`. A scan keeps `within` a range of keys.
-    `stamps` are the columns that have a change's time or kind.
+    `stamps` are the columns that have a change's time or kind. A stage is `rekeyed` if its table has another key.
     """
 
     task: str
@@ -64,6 +65,7 @@ class Destination:
     options: tuple[tuple[str, str], ...] = ()
     within: KeyRange = KeyRange()
     stamps: tuple[tuple[str, Metadata], ...] = ()
+    rekeyed: bool = False
 
     @property
     def staged(self) -> bool:
@@ -86,6 +88,15 @@ class Destination:
         """Whether a row that is written replaces one that has its key."""
         may_be_taken = self.deletes is Deletes.IGNORE or self.kind is TableKind.SHARED
         return not (self.mutation is Mutation.IGNORE and may_be_taken)
+
+    @property
+    def claims(self) -> "Destination":
+        """For a shared table of a sink that is not atomic. See `Sink.merge_insert`."""
+        key, name = self.schema.key, claims_of(self.task, self.snapshot_id, self.schema)
+        schema = TableSchema(tuple(map(self.schema.column, key)), key)
+        return Destination(
+            self.task, self.table, schema, schema, name, TableKind.KEYS, has_altered_values=False
+        )
 
     def deletion_marks(self) -> pa.Table:
         """One row, with what a row gets when it is marked as deleted and the log gives no time."""

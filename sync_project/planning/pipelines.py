@@ -18,7 +18,7 @@ from sync_project.planning.resolution import ResolvedTransfer
 from sync_project.planning.routes import Origin
 from sync_project.planning.set_statement import local_time_zone
 from sync_project.planning.table_ids import Router, Selection, can_merge, listed_names
-from sync_project.planning.table_rules import Naming, Shaping, check_own_key, with_layout
+from sync_project.planning.table_rules import Naming, Shaping, with_layout
 from sync_project.planning.translation import translate
 
 _FOR_ALL_TABLES = ("schemaname", "sink.table-name", "sink.lower-case-names", "jdbc-url", "table-name")
@@ -119,9 +119,6 @@ class PipelinePlanner:
         for option in options:
             if option.key not in known:
                 raise unknown_option(option, known)
-        check_own_key(
-            self.target, rule.key, "Remove 'primary-keys'. Merged tables get their shard's name in the key."
-        )
         settings = with_layout(self._settings(options), rule.comment, rule.key, rule.partitioned_by)
         if (transform := rule.transform) is None:
             return Shaping(settings)

@@ -42,7 +42,7 @@ from sync_project.planning.roles import Role
 from sync_project.planning.routes import DatabaseRoute, Origin, TableRoute
 from sync_project.planning.schedule_settings import schedules_of
 from sync_project.planning.set_statement import local_time_zone
-from sync_project.planning.table_rules import Naming, Shaping, check_own_key, with_layout
+from sync_project.planning.table_rules import Naming, Shaping, with_layout
 
 if TYPE_CHECKING:
     from sync_project.interfaces.query import Query
@@ -153,7 +153,6 @@ class Planner:
         check_table_hint(transfer.source_options, None if whole else table.name)
         settings = target.options.apply_as_target(source.options.apply_as_source(_stated_settings(resolved)))
         if isinstance(transfer, TableTransfer):
-            check_own_key(target, transfer.key, "Remove the PRIMARY KEY clause.")
             settings = with_layout(settings, transfer.comment, transfer.key, transfer.partitioned_by)
         if settings.shares_table:
             _check_adds_no_columns(target)

@@ -12,7 +12,6 @@ from sync_project.model.errors import Place, SyncError
 from sync_project.model.schema import TableName
 from sync_project.model.settings import MappingSettings
 from sync_project.planning.configuration import Configuration
-from sync_project.planning.roles import Role
 
 if TYPE_CHECKING:
     from sync_project.interfaces.query import Query
@@ -68,13 +67,6 @@ def with_layout(
     if key and len(set(key_names)) < len(key_names):
         raise SyncError("This key names a column twice.", "Name each column once.", key.place)
     return replace(settings, comment=comment, key=key_names, partitioned_by=partition_names)
-
-
-def check_own_key(target: Configuration, key: ColumnList | None, remedy: str) -> None:
-    catalog = target.catalog
-    if key and not Role.RESULT.suits(catalog.connector):
-        cause = f"A table of the {catalog.type} catalog `{catalog.name}` keeps its source's key."
-        raise SyncError(cause, remedy, key.place)
 
 
 def name_collision(

@@ -31,6 +31,7 @@ ABILITIES = frozenset(
         "keyless",
         "long keys",
         "no NUL",
+        "own keys",
         "padded CHAR",
         "partitions",
         "soft-delete",

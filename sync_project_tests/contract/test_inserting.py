@@ -90,13 +90,12 @@ def test_a_killed_worker_is_resumed_and_leaves_no_stray_row(sync):
     sync.outwait_lease()
 
     copied = sync.once()
-    assert (
-        not copied or sync.target.catalog["type"] == "hologres"
-    )  # there a write that broke off costs a copy
+    # Where there are no transactions, a write that broke off costs a copy.
+    assert not copied or sync.target.catalog["type"] in ("hologres", "starrocks")
     assert sync.rows("r", "n id") == sorted(sync.source.execute("SELECT n, id FROM t WHERE n % 3"), key=repr)
 
 
-@needs("inserts", "partitions")
+@needs("own keys")
 def test_a_ctas_may_have_a_key_of_its_own(sync):
     sync.source.execute(
         """CREATE TABLE t (id INT PRIMARY KEY, at DATETIME, s TIMESTAMP NULL, d DECIMAL(5, 2), n INT);
@@ -120,13 +119,18 @@ def test_the_originals_of_altered_values_outlive_a_sweep_of_their_stage(sync):
     )
     sync.target.execute("CREATE TABLE r (id INT PRIMARY KEY, day DATE)")
     sync.insert("INSERT INTO r SELECT * FROM src.t").once()
-    state = "_sync_" if sync.target.catalog["type"] == "mysql" else "_sync."
-    ((stage,),) = sync.target.execute(f"SELECT generation FROM {state}altered_values")
-    sync.target.execute(f"CREATE TABLE {state}{stage} (left_by_a_crash INT)")
+    kind = sync.target.catalog["type"]
+    state = "_sync_" if kind in ("mysql", "starrocks") else "_sync."
+    kept = f"SELECT generation, original FROM {state}altered_values"
+    if kind == "starrocks":
+        kept = """SELECT split_part(id, ' ', 1), get_json_string(body, '$.original') FROM _sync_state
+                  WHERE kind = 'original'"""
+    ((stage, _),) = sync.target.execute(kept)
+    sync.target.execute(f"CREATE TABLE {state}{stage} (left_by_a_crash INT PRIMARY KEY)")
     sync.once()
 
     assert sync.target.rows(f"{state}{stage}", ["left_by_a_crash"]) is None
-    assert sync.target.execute(f"SELECT original FROM {state}altered_values") == [("2019-02-31",)]
+    assert sync.target.execute(kept) == [(stage, "2019-02-31")]
 
 
 @needs("inserts")

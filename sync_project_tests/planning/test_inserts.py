@@ -108,12 +108,7 @@ def test_each_spelling_of_a_cache_is_read(hint, cache):
         ("SELECT * FROM shop.a", "sync-project sql"),
         ("CREATE TABLE shop.main.t AS TABLE shop.main.a", "use INSERT INTO"),
         ("CREATE TABLE dw.lake.t AS TABLE dw.lake.a", "use INSERT INTO"),
-        (ROCKS + INSERT.replace("dw.", "sr."), "cannot be the target of an INSERT"),
-        (ROCKS + JOIN.format("sr.d.t"), "cannot be the dimension"),
-        (
-            ROCKS + "CREATE TABLE sr.d.t (PRIMARY KEY (a) NOT ENFORCED) AS TABLE shop.a",
-            "keeps its source's key",
-        ),
+        (ROCKS + "CREATE TABLE sr.d.t WITH ('ignoredelete'='true') AS TABLE shop.a", "only for INSERT"),
         (JOIN.format("shop.main.b /*+ OPTIONS('lookup.cach'='NONE') */"), "Did you mean 'lookup.cache'"),
         (JOIN.format("shop.main.b /*+ OPTIONS('lookup.cache'='FULL') */"), "'none' or 'partial'"),
     ],

@@ -279,7 +279,6 @@ def test_a_file_means_the_same_however_it_is_saved(folder, save):
         (text(transform("filters: a")), "Did you mean 'filter'?"),
         (text(transform("filter: a = '${secret_values.shop}'")), "cannot come from a secret"),
         (text(transform("table-options: endpoint=x")), "'endpoint' is not known here"),
-        (text(transform("primary-keys: a"), sink="starrocks"), "keeps its source's key"),
         (
             text(transform("filter: a = 1") + "  - source-table: b.t\n    filter: a = 2"),
             "only its first rule",

@@ -1,19 +1,26 @@
-"""Looks at the tables of a StarRocks cluster."""
+"""A StarRocks cluster as immediate statements and lookups see it."""
 
 from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sync_project.connectors.mysql.client import quoted, table_sql
 from sync_project.connectors.starrocks.client import Address, Session, about
 from sync_project.connectors.starrocks.names import OWN_PREFIX, literal
-from sync_project.connectors.starrocks.options import STARROCKS_DATABASES, StarRocksOptions
+from sync_project.connectors.starrocks.options import STARROCKS_DATABASES, StarRocksOptions, TableOptions
+from sync_project.connectors.starrocks.sink.inserting import check_insertable, result_loads
+from sync_project.connectors.starrocks.sink.loading import UNFENCED, Loader
+from sync_project.connectors.starrocks.sink.scanning import Scanner
 from sync_project.connectors.starrocks.tables import inspect
 from sync_project.interfaces.catalog import PREVIEW_WIDTH, TableDescription
+from sync_project.model.destination import Destination, TableKind
 from sync_project.model.errors import TableError
-from sync_project.model.rows import arrow_type
+from sync_project.model.rows import arrow_type, no_rows, positions_in
 from sync_project.model.schema import Column, TableName, TableSchema
+from sync_project.model.settings import Mutation
 
 _BATCH_ROWS = 10_000
 
@@ -72,8 +79,36 @@ class StarRocksCatalog:
                     raise TableError(f"A value of {table} does not fit its column's type.") from None
                 yield typed
 
+    def lookup(self, database: str, table: TableName, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
+        with about(table):
+            place = self._place(database, table, [*keys.column_names, *columns])
+            blocks = Scanner(self._session, database, place).scan(columns, keys)
+            return pa.concat_tables([no_rows(map(place.layout.column, columns)), *blocks])
+
+    def upsert(self, database: str, table: TableName, rows: pa.Table, mutation: Mutation) -> None:
+        session, options = self._session, TableOptions(two_phase=True).pairs()
+        into = replace(self._place(database, table, rows.column_names), mutation=mutation, options=options)
+        existing, key = inspect(session, database, table.name), into.layout.key
+        check_insertable(table, existing, into.layout)
+        if mutation is Mutation.IGNORE:
+            taken = self.lookup(database, table, rows.select(key), key)
+            rows = rows.filter(pc.is_null(positions_in(rows, taken)))
+        names = [f"key{n}" for n in range(len(key))]
+        numbered = pa.table([*map(rows.column, key), pa.arange(0, len(rows))], [*names, "n"])
+        winner = "min" if mutation is Mutation.IGNORE else "max"
+        rows = rows.take(numbered.group_by(names).aggregate([("n", winner)]).column(f"n_{winner}"))
+        for load in result_loads(into, existing, rows, pa.repeat(False, len(rows))):
+            Loader(session.address, database, lambda: session.cluster).load(load, UNFENCED)
+
     def close(self) -> None:
         self._session.close()
+
+    def _place(self, database: str, table: TableName, names: Sequence[str]) -> Destination:
+        found = self.describe(database, table)
+        if found is None or not all(map(found.schema.find, names)):
+            raise TableError(f"{table} is gone, or has lost a column.")
+        schema = replace(found.schema, columns=tuple(map(found.schema.column, dict.fromkeys(names))))
+        return Destination("", table, schema, schema, "", TableKind.SHARED)
 
 
 def _shown(value: str | bytes | None) -> str | None:

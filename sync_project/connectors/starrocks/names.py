@@ -8,7 +8,7 @@ from functools import lru_cache
 from pymysql.converters import escape_string
 
 from sync_project.connectors.mysql.client import quoted
-from sync_project.model.destination import Destination
+from sync_project.model.destination import Destination, TableKind
 from sync_project.model.schema import TableSchema
 
 OWN_PREFIX = "_sync_"
@@ -34,6 +34,8 @@ def stage_name(snapshot_id: str) -> str:
 
 
 def destination_name(into: Destination) -> str:
+    if into.kind is TableKind.SHARED:  # its user named it
+        return into.table.name
     return stage_name(into.snapshot_id) if into.staged else table_name(into.table.name)
 
 

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from sync_project.connectors.common.option_types import (
     Name,
+    Switch,
     one_of,
     read_duration,
     read_endpoint,
@@ -20,9 +21,10 @@ from sync_project.connectors.common.options import CatalogOptions, MergeRule, ke
 from sync_project.connectors.common.target_options import TargetOptions
 from sync_project.connectors.mysql.options import SslMode
 from sync_project.connectors.starrocks.clauses import read_clauses
-from sync_project.model.settings import MappingSettings, Pace, SinkCapabilities
+from sync_project.model.errors import SyncError
+from sync_project.model.settings import MappingSettings, Mutation, Pace, SinkCapabilities
 
-STARROCKS_CAPABILITIES = SinkCapabilities(atomic=False, makes_tables=True, shares_tables=False)
+STARROCKS_CAPABILITIES = SinkCapabilities(atomic=False, makes_tables=True, shares_tables=True)
 STARROCKS_DATABASES = re.compile(r"(?i)information_schema|sys|_statistics_")
 SQL_PORT, HTTP_PORT = 9030, 8030
 
@@ -114,6 +116,8 @@ class StarRocksOptions(TargetOptions):
         "execution.checkpointing.interval",
         "execution.checkpointing.mode",
         "execution.checkpointing.timeout",
+        "ignoredelete",
+        "mutatetype",
         "sink.buffer-flush.max-bytes",
         "sink.buffer-flush.max-rows",
         "sink.parallelism",
@@ -160,6 +164,12 @@ class StarRocksOptions(TargetOptions):
     )
     clauses: Annotated[str, AfterValidator(_checked_clauses)] = option(
         _PROPERTIES, "What follows the columns in the CREATE TABLE.", ""
+    )
+    mutation: Annotated[Mutation, one_of(*(each.value for each in Mutation))] = option(
+        "mutatetype", "For an INSERT: what a row does to one that already has its key.", Mutation.UPDATE
+    )
+    ignore_deletes: Switch = option(
+        "ignoredelete", "For an INSERT: whether rows stay when the source deletes them.", False
     )
 
     semantic: Semantic = option(
@@ -241,6 +251,14 @@ class StarRocksOptions(TargetOptions):
         )
         pace = Pace(min(self.max_bytes, _MOST_BATCH_BYTES), save_seconds=max(seconds, 60), poll_seconds=2)
         return replace(settings, flush_seconds=seconds, pace=pace, table_options=table.pairs())
+
+    def apply_as_target(self, settings: MappingSettings) -> MappingSettings:
+        if not settings.shares_table and (self.ignore_deletes or self.mutation is not Mutation.UPDATE):
+            raise SyncError(
+                "On StarRocks, 'mutatetype' and 'ignoredelete' are only for INSERT INTO.",
+                "Move them to a hint after an INSERT's target. 'sink.soft-delete' keeps a mirror's deleted rows.",
+            )
+        return replace(self.apply_to(settings), mutation=self.mutation, ignore_deletes=self.ignore_deletes)
 
     def contradiction(self) -> tuple[str, str] | None:
         given = read_clauses(self.clauses)

@@ -69,14 +69,18 @@ def wanted_columns(layout: TableSchema, zone: str) -> Columns:
     return wanted
 
 
+def keyless_source(table: TableName) -> TableError:
+    return TableError(
+        f"The source of {table} has no key, and StarRocks can change and delete rows only by key.",
+        "Give the source table a primary key, or a unique index over NOT NULL columns, or leave it out.",
+    )
+
+
 def definition(table: TableName, layout: TableSchema, options: TableOptions) -> tuple[Columns, Clauses]:
     """Fills in the clauses that the user left out. Raises TableError if the others cannot hold the layout."""
     clauses = read_clauses(options.clauses)
     if not layout.key:
-        raise TableError(
-            f"The source of {table} has no key, and StarRocks can change and delete rows only by key.",
-            "Give the source table a primary key, or a unique index over NOT NULL columns, or leave it out.",
-        )
+        raise keyless_source(table)
     key = [column_names(layout)[name] for name in layout.key]
     if clauses.key and sorted(map(str.lower, clauses.key_columns)) != sorted(map(str.lower, key)):
         raise TableError(

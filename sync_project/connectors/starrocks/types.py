@@ -42,6 +42,15 @@ class StoredType:
         return (integers or self.name == other.name) and other.holds(self)
 
     @property
+    def is_binary(self) -> bool:
+        return self.name.upper().startswith(("BINARY", "VARBINARY"))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a load of JSON can fill it with one of our values. Arrays and bitmaps are not."""
+        return self.name in ("VARCHAR", "CHAR") or not (self.is_binary or self.data_type.kind is Kind.TEXT)
+
+    @property
     def data_type(self) -> DataType:
         if self.name in ("DECIMAL", "LARGEINT"):
             return DataType(Kind.DECIMAL, self.length or _MOST_DIGITS, self.scale)
@@ -50,7 +59,7 @@ class StoredType:
         if self.name == "DATETIME":
             return DataType(Kind.DATETIME, scale=6)
         kinds = {kind.upper(): kind for kind in (*_ALIKE, Kind.FLOAT, Kind.DOUBLE, Kind.JSON)}
-        return DataType(Kind.BINARY if "BINARY" in self.name else kinds.get(self.name, Kind.TEXT))
+        return DataType(Kind.BINARY if self.is_binary else kinds.get(self.name, Kind.TEXT))
 
 
 def repeats_hours(zone: str) -> bool:

@@ -127,7 +127,8 @@ class SinkWriter(SinkReader):
         counters = self._cache.store.take_counters(stage.snapshot_id)
         self._sink.merge_insert(stage, into, keys, old_keys)
         self._cache.store.forget_altered_values([into.snapshot_id])
-        for used in filter(None, [stage, old_keys]):  # the stored state needs them until the commit
+        claims = None if self._sink.capabilities.atomic else into.claims
+        for used in filter(None, [stage, old_keys, claims]):  # the stored state needs them until the commit
             self._cache.after_commit(partial(self._drop_stage, used.snapshot_id))
         return replace(counters, rows=self.count(keys))
 

@@ -10,7 +10,7 @@ from sync_project.interfaces.plan import SyncPlan, TargetEndpoint
 from sync_project.interfaces.sink import Sink
 from sync_project.model.errors import BusyError
 from sync_project.model.schema import Listing, TableName
-from sync_project.model.stages import keys_of, task_of_stage
+from sync_project.model.stages import claims_of, keys_of, task_of_stage
 
 
 def makers(stages: Iterable[str]) -> set[str]:
@@ -37,7 +37,10 @@ def named_tasks(plan: SyncPlan, endpoint: TargetEndpoint, tasks: Collection[Task
 
 def needed_stages(states: Collection[TaskState]) -> set[str]:
     filling = {state.snapshot.id for state in states if state.snapshot}
-    return filling | {keys_of(id) for id in (*filling, *(state.snapshot_id for state in states))}
+    claims = {
+        claims_of(s.id, s.snapshot_id, s.insert.into) for s in states if s.insert and not s.is_streaming
+    }
+    return filling | claims | {keys_of(id) for id in (*filling, *(state.snapshot_id for state in states))}
 
 
 def sweep_stages(

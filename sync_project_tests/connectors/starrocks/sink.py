@@ -15,7 +15,7 @@ from sync_project_tests.support.starrocks import StarRocksDouble
 
 
 class StarRocksSink:
-    live, can = "SYNC_TEST_STARROCKS_URL", frozenset({"soft-delete"})
+    live, can = "SYNC_TEST_STARROCKS_URL", frozenset({"inserts", "own keys", "soft-delete"})
 
     def __init__(self, _request=None, name=None):
         self.name, self.double = name or f"target_{uuid.uuid4().hex[:8]}", None
@@ -48,8 +48,9 @@ class StarRocksSink:
         self._stack.close()
 
     def execute(self, statement):
-        if keyed := re.fullmatch(r"(CREATE TABLE \w+ \((\w+) \w+) PRIMARY KEY(.*\))", statement):
+        if keyed := re.fullmatch(r"(CREATE TABLE \w+ \((\w+) [\w()]+) PRIMARY KEY(.*\))", statement):
             start, key, rest = keyed.groups()
+            rest = rest.replace("TIMESTAMP", "DATETIME")
             statement = (
                 f"{start} NOT NULL{rest} PRIMARY KEY ({key}) DISTRIBUTED BY HASH ({key}) "
                 "PROPERTIES ('replication_num' = '1')"

@@ -5,7 +5,7 @@ JSON, since StarRocks's CSV cannot carry the text \\N. Every value is a string, 
 
 import bisect
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -68,10 +68,12 @@ def parsed(texts: Sequence[str | None], data_type: DataType, *, in_key: bool, zo
     return values.cast(wanted)
 
 
-def bodies(texts: pa.Table, max_rows: int, max_bytes: int) -> Iterator[Body]:
-    """One JSON object a line. A body holds at least one row, however long."""
+def bodies(
+    texts: pa.Table, max_rows: int, max_bytes: int, json_columns: Collection[str] = ()
+) -> Iterator[Body]:
+    """One JSON object a line. A body holds at least one row, however long. `json_columns` hold valid JSON."""
     for start in range(0, texts.num_rows, max_rows):
-        lines = _lines(texts.slice(start, max_rows))
+        lines = _lines(texts.slice(start, max_rows), json_columns)
         _, offsets, data = lines.buffers()
         ends, first = memoryview(offsets).cast("B").cast("q")[: len(lines) + 1], 0
         while first < len(lines):
@@ -82,13 +84,16 @@ def bodies(texts: pa.Table, max_rows: int, max_bytes: int) -> Iterator[Body]:
             first = last
 
 
-def _lines(texts: pa.Table) -> pa.Array:
+def _lines(texts: pa.Table, json_columns: Collection[str]) -> pa.Array:
     parts: list[pa.Array | str] = []
     between = "{"
     for name, column in zip(texts.column_names, texts.columns, strict=True):
-        values = _escaped(column.combine_chunks())
+        values = column.combine_chunks() if name in json_columns else _escaped(column.combine_chunks())
         between += json.dumps(name, ensure_ascii=False) + ":"
-        if values.null_count:
+        if name in json_columns:  # in quotes, a document would be stored as one JSON string
+            parts += [between, values.fill_null("null")]
+            between = ","
+        elif values.null_count:
             parts += [between, joined('"', values, '"').fill_null("null")]
             between = ","
         else:

@@ -51,6 +51,7 @@ class Load:
     texts: pa.Table
     options: TableOptions = field(default_factory=TableOptions)
     partial: bool = False
+    json_columns: frozenset[str] = frozenset()
 
 
 class _FailedError(Exception):
@@ -77,7 +78,7 @@ class Loader:
             self._pause(0)
 
         load = self._suited(load)
-        parts = bodies(load.texts, load.options.max_rows, load.options.max_bytes)
+        parts = bodies(load.texts, load.options.max_rows, load.options.max_bytes, load.json_columns)
         for group in [list(parts)] if load.options.two_phase else ([part] for part in parts):
             if group:
                 with fence.label() as label:

@@ -1,6 +1,7 @@
 """Publishes a stage by renaming it, by merging it into the table, or by building a replacement."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from sync_project.connectors.mysql.client import quoted
 from sync_project.connectors.starrocks.names import column_names, live_sql, scope_sql, stage_name, table_name
@@ -14,9 +15,21 @@ from sync_project.connectors.starrocks.sink.altering import (
 )
 from sync_project.connectors.starrocks.sink.database import Database
 from sync_project.connectors.starrocks.tables import Columns, definition
+from sync_project.interfaces.sink import Sink
 from sync_project.model.destination import Deletes, Destination, LayoutChange
 from sync_project.model.errors import TableError
+from sync_project.model.rows import Rows
 from sync_project.model.schema import DELETED_AT, TableSchema
+
+
+def rekeyed_stage(sink: Sink, stage: Destination, key: tuple[str, ...]) -> Destination:
+    """A second stage, with the table's key. A key spells some types in its own way, which CAST would not."""
+    layout, name = replace(stage.layout, key=key), f"{stage.snapshot_id}_rekeyed"
+    second = replace(stage, layout=layout, schema=layout, snapshot_id=name, rekeyed=False)
+    sink.drop_stage(name)
+    sink.create_stage(second)
+    sink.load(second, map(Rows, sink.pages(stage, layout.names)))
+    return second
 
 
 class Publication:

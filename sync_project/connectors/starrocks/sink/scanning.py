@@ -8,15 +8,16 @@ import pyarrow.compute as pc
 
 from sync_project.connectors.common.key_ranges import Terms, range_sql
 from sync_project.connectors.mysql.client import quoted
+from sync_project.connectors.starrocks.client import Session
 from sync_project.connectors.starrocks.names import destination_name, literal, live_sql, scope_sql
 from sync_project.connectors.starrocks.options import TableOptions
 from sync_project.connectors.starrocks.sink.altering import constant, found_columns
-from sync_project.connectors.starrocks.sink.database import Database
 from sync_project.connectors.starrocks.sink.encoding import TEXT, parsed, printed
+from sync_project.connectors.starrocks.tables import inspect
 from sync_project.connectors.starrocks.types import repeats_hours
 from sync_project.model.destination import Destination
-from sync_project.model.errors import TableError
-from sync_project.model.rows import arrow_type, as_type, positions_in
+from sync_project.model.errors import TableError, not_unique
+from sync_project.model.rows import arrow_type, as_type, key_text, positions_in
 from sync_project.model.types import Kind
 
 VALUES_PER_QUERY = 1000
@@ -36,10 +37,10 @@ def read_back(into: Destination, rows: pa.Table) -> pa.Table:
 
 
 class Scanner:
-    def __init__(self, database: Database, into: Destination) -> None:
-        self._database, self._into = database, into
+    def __init__(self, session: Session, database: str, into: Destination) -> None:
+        self._session, self._database, self._into = session, database, into
         self._table, self._zone = destination_name(into), TableOptions.read(into.options).time_zone
-        self._columns = found_columns(into.table, into.layout, database.inspect(self._table))
+        self._columns = found_columns(into.table, into.layout, inspect(session, database, self._table))
 
     def scan(self, names: Sequence[str], match: pa.Table | None) -> Generator[pa.Table, None, None]:
         if match is None:
@@ -64,8 +65,15 @@ class Scanner:
             folds = ", ".join(literal(value.rstrip(" ").lower()) for value in values)
             where += f" AND (lower(rtrim({column})) IN ({folds}) OR {column} NOT REGEXP '^[ -~]*$')"
         query = self._select_sql(names, f"{where} LIMIT {limit + 1}", "DISTINCT ")
-        found = self._typed(names, self._database.session.rows(query))
+        found = self._typed(names, self._session.rows(query))
         return found.drop_null() if found.num_rows <= limit else None
+
+    def check_unique(self, key: Sequence[str]) -> None:
+        grouped = (
+            f"{live_sql(self._into)} GROUP BY {', '.join(map(self._sql, key))} HAVING count(*) > 1 LIMIT 1"
+        )
+        if found := self._session.rows(self._select_sql(key, grouped)):
+            raise not_unique(self._into.table, key_text(self._typed(key, found), key, 0))
 
     def _check_exact(self, names: Sequence[str]) -> None:
         layout = self._into.layout
@@ -73,12 +81,13 @@ class Scanner:
             kind = layout.column(name).type.kind
             # A decimal that StarRocks has itself turned into text may have more zeros than ours.
             padded = kind is Kind.DECIMAL and self._columns[name].type.name == "VARCHAR"
-            if padded or (kind is Kind.INSTANT and repeats_hours(self._zone)):
+            repeats = kind is Kind.INSTANT and repeats_hours(self._zone)
+            if padded or repeats or not self._columns[name].type.is_plain:
                 raise TableError(f"rows cannot be found exactly by {name}, as it is stored in StarRocks")
 
     def _blocks(self, names: Sequence[str], condition: str) -> Iterator[pa.Table]:
         query = self._select_sql(names, f"{live_sql(self._into)} AND {condition}")
-        with closing(self._database.session.blocks(query, _BLOCK_ROWS)) as blocks:
+        with closing(self._session.blocks(query, _BLOCK_ROWS)) as blocks:
             yield from (self._typed(names, block) for block in blocks)
 
     def _among_sql(self, match: pa.Table) -> str:
@@ -98,8 +107,13 @@ class Scanner:
         return terms
 
     def _select_sql(self, names: Sequence[str], where: str, distinct: str = "") -> str:
-        picked = ", ".join(map(self._sql, names))
-        return f"SELECT {distinct}{picked} FROM {self._database.sql(self._table)} t WHERE {where}"
+        picked = ", ".join(
+            f"hex({self._sql(name)})" if self._columns[name].type.is_binary else self._sql(name)
+            for name in names
+        )
+        return (
+            f"SELECT {distinct}{picked} FROM {quoted(self._database)}.{quoted(self._table)} t WHERE {where}"
+        )
 
     def _typed(self, names: Sequence[str], rows: Sequence[tuple[str, ...]]) -> pa.Table:
         layout, columns = self._into.layout, {}

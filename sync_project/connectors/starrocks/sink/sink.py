@@ -8,6 +8,7 @@ from functools import partial
 from typing import Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sync_project.connectors.mysql.client import RefusedError, quoted
 from sync_project.connectors.starrocks import tables
@@ -22,18 +23,18 @@ from sync_project.connectors.starrocks.names import (
     table_name,
 )
 from sync_project.connectors.starrocks.options import STARROCKS_CAPABILITIES, StarRocksOptions, TableOptions
-from sync_project.connectors.starrocks.sink import altering, scanning
+from sync_project.connectors.starrocks.sink import altering, inserting, scanning
 from sync_project.connectors.starrocks.sink.database import Database
 from sync_project.connectors.starrocks.sink.grants import missing_grants
 from sync_project.connectors.starrocks.sink.lease import StarRocksLease
-from sync_project.connectors.starrocks.sink.publishing import Publication
+from sync_project.connectors.starrocks.sink.publishing import Publication, rekeyed_stage
 from sync_project.connectors.starrocks.sink.state import StarRocksRecords
-from sync_project.connectors.starrocks.sink.writing import Writer, load_stage, originals
+from sync_project.connectors.starrocks.sink.writing import Writer, as_load, load_stage, originals
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.interfaces.sink import MirrorSink
-from sync_project.model.destination import Destination, LayoutChange, NetChanges, Written
+from sync_project.model.destination import Destination, LayoutChange, NetChanges, TableKind, Written
 from sync_project.model.errors import SyncError, TableError
-from sync_project.model.rows import Rows
+from sync_project.model.rows import Rows, positions_in
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.stages import task_of_stage
 from sync_project.model.types import Kind
@@ -97,8 +98,9 @@ class StarRocksSink(MirrorSink):
                 f"The user may not do all that a sync does in {place}.", f"Run: {' '.join(missing)}"
             )
         self._database.loader.check_access()
+        version = self._session.cluster.version
         return [
-            f"Logged in to catalog {self._address.catalog}, StarRocks {self._session.cluster.version}, by SQL and by HTTP.",
+            f"Logged in to catalog {self._address.catalog}, StarRocks {version}, by SQL and by HTTP.",
             f"May create, load and alter tables in {place}.",
         ]
 
@@ -161,7 +163,9 @@ class StarRocksSink(MirrorSink):
                 self._check_zone(stage)
                 return
             layout = stage.layout
-            if stage.scope:  # it never becomes the table, and may lack columns that the clauses name
+            if (
+                stage.scope or stage.rekeyed
+            ):  # it never becomes the table, and may lack columns that the clauses name
                 options, layout = replace(options, clauses=""), replace(layout, partitioned_by=())
             columns, clauses = tables.definition(stage.table, layout, options)
             self._database.create(name, columns.values(), clauses)
@@ -181,28 +185,49 @@ class StarRocksSink(MirrorSink):
                 "Give one of them another name, or leave it out.",
             )
         with self._flushed(into.table, table_name(into.table.name)):
-            Publication(self._database, stage, into, old).run()
+            ready = rekeyed_stage(self, stage, into.layout.key) if stage.rekeyed else stage
+            Publication(self._database, ready, into, old).run()
+        if stage.rekeyed:
+            self._database.drop_own(stage_name(stage.snapshot_id))
+            self.lease.save_later({("zone", ready.snapshot_id): None})
         if into.snapshot_id:
             self.lease.save_later({("zone", into.snapshot_id): None})
 
+    def check_insertable(self, table: TableName, into: TableSchema, *, source_has_key: bool) -> None:
+        inserting.check_insertable(table, self._database.inspect(table.name), into)
+        if not source_has_key:
+            raise tables.keyless_source(table)
+
+    def check_unique(self, stage: Destination, into: Destination) -> None:
+        with self._flushed(into.table, destination_name(stage)):
+            self._scanner(stage).check_unique(into.schema.key)
+
     def write(self, into: Destination, changes: NetChanges) -> Written:
+        self.records.write_ahead()
+        is_shared, key = into.kind is TableKind.SHARED, into.schema.key
+        if is_shared and key and not into.overwrites:
+            taken = self.fetch(into, changes.rows.table.select(key), key)
+            changes = changes.only(pc.or_(changes.gone, pc.is_null(positions_in(changes.rows.table, taken))))
         with about(into.table):
             if into.snapshot_id not in self._in_zone:
                 self._check_zone(into)
                 self._in_zone.add(into.snapshot_id)
-            self._writer.add(into, changes.rows.table, changes.gone)
+            existing = self._writer.columns(destination_name(into))
+            change = (into, existing, changes.rows.table, changes.gone)
+            for load in inserting.result_loads(*change) if is_shared else [as_load(*change)]:
+                self._writer.add(into, load, existing)
         self.lease.save_apart(kept := originals(into, changes.rows))
         return Written(changes.fresh.true_count + changes.fleeting - changes.gone.true_count, len(kept))
 
     def spellings(self, into: Destination, match: pa.Table, limit: int) -> pa.Table | None:
         with self._flushed(into.table, destination_name(into)):
-            return scanning.Scanner(self._database, into).spellings(match, limit)
+            return self._scanner(into).spellings(match, limit)
 
     def scan(
         self, into: Destination, columns: Sequence[str], match: pa.Table | None
     ) -> Generator[pa.Table, None, None]:
         with self._flushed(into.table, destination_name(into)):
-            yield from scanning.Scanner(self._database, into).scan(columns, match)
+            yield from self._scanner(into).scan(columns, match)
 
     def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
         return partial(scanning.read_back, into)
@@ -239,6 +264,9 @@ class StarRocksSink(MirrorSink):
         self._writer.flush(stored_as)
         with about(table):
             yield
+
+    def _scanner(self, into: Destination) -> scanning.Scanner:
+        return scanning.Scanner(self._session, self._database.name, into)
 
     def _check_zone(self, into: Destination) -> None:
         """Times with no zone cannot be mixed with those of another."""

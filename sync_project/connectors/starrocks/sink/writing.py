@@ -16,7 +16,7 @@ from sync_project.connectors.starrocks.sink.encoding import TEXT, printed
 from sync_project.connectors.starrocks.sink.loading import OPERATION, Load
 from sync_project.connectors.starrocks.sink.records import Changes
 from sync_project.connectors.starrocks.tables import Columns
-from sync_project.model.destination import Destination
+from sync_project.model.destination import Destination, TableKind
 from sync_project.model.errors import RejectedWriteError, TableError
 from sync_project.model.rows import Rows, key_text
 from sync_project.model.zero_dates import as_python
@@ -103,19 +103,33 @@ class _Gathered:
     existing: Columns
     loads: dict[str, list[Load]]  # by task
 
+    def can_take(self, load: Load) -> bool:
+        first = next(iter(self.loads.values()))[0]
+        return (first.table, first.texts.schema, first.partial) == (
+            load.table,
+            load.texts.schema,
+            load.partial,
+        )
+
 
 class Writer:
+    """Tables are loaded in any order, but for those of INSERTs: a result must never be there without its key."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._tables: dict[str, _Gathered] = {}
         self._size = 0
+        self._last_in_order = ""
 
-    def add(self, into: Destination, rows: pa.Table, gone: pa.Array) -> None:
-        table = destination_name(into)
-        if table not in self._tables:
-            self._tables[table] = _Gathered(self._database.inspect(table), {})
-        gathered = self._tables[table]
-        load = as_load(into, gathered.existing, rows, gone)
+    def columns(self, table: str) -> Columns:
+        return self._tables[table].existing if table in self._tables else self._database.inspect(table)
+
+    def add(self, into: Destination, load: Load, existing: Columns) -> None:
+        if into.kind in (TableKind.SHARED, TableKind.KEYS):
+            last, self._last_in_order = self._last_in_order, load.table
+            if last in self._tables and not self._tables[last].can_take(load):
+                self.flush(last)
+        gathered = self._tables.setdefault(load.table, _Gathered(existing, {}))
         gathered.loads.setdefault(into.task, []).append(load)
         self._size += load.texts.nbytes
         if self._size > _MOST_GATHERED_BYTES:

@@ -111,6 +111,7 @@ def _planned_insert(mapping: TableMapping, source: TableSchema, sink: Sink) -> I
         )
     query = mapping.query.bind(source.columns, tuple(map(found.schema.column, names)))
     into = TableSchema(query.columns, found.schema.key, partitioned_by=found.schema.partitioned_by)
+    sink.check_insertable(table, into, source_has_key=len(source.key) > len(mapping.shard))
     if not query.repeatable and not source.key and not mapping.settings.batch:
         raise TableError(
             f"{mapping.table} has no key, so the results of its deleted rows could not be found again.",

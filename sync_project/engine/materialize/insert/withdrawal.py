@@ -26,17 +26,17 @@ def leave_to_cowriters(task: TableTask, stage: Destination, into: Destination) -
     """
     sink, keys, key = task.sink, keys_destination(task.state), into.schema.key
     withdrawal = Withdrawal(task, into)
-    if (
-        not (keys and key and all(map(keys.schema.find, key)))
-        or into.deletes is Deletes.IGNORE
-        or not withdrawal.cowriters
-    ):
+    noted = [keys] if keys and all(map(keys.schema.find, key)) else []
+    if not task.cache.sink.capabilities.atomic and into.claims.snapshot_id in task.cache.sink.stages():
+        noted.append(into.claims)
+    if not (noted and key) or into.deletes is Deletes.IGNORE or not withdrawal.cowriters:
         return set()
-    for rows in task.cache.sink.pages(keys, keys.schema.names):
-        written = rows.select(key).cast(no_rows(map(into.schema.column, key)).schema)
-        leaves = pc.is_null(positions_in(written, sink.fetch(stage, written, key)))
-        if len(held := rows.filter(leaves).filter(withdrawal.clear(written.filter(leaves)))):
-            sink.write(keys, NetChanges.of(Rows(held), gone=True))
+    for keys in noted:
+        for rows in task.cache.sink.pages(keys, keys.schema.names):
+            written = rows.select(key).cast(no_rows(map(into.schema.column, key)).schema)
+            leaves = pc.is_null(positions_in(written, sink.fetch(stage, written, key)))
+            if len(held := rows.filter(leaves).filter(withdrawal.clear(written.filter(leaves)))):
+                sink.write(keys, NetChanges.of(Rows(held), gone=True))
     return {other for other, _ in withdrawal.displaced}
 
 

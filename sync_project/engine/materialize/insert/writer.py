@@ -33,6 +33,7 @@ from sync_project.model.destination import Deletes, Destination, NetChanges, Wri
 from sync_project.model.errors import TableError, not_unique
 from sync_project.model.rows import Rows, key_text, no_rows, padded, positions_in
 from sync_project.model.settings import Mutation
+from sync_project.model.stages import DIGEST
 
 
 class InsertWriter(ChangeWriter):
@@ -47,6 +48,7 @@ class InsertWriter(ChangeWriter):
         self._into, self._sink = self._results.into, task.sink
         self._withdrawal = Withdrawal(task, self._into)
         self._waiting: NetChanges | None = None
+        self._digests: NetChanges | None = None
         self._upserted: list[pa.Table] = []
 
     def write(self, changes: RowChanges) -> None:
@@ -95,6 +97,9 @@ class InsertWriter(ChangeWriter):
         if changes:
             self._upserted.append(changes.rows.table.select(self._into.schema.key))
             self._count(Written(0, self._write_table(changes)))
+        digests, self._digests = self._digests, None
+        if digests:
+            self._sink.write(self._keys, digests)
 
     def settle(self) -> None:
         """In the rows that this task gave up, columns that another fills too may hold this one's values."""
@@ -185,6 +190,9 @@ class InsertWriter(ChangeWriter):
         ):  # the table must never hold a result that the keys lack
             self._write_table(changes.only(changes.gone))
             changes = changes.only(pc.invert(changes.gone))
+            if keys.schema.find(DIGEST):  # or after a crash, a new copy would take the old result for current
+                self._digests = NetChanges.of(Rows(noted.rows.table.filter(pc.invert(noted.gone))))
+                noted = replace(noted, rows=padded(noted.rows.table.drop_columns(DIGEST), keys.schema))
         grown = sink.write(keys, noted).rows
         self._check_unique(changes.rows.table.filter(changes.fresh))
         if not (key and self._batch.shares_table(self._task)):

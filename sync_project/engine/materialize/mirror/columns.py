@@ -135,7 +135,15 @@ class MirrorColumns:
         schema = replace(self.schema, key=key).with_aliases(state.snapshot.aliases)
         table, options = state.target_table, self._mapping.settings.table_options
         return Destination(
-            state.id, table, schema, schema, state.snapshot.id, TableKind.STAGE, state.shard, options=options
+            state.id,
+            table,
+            schema,
+            schema,
+            state.snapshot.id,
+            TableKind.STAGE,
+            state.shard,
+            options=options,
+            rekeyed=set(key) != set(self.schema.key),
         )
 
     def _as_source(self, into: Destination) -> Destination:
