@@ -126,8 +126,8 @@ class MappingSettings:
 class SinkCapabilities:
     """What a kind of sink can do.
 
-    An `atomic` sink commits rows and records together. CTAS and CDAS need `makes_tables`. INSERT INTO, and a
-    key other than the source's, need `shares_tables`. One that `makes_indexes` can mirror the source's.
+    An `atomic` sink commits rows and records together. CTAS and CDAS need `makes_tables`. INSERT INTO needs
+    `shares_tables`. One that `makes_indexes` can mirror the source's.
     """
 
     atomic: bool

@@ -16,6 +16,7 @@ from sync_project_tests.support.starrocks import StarRocksDouble
 
 class StarRocksSink:
     live, can = "SYNC_TEST_STARROCKS_URL", frozenset({"inserts", "own keys", "soft-delete"})
+    slow = frozenset({"inserts"})
 
     def __init__(self, _request=None, name=None):
         self.name, self.double = name or f"target_{uuid.uuid4().hex[:8]}", None

@@ -38,7 +38,9 @@ def crashes(sync, monkeypatch, loads, **goal):
     return False
 
 
-@pytest.mark.parametrize("again", [False, True], ids=["by the log", "in a new copy"])
+@pytest.mark.parametrize(
+    "again", [pytest.param(False, marks=pytest.mark.long), True], ids=["by the log", "in a new copy"]
+)
 def test_a_crash_after_any_load_leaves_no_stray_row(sync, sink, monkeypatch, again):
     sync.source.execute("CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 1)")
     sink.execute("CREATE TABLE r (n INT PRIMARY KEY, id INT)")

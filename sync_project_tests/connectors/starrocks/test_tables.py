@@ -190,3 +190,19 @@ def test_a_catalog_is_created_browsed_and_dropped(sync, tmp_path):
     ]
     shell.run("DROP CATALOG dst")
     assert shell.names("SHOW CATALOGS") == []
+
+
+def test_a_key_of_its_own_can_partition_a_table_and_serve_shards(sync):
+    for name in ("s1", "s2"):
+        sync.source.execute(
+            f"CREATE TABLE {name} (id INT PRIMARY KEY, day DATE); INSERT INTO {name} VALUES (1, 20240101)"
+        )
+    sync.write(
+        """CREATE TABLE t (PRIMARY KEY (id, `day`) NOT ENFORCED) PARTITIONED BY (`day`) AS TABLE src.s1;
+           CREATE TABLE s (PRIMARY KEY (`day`) NOT ENFORCED) AS TABLE src.`s[0-9]`"""
+    ).once()
+    sync.source.execute("UPDATE s1 SET day = 20240102")
+
+    assert (sync.once(), sync.difference("s1", "t")) == ([], "")
+    assert [(name, day.day) for name, day in sync.rows("s", "_table_name day")] == [("s1", 2), ("s2", 1)]
+    assert sync.target.execute("SHOW TABLES") == [("_sync_state",), ("s",), ("t",)]
