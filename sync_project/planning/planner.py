@@ -151,7 +151,12 @@ class Planner:
             )
         table = table_of(transfer.source, source, database, transfer.source_options)
         check_table_hint(transfer.source_options, None if whole else table.name)
-        settings = target.options.apply_as_target(source.options.apply_as_source(_stated_settings(resolved)))
+        settings = source.options.apply_as_source(_stated_settings(resolved))
+        try:
+            settings = target.options.apply_as_target(settings)
+        except SyncError as error:
+            error.place = error.place or transfer.target.place
+            raise
         if isinstance(transfer, TableTransfer):
             settings = with_layout(settings, transfer.comment, transfer.key, transfer.partitioned_by)
         if settings.shares_table:
