@@ -121,3 +121,24 @@ def test_values_are_upserted_all_or_none(sync, sink, tmp_path):
             shell.run(f"INSERT INTO r {refused}")
 
     assert sync.rows("r", "id n own") == [(1, 1, 9), (2, 2, None), (3, 3, 3)]
+
+
+def test_connector_tables_are_a_sink_and_a_dimension(sync, sink):
+    sync.source.execute(SMALL)
+    sink.execute("CREATE TABLE d (n INT PRIMARY KEY, word VARCHAR(5))")
+    sink.execute("INSERT INTO d VALUES (0, 'zero'), (1, 'one')")
+    sink.execute("CREATE TABLE r (id INT PRIMARY KEY, own INT DEFAULT '7', word VARCHAR(5))")
+    server = f"""'connector' = 'starrocks', 'jdbc-url' = 'jdbc:mysql://{sink.catalog["endpoint"]}',
+        'load-url' = '{sink.catalog["load-url"]}', 'username' = 'root', 'password' = '',
+        'database-name' = '{sink.name}'"""
+    sync.insert(
+        f"""CREATE TEMPORARY TABLE words (n INT, word STRING) WITH ({server}, 'table-name' = 'd');
+            CREATE TEMPORARY TABLE results (id INT, word STRING, PRIMARY KEY (id) NOT ENFORCED)
+            WITH ({server}, 'table-name' = 'r');
+            INSERT INTO results SELECT id, word FROM src.t e
+            JOIN words FOR SYSTEM_TIME AS OF e.proctime w ON e.n = w.n"""
+    ).once()
+    sync.source.execute("DELETE FROM t WHERE id = 2; UPDATE t SET n = 1")
+
+    assert sync.once() == []
+    assert sync.rows("r", "id own word") == [(1, 7, "one")]
