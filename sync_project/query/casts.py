@@ -1,23 +1,17 @@
-"""CAST as Flink does it, and the common type of several values."""
-
-from collections.abc import Sequence
-from datetime import timedelta
-from functools import reduce
+"""CAST as Flink does it."""
 
 from sync_project.model.errors import TableError
-from sync_project.model.types import DataType, Kind, common_type
-from sync_project.model.zones import zone_named
+from sync_project.model.types import DataType, Kind
+from sync_project.query.java import floats, strings
+from sync_project.query.row_functions import by_row
+from sync_project.query.spellings import SPELLED, parsed
 from sync_project.query.values import (
     BINARIES,
     BOOLEAN,
-    BYTES,
-    DOUBLE,
     FLOATS,
     INTEGERS,
     MOMENTS,
-    MOST_DIGITS,
     NUMBERS,
-    TEXT,
     TEXTS,
     TIMESTAMP,
     TINYINT,
@@ -26,44 +20,10 @@ from sync_project.query.values import (
     sql_type,
     typed,
 )
+from sync_project.query.zones import to_instant, to_local
 
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_CLOCK = r"([01]?\d|2[0-3]):\d\d?(:\d\d?(\.\d{1,9})?)?"
-_SPELLINGS = {
-    **dict.fromkeys(INTEGERS, r"[+-]?\d+(\.\d*)?"),
-    **dict.fromkeys(FLOATS, _NUMBER + "|NaN|[+-]?Infinity"),
-    **dict.fromkeys(MOMENTS, rf"\d{{4}}-\d\d?-\d\d?([ T]{_CLOCK})?"),
-    Kind.DECIMAL: _NUMBER,
-    Kind.DURATION: _CLOCK,
-    Kind.BOOLEAN: "(?i)t|true|y|yes|1|f|false|n|no|0",
-}
-
-
-def _offset(zone: str) -> int | None:
-    """Returns a fixed zone's offset in seconds, and None for a zone whose offset varies."""
-    try:
-        offset = timedelta() if zone == "UTC" else zone_named(zone).utcoffset(None)
-    except (ValueError, LookupError, OSError):
-        raise TableError(
-            f"There is no time zone {zone!r}.", "Write one like Asia/Shanghai or +08:00."
-        ) from None
-    return None if offset is None else int(offset.total_seconds())
-
-
-def to_local(instant: object, zone: str) -> str:
-    if (offset := _offset(zone)) is not None:
-        return f"({instant} + to_seconds({offset}))"
-    return f"timezone({quoted(zone)}, make_timestamptz(epoch_us({instant})))"
-
-
-def to_instant(local: object, zone: str) -> str:
-    """A time that comes twice is the earlier one, as in Java. DuckDB would take the later."""
-    if (offset := _offset(zone)) is not None:
-        return f"({local} - to_seconds({offset}))"
-    later = f"make_timestamp(epoch_us(timezone({quoted(zone)}, wall)))"
-    earlier = f"make_timestamp(epoch_us(timezone({quoted(zone)}, wall - INTERVAL 1 DAY)) + 86400000000)"
-    choice = f"CASE WHEN {to_local(earlier, zone)} = wall THEN {earlier} ELSE {later} END"
-    return f"list_transform([{local}], lambda wall: {choice})[1]"
+_large_text = by_row(floats.large_text, "di", "s")
+decode = by_row(strings.decode, "xs", "s")
 
 
 def cast(value: Value, wanted: DataType, zone: str, *, trying: bool = False) -> Value:
@@ -74,11 +34,11 @@ def cast(value: Value, wanted: DataType, zone: str, *, trying: bool = False) -> 
     if value.type == wanted and not value.text:
         return value
     if kind in TEXTS:
-        text = _text(value, zone, trying)
+        text = _text(value, zone)
         return Value(f"left({text}, {wanted.length})" if wanted.length else text, wanted)
     if kind in BINARIES and have in TEXTS | BINARIES:
         return Value(f"encode({value})" if have in TEXTS else value.sql, wanted)
-    if have in TEXTS and kind in _SPELLINGS:
+    if have in TEXTS and kind in SPELLED:
         return _parsed(value, wanted, zone, trying)
     if kind in NUMBERS and have in NUMBERS | {Kind.BITS}:
         sql = value.text or value.sql
@@ -86,9 +46,9 @@ def cast(value: Value, wanted: DataType, zone: str, *, trying: bool = False) -> 
             sql = f"{value} <> 0"
         elif kind in INTEGERS and (have in FLOATS or value.type.scale):
             sql = f"split_part({sql}, '.', 1)" if value.text else f"trunc({sql})"
-        elif (kind is Kind.DECIMAL and have in FLOATS) or (
-            kind in FLOATS and have is Kind.DECIMAL and (value.type.length > 15 or kind is Kind.FLOAT)
-        ):
+        elif kind is Kind.DECIMAL and have in FLOATS:  # Flink rounds the digits of the double as printed.
+            sql = f"CAST(CAST({sql} AS DOUBLE) AS VARCHAR)"
+        elif kind in FLOATS and have is Kind.DECIMAL and (value.type.length > 15 or kind is Kind.FLOAT):
             sql = f"CAST({sql} AS VARCHAR)"  # Casting through text gives the nearest possible value.
         return Value(f"{verb}({sql} AS {name})", wanted)
     if have in MOMENTS and kind in MOMENTS | {Kind.DURATION}:
@@ -102,6 +62,8 @@ def cast(value: Value, wanted: DataType, zone: str, *, trying: bool = False) -> 
         if wanted.scale < value.type.scale:
             sql = f"time_bucket(to_microseconds({10 ** (6 - wanted.scale)}), {sql})"
         return Value(sql, wanted)
+    if have is Kind.DURATION and kind in (Kind.DATETIME, Kind.INSTANT):
+        return cast(Value(f"make_timestamp({value})", TIMESTAMP), wanted, zone)
     if have is kind is Kind.DURATION:
         step = 10 ** (6 - wanted.scale)
         return Value(f"({value} // {step} * {step})", wanted)
@@ -109,24 +71,14 @@ def cast(value: Value, wanted: DataType, zone: str, *, trying: bool = False) -> 
 
 
 def _parsed(value: Value, wanted: DataType, zone: str, trying: bool) -> Value:
-    """DuckDB reads more spellings than Flink, such as 0x10 and 'epoch', so the spelling is checked first."""
-    kind, text = wanted.kind, f"trim({value}, ' \t\r\n')"
-    if kind in INTEGERS:
-        sql = f"TRY_CAST(split_part({text}, '.', 1) AS {sql_type(wanted)})"
-    elif kind in MOMENTS:
-        sql = cast(Value(f"TRY_CAST({text} AS TIMESTAMP)", TIMESTAMP), wanted, zone).sql
-    elif kind is Kind.DURATION:
-        sql = cast(Value(f"epoch_us(TRY_CAST({text} AS TIME))", DataType(kind, scale=6)), wanted, zone).sql
-    else:
-        sql = f"TRY_CAST({text} AS {sql_type(wanted)})"
-    sql = f"CASE WHEN regexp_full_match({text}, '{_SPELLINGS[kind]}') THEN {sql} END"
+    sql = cast(parsed(value, wanted, tolerant=not trying), wanted, zone).sql
     if trying:
         return Value(sql, wanted)
     refusal = f"error('the text ''' || left({value}, 80) || ''' is no {wanted}')"
     return Value(f"coalesce({sql}, CASE WHEN {value} IS NOT NULL THEN {refusal} END)", wanted)
 
 
-def _text(value: Value, zone: str, trying: bool) -> str:
+def _text(value: Value, zone: str) -> str:
     kind, scale, plain = value.kind, value.type.scale, f"CAST({value} AS VARCHAR)"
     fraction = scale + 1 if scale else 0
     if value.text or kind in TEXTS:
@@ -144,13 +96,13 @@ def _text(value: Value, zone: str, trying: bool) -> str:
         rest = f"left(strftime(make_timestamp(abs({value})), ':%M:%S.%f'), {6 + fraction})"
         return f"(if({value} < 0, '-', '') || printf('%02d', abs({value}) // 3600000000) || {rest})"
     if kind in BINARIES:
-        return f"TRY(decode({value}))" if trying else f"decode({value})"
+        return f"coalesce(TRY(decode({value})), {decode(value, quoted('UTF-8'))})"
     return plain
 
 
 def _float_text(value: Value) -> str:
     """Formats a float as Java does: 1.0E7, where DuckDB has 10000000.0."""
-    text = "CAST(abs(number) AS VARCHAR)"
+    text, bits = "CAST(abs(number) AS VARCHAR)", 24 if value.kind is Kind.FLOAT else 53
     digits = f"trim(regexp_replace({text}, 'e.*|\\.', '', 'g'), '0')"
     exponent = (
         f"CASE WHEN contains({text}, 'e') THEN CAST(split_part({text}, 'e', 2) AS INT)"
@@ -160,6 +112,7 @@ def _float_text(value: Value) -> str:
     return (
         f"list_transform([{value}], lambda number: CASE WHEN isnan(number) THEN 'NaN'"
         " WHEN isinf(number) THEN if(number < 0, '-Infinity', 'Infinity')"
+        f" WHEN abs(number) >= {2**bits} THEN {_large_text('number', bits)}"
         " WHEN number = 0 OR abs(number) >= 0.001 AND abs(number) < 1e7 THEN CAST(number AS VARCHAR)"
         f" ELSE if(number < 0, '-', '') || left({digits}, 1) || '.'"
         f" || coalesce(nullif(substr({digits}, 2), ''), '0') || 'E' || ({exponent}) END)[1]"
@@ -181,37 +134,3 @@ def condition(value: Value) -> Value:
     if not value.null and value.kind not in INTEGERS | {Kind.BOOLEAN}:
         raise TableError(f"A condition is needed here, not {value.type}.", "Compare it with something.")
     return cast(value, BOOLEAN, "UTC")
-
-
-def _common(first: DataType, second: DataType) -> DataType:
-    kinds = {first.kind, second.kind}
-    if first == second:
-        return first
-    if kinds <= TEXTS:
-        return common_type(first, second) or TEXT
-    if kinds <= NUMBERS:
-        found = common_type(first, second) or DOUBLE
-        if found.length <= MOST_DIGITS:
-            return found
-        # A value that is too large fails instead of being rounded.
-        return DataType(Kind.DECIMAL, MOST_DIGITS, found.scale)
-    if kinds <= MOMENTS:
-        kind = Kind.INSTANT if Kind.INSTANT in kinds else Kind.DATETIME
-        return DataType(kind, scale=max(first.scale, second.scale))
-    if kinds <= BINARIES:
-        return BYTES
-    if kinds == {Kind.DURATION}:
-        return DataType(Kind.DURATION, scale=max(first.scale, second.scale))
-    if kinds & TEXTS and (times := kinds & (MOMENTS | {Kind.DURATION})):
-        kind = times.pop()
-        return DataType(kind, scale=0 if kind is Kind.DATE else 6)
-    raise TableError(f"{first} and {second} do not go together.", "Convert one of them with CAST.")
-
-
-def unified(values: Sequence[Value], zone: str) -> list[Value]:
-    values = [number(value) if value.kind is Kind.BITS else value for value in values]
-    types = [value.type for value in values if not value.null]
-    if not types:
-        return list(values)
-    common = reduce(_common, types)
-    return [cast(value, common, zone) for value in values]

@@ -4,15 +4,18 @@ import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, datetime
 from functools import cache
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sync_project.model.errors import Place, TableError
 from sync_project.model.rows import arrow_type, key_text
 from sync_project.model.types import Kind
-from sync_project.query.functions import connected
+from sync_project.query.functions.logic import connected
+from sync_project.query.row_functions import ROW_FUNCTIONS
 from sync_project.query.scope import Expression, Slot
 from sync_project.query.values import is_wide, quoted
 
@@ -34,7 +37,10 @@ _SETTINGS: dict[str, Any] = {
 def _database() -> Any:
     import duckdb
 
-    return duckdb.connect(config=_SETTINGS)
+    database = duckdb.connect(config=_SETTINGS)
+    for function in ROW_FUNCTIONS:
+        function.register(database)
+    return database
 
 
 def _cursor() -> Any:
@@ -178,16 +184,29 @@ def _query(sql: str, rows: pa.Table) -> pa.Table:
     cursor = _cursor()
     try:
         cursor.register("batch", rows)  # Only this cursor sees the table.
-        return cursor.sql(sql).to_arrow_table()
+        return _within_calendar(cursor.sql(sql).to_arrow_table())
     except (duckdb.Error, OSError) as error:
         message = re.sub(
             r"^(\w+( \w+)* Error: )+| when casting from source column.*", "", str(error).partition("\n")[0]
         )
+        message = message.rpartition("executing the UDF: ValueError: ")[2]
         if message.startswith("Division by zero"):  # The rest of the message quotes the translated SQL.
             message = "division by zero"
         raise _FailedError(re.split(r"\. (?:You|Use) ", message)[0].rstrip(".!")[:200]) from None
     finally:
         cursor.unregister("batch")
+
+
+def _within_calendar(results: pa.Table) -> pa.Table:
+    """DuckDB's years go further than Flink's, Python's and most targets'."""
+    for values in results.columns:
+        if pa.types.is_date(values.type) or pa.types.is_timestamp(values.type):
+            first, last = (
+                (date.min, date.max) if pa.types.is_date(values.type) else (datetime.min, datetime.max)
+            )
+            if pc.any(pc.or_(pc.less(values, first), pc.greater(values, last))).as_py():
+                raise _FailedError("the result is outside the years 1 to 9999")
+    return results
 
 
 def _fault(sql: str, rows: pa.Table) -> str:

@@ -131,7 +131,7 @@ def _float_as_decimal(values: pa.ChunkedArray, wanted: DataType) -> pa.ChunkedAr
         return None
     context, step = Context(wanted.length, ROUND_HALF_UP), Decimal(1).scaleb(-wanted.scale)
     try:
-        texts = values.cast(pa.string()).to_pylist()
+        texts = values.cast(pa.float64()).cast(pa.string()).to_pylist()
         numbers = [text and context.quantize(Decimal(text), step) for text in texts]
     except InvalidOperation:
         return None

@@ -4,17 +4,17 @@ import re
 
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.types import DataType, Kind
-from sync_project.query.functions import FUNCTIONS
-from sync_project.query.reading import HEX_STRING, NUMBER, SEE_DOCS, STRING, Reader
+from sync_project.query.calls import Calls
+from sync_project.query.functions.times import BARE_CLOCKS
+from sync_project.query.reading import HEX_STRING, NUMBER, SEE_DOCS, STRING
 from sync_project.query.syntax import Join, Node, Select, TableReference
-from sync_project.query.times import BARE_CLOCKS
 
 _TYPES = {
     **{kind.name: kind for kind in (Kind.BOOLEAN, Kind.TINYINT, Kind.SMALLINT, Kind.INT, Kind.BIGINT)},
     **dict.fromkeys(("DECIMAL", "DEC", "NUMERIC"), Kind.DECIMAL),
     **dict.fromkeys(("DOUBLE", "DOUBLE PRECISION"), Kind.DOUBLE),
     **dict.fromkeys(("VARCHAR", "CHAR"), Kind.VARCHAR),
-    **dict.fromkeys(("BYTES", "VARBINARY"), Kind.BINARY),
+    **dict.fromkeys(("BYTES", "VARBINARY", "BINARY"), Kind.BINARY),
     "INTEGER": Kind.INT,
     "FLOAT": Kind.FLOAT,
     "STRING": Kind.TEXT,
@@ -24,13 +24,25 @@ _TYPES = {
     "TIMESTAMP_LTZ": Kind.INSTANT,
 }
 _MOST_JOINS = 32
-_SEPARATORS = {"SUBSTRING": ("FROM", "FOR"), "OVERLAY": ("PLACING", "FROM", "FOR"), "JSON_OBJECT": ("VALUE",)}
 _COMMENT = re.compile(r"(?:--|//)[^\n]*|/\*.*?\*/", re.DOTALL)
 _ODD_NUMBER = re.compile(r"\d++(?![eE][+-]?\d+\b)\w+")
 _LOOKUP = "Write [LEFT] JOIN table FOR SYSTEM_TIME AS OF PROCTIME() AS alias ON ..., which looks rows up."
 
 
-class Grammar(Reader):
+def _unescaped(text: str, place: Place) -> str:
+    """Reads the escapes of a literal like U&'\\4E2D'."""
+    try:
+        units = re.sub(
+            r"\\(\\|.{0,4})", lambda m: m[1] if m[1] == "\\" else chr(int(m[1].ljust(4, "?"), 16)), text
+        )
+        return units.encode("utf-16", "surrogatepass").decode("utf-16")
+    except ValueError:
+        raise SyncError(
+            "This text has a bad escape.", "Write four hexadecimal digits after \\.", place
+        ) from None
+
+
+class Grammar(Calls):
     def select(self, batch: bool) -> Select:
         self.expect("SELECT")
         self.accept("ALL")
@@ -134,7 +146,21 @@ class Grammar(Reader):
         return Join(table, alias, outer, self.value(), time)
 
     def operand(self) -> Node:
+        node = self._primary()
+        while self.accept("["):
+            node = Node("ITEM", node.place, (node, self.value()))
+            self.expect("]")
+        return node
+
+    def _primary(self) -> Node:
         place, word = self.here, self.word()
+        if word == "U" and self.word(1) == "&" and self.at(STRING, 2):
+            self.expect("U", "&")
+            return Node("string", place, words=(_unescaped(self.take(), place),))
+        if word in ("ARRAY", "MAP") and self.accept(word, "["):
+            members = self.listed(self.value)
+            self.expect("]")
+            return Node(word, place, members)
         if self.at(STRING):
             return Node("string", place, words=(self.take(),))
         if (token := self.token()) and (odd := _ODD_NUMBER.match(self.sql, token.start)):
@@ -148,20 +174,26 @@ class Grammar(Reader):
         if self.one_of("TRUE", "FALSE"):
             return Node("boolean", place, words=(word,))
         if word == "(":
-            return self.bracketed(self.value)
+            first, *rest = self.bracketed(lambda: self.listed(self.value))
+            if not rest:
+                return first
+            self.expect("OVERLAPS")
+            if len(rest) > 1 or len(other := self.bracketed(lambda: self.listed(self.value))) != 2:
+                raise SyncError(
+                    "OVERLAPS takes two pairs.", "Write (start, end) OVERLAPS (start, end).", place
+                )
+            return Node("OVERLAPS", place, (first, *rest, *other))
         if self.accept("CASE"):
             return self._case(place)
         if word == "INTERVAL" and (self.at(STRING, 1) or self.at(NUMBER, 1) or self.word(1) == "-"):
             self.take()
             amount = ("-" if self.accept("-") else "") + self.take()
-            unit = self._unit()
-            if self.word() == "(":
-                self.bracketed(self.count)
-            if self.word() == "TO":
-                raise SyncError(
-                    "INTERVAL ... TO is not supported.", "Add up intervals of one unit each.", place
-                )
-            return Node("interval", place, words=(amount, unit))
+            units: list[str] = []
+            while not units or (len(units) == 1 and self.accept("TO")):
+                units.append(self._unit())
+                if self.word() == "(":
+                    self.bracketed(self.count)
+            return Node("interval", place, words=(amount, *units))
         if word in ("DATE", "TIME", "TIMESTAMP") and self.at(STRING, 1):
             self.take()
             text = self.operand()
@@ -187,53 +219,6 @@ class Grammar(Reader):
         self.expect("END")
         return Node("CASE", place, tuple(arguments))
 
-    def _unit(self) -> str:
-        return self.name().upper().removesuffix("S")
-
-    def _call(self) -> Node:
-        place, name = self.here, self.take().upper()
-        if name not in FUNCTIONS:
-            raise SyncError(f"The function {name} is not supported.", SEE_DOCS, place)
-        self.expect("(")
-        arguments: list[Node] = []
-        words: tuple[str, ...] = ()
-        data_type = None
-        if name in ("CAST", "TRY_CAST"):
-            arguments.append(self.value())
-            self.expect("AS")
-            words = ("CHAR",) if self.word() == "CHAR" else ()
-            data_type = self._data_type()
-        elif name == "POSITION":
-            arguments.append(self.term())
-            self.expect("IN")
-            arguments.append(self.term())
-        elif name == "TRIM":
-            words = (self.one_of("BOTH", "LEADING", "TRAILING") or "BOTH",)
-            self.accept("FROM")
-            arguments.append(self.value())
-            if self.accept("FROM"):
-                arguments.insert(0, self.value())
-        elif self.word() != ")":
-            if name in ("EXTRACT", "TIMESTAMPADD", "TIMESTAMPDIFF"):
-                words = (self._unit(),)
-                self.expect("FROM" if name == "EXTRACT" else ",")
-            while not arguments or self.one_of(",", *_SEPARATORS.get(name, ())):
-                if name == "JSON_OBJECT" and self.at(STRING, 1):
-                    self.accept("KEY")
-                arguments.append(self.value())
-            if name in ("FLOOR", "CEIL", "CEILING") and self.accept("TO"):
-                words = (self._unit(),)
-            if name == "JSON_VALUE" and self.accept("RETURNING"):
-                data_type = self._data_type()
-        self.expect(")")
-        fewest, most = FUNCTIONS[name].fewest, FUNCTIONS[name].most
-        if not fewest <= len(arguments) <= (len(arguments) if most is None else most):
-            wanted = (
-                f"{fewest} or more" if most is None else fewest if fewest == most else f"{fewest} to {most}"
-            )
-            raise SyncError(f"{name} takes {wanted} arguments, not {len(arguments)}.", SEE_DOCS, place)
-        return Node(name, place, tuple(arguments), words, data_type)
-
     def _data_type(self) -> DataType:
         place, word = self.here, self.word()
         if word not in _TYPES:
@@ -254,6 +239,9 @@ class Grammar(Reader):
         elif kind is Kind.VARCHAR and len(sizes) < 2 and sizes != (0,):
             length = sizes[0] if sizes else int(word == "CHAR")
             return DataType(kind, length) if 0 < length <= 10_485_760 else DataType(Kind.TEXT)
+        elif kind is Kind.BINARY and len(sizes) < 2 and sizes != (0,):
+            length = sizes[0] if sizes else int(word == "BINARY")
+            return DataType(kind, length if length <= 10_485_760 else 0)
         elif not sizes:
             return DataType(kind)
         raise SyncError(f"{word} cannot have this size.", SEE_DOCS, place)

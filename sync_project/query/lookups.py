@@ -17,7 +17,8 @@ from sync_project.model.errors import TableError
 from sync_project.model.rows import arrow_type, as_type
 from sync_project.model.schema import TableSchema
 from sync_project.model.types import DataType, Kind
-from sync_project.query.casts import cast, unified
+from sync_project.query.casts import cast
+from sync_project.query.common_types import unified
 from sync_project.query.evaluation import Frame, Program
 from sync_project.query.scope import Expression, Field, Scope, Slot
 from sync_project.query.syntax import Join, Node, conjuncts

@@ -39,7 +39,7 @@ _OPERATORS: dict[type, str] = {
     exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=",
     exp.NullSafeEQ: "IS NOT DISTINCT FROM", exp.NullSafeNEQ: "IS DISTINCT FROM",
     exp.And: "AND", exp.Or: "OR", exp.Not: "NOT", exp.Neg: "NEGATIVE",
-    exp.Like: "LIKE", exp.Between: "BETWEEN", exp.In: "IN", exp.Is: "IS",
+    exp.Like: "LIKE", exp.Between: "BETWEEN", exp.In: "IN", exp.Is: "IS", exp.SimilarTo: "SIMILAR TO",
 }  # fmt: skip
 
 
@@ -200,16 +200,19 @@ class Reader(Parser):
             return Node("null", place)
         if isinstance(tree, exp.Boolean):
             return Node("boolean", place, words=(str(tree.this).upper(),))
-        if isinstance(tree, exp.Escape) and isinstance(tree.this, exp.Like):
+        if isinstance(tree, exp.Escape) and isinstance(tree.this, exp.Like | exp.SimilarTo):
             like = self._node(tree.this, place)
             inner = like.arguments[0] if like.name == "NOT" else like
-            inner = Node("LIKE", inner.place, inner.arguments, (tree.expression.name,))
+            inner = Node(inner.name, inner.place, inner.arguments, (tree.expression.name,))
             return Node("NOT", like.place, (inner,)) if like.name == "NOT" else inner
+        if isinstance(tree, exp.Is) and isinstance(tree.expression, exp.JSON):
+            shape = str(tree.expression.this or "VALUE").upper()
+            test = Node("IS JSON", place, (self._node(tree.this, place),), (shape,))
+            return Node("NOT", place, (test,)) if tree.args.get("negate") else test
         name = _OPERATORS.get(type(tree))
-        if name is None or any(tree.args.get(key) for key in ("symmetric", "query", "field", "unnest")):
+        if name is None or any(tree.args.get(key) for key in ("query", "field", "unnest")):
             words = re.sub("(?<=[a-z])(?=[A-Z])", " ", type(tree).__name__)
-            what = "BETWEEN SYMMETRIC" if name == "BETWEEN" else words
-            raise SyncError(f"The operator {what.upper()} is not supported in this form.", SEE_DOCS, place)
+            raise SyncError(f"The operator {words.upper()} is not supported in this form.", SEE_DOCS, place)
         if name in ("AND", "OR"):
             parts = list(tree.flatten())
         else:
@@ -219,4 +222,7 @@ class Reader(Parser):
         if name == "NEGATIVE" and arguments[0].name == "number" and arguments[0].words[0][0] != "-":
             return Node("number", place, words=("-" + arguments[0].words[0],))
         node = Node(name, arguments[0].place, arguments)
+        if tree.args.get("symmetric"):
+            swapped = Node(name, node.place, (arguments[0], arguments[2], arguments[1]))
+            node = Node("OR", node.place, (node, swapped))
         return Node("NOT", node.place, (node,)) if tree.args.get("negate") else node

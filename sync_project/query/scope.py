@@ -14,8 +14,8 @@ from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
 from sync_project.query.casts import condition
 from sync_project.query.functions import FUNCTIONS, OPERATORS
+from sync_project.query.functions.intervals import interval, with_interval
 from sync_project.query.syntax import Node
-from sync_project.query.times import interval, with_interval
 from sync_project.query.values import (
     BIGINT,
     BOOLEAN,
@@ -33,6 +33,8 @@ from sync_project.query.values import (
 
 T = TypeVar("T")
 _LONGEST_SQL = 2_000_000
+_COLLECTION_ALONE = "An array or a map cannot be used here."
+_COLLECTION_REMEDY = "Take a member with [...], or use ARRAY_JOIN."
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Slot:
 
 @dataclass(frozen=True)
 class Expression:
-    """`slot` is set if the expression is a bare column. `clocked` says whether it reads the current time.
+    """`slot` is set if the expression is a bare column. `clocked` says whether it reads the clock or chance.
 
     `narrows` is set if it is a column's very value, checked to fit a narrower type.
     """
@@ -125,6 +127,8 @@ class Scope:
             found = self._translated(node)
         except RecursionError:
             raise TableError("This expression nests too deeply.", "Simplify it.", node.place) from None
+        if found.value.collection:
+            raise TableError(_COLLECTION_ALONE, _COLLECTION_REMEDY, node.place)
         if found.value.unit:
             raise TableError(
                 "An interval cannot stand alone.", "Add it to a date or a timestamp.", node.place
@@ -147,6 +151,8 @@ class Scope:
         try:
             if node.name.islower():
                 value = _literal(node)
+            elif any(a.collection for a in call.arguments) and not (function and function.takes_collections):
+                raise TableError(_COLLECTION_ALONE, _COLLECTION_REMEDY)
             elif any(argument.unit for argument in call.arguments):
                 value = with_interval(call)
             else:

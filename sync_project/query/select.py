@@ -12,7 +12,7 @@ from sync_project.model.rows import arrow_type
 from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
 from sync_project.query.bound import Bound
-from sync_project.query.casts import unified
+from sync_project.query.common_types import unified
 from sync_project.query.declared import assigned
 from sync_project.query.fitting import Output, output_into
 from sync_project.query.lookups import Dimension, Lookup

@@ -12,6 +12,7 @@ from sync_project.query.syntax import Node
 
 BOOLEAN, TINYINT, INT, BIGINT = (DataType(k) for k in (Kind.BOOLEAN, Kind.TINYINT, Kind.INT, Kind.BIGINT))
 DOUBLE, TEXT, BYTES, DATE = (DataType(k) for k in (Kind.DOUBLE, Kind.TEXT, Kind.BINARY, Kind.DATE))
+FLOAT = DataType(Kind.FLOAT)
 TIMESTAMP, INSTANT = DataType(Kind.DATETIME, scale=6), DataType(Kind.INSTANT, scale=6)
 
 INTEGERS = frozenset({Kind.TINYINT, Kind.SMALLINT, Kind.INT, Kind.BIGINT})
@@ -37,6 +38,7 @@ class Value:
     """`literal` is a literal's text. `text` is SQL for the exact text of a DECIMAL too wide for DuckDB.
 
     An interval has a `unit` and counts those. A `null` is the bare NULL, which takes any type.
+    A `collection` is an ARRAY or a MAP of values of the type. A MAP has the type of its `keys` too.
     """
 
     sql: str
@@ -45,6 +47,8 @@ class Value:
     text: str = ""
     unit: str = ""
     null: bool = False
+    collection: str = ""
+    keys: DataType | None = None
 
     def __str__(self) -> str:
         return self.sql
@@ -85,6 +89,7 @@ class Function:
     fewest: int
     most: int | None
     volatile: bool = False
+    takes_collections: bool = False
 
 
 def sql_type(data_type: DataType) -> str:

@@ -144,7 +144,8 @@ JSON_OBJECT('b' VALUE price, KEY 'a' VALUE JSON_ARRAY(id, NULL, '"')) => {"a":[7
 JSON_ARRAY(12345678901234567890.123, flag) => [12345678901234567890.123,true]
 JSON_OBJECT('c' VALUE NULL) => {"c":null}
 day + INTERVAL '1' MONTH => 2024-02-29
-day - INTERVAL '1' HOUR => 2024-01-30 23:00:00
+day - INTERVAL '25' HOUR => 2024-01-30
+TIMESTAMPADD(HOUR, -1, day) => 2024-01-30 23:00:00
 `at` + id * INTERVAL '1' DAY - INTERVAL '0.5' SECOND => 2024-03-17 14:05:08.620000
 TIMESTAMPADD(WEEK, 1, day) => 2024-02-07
 TIMESTAMPDIFF(DAY, `at`, day) => -39
@@ -165,10 +166,76 @@ TO_TIMESTAMP_LTZ(1500, 3) => 1970-01-01 08:00:01.500
 UNIX_TIMESTAMP('1970-01-01 08:00:05') => 5
 UNIX_TIMESTAMP(seen) => 1704139200
 FROM_UNIXTIME(5) => 1970-01-01 08:00:05
-CONVERT_TZ('2024-11-03 01:30:00', 'America/New_York', 'UTC') => 2024-11-03 05:30:00
-CONVERT_TZ('2024-03-10 02:30:00', 'America/New_York', '+01:00') => 2024-03-10 08:30:00
+CONVERT_TZ('2024-11-03 01:30:00', 'America/New_York', 'UTC') => 2024-11-03 06:30:00
+CONVERT_TZ('2024-03-10 02:30:00', 'America/New_York', 'GMT+1') => 2024-03-10 08:30:00
 NOW() = PROCTIME() AND CURRENT_TIMESTAMP = CURRENT_ROW_TIMESTAMP() AND t.proctime = LOCALTIMESTAMP => TRUE
 CURRENT_DATE > day AND CURRENT_TIME = LOCALTIME => TRUE
+CAST(0.1 AS FLOAT) * 3 => 0.3
+CAST('NaN' AS DOUBLE) > id => FALSE
+CAST(CAST(0.1 AS FLOAT) AS DECIMAL(20, 10)) => 0.1000000015
+2E23 => 1.9999999999999998E23
+CAST(123456792 AS FLOAT) => 1.23456792E8
+COALESCE(CAST(nothing AS DECIMAL(38, 0)), price) = 1 => TRUE
+TRY_CAST('.5' AS INT) + TRY_CAST('1d' AS DOUBLE) => 1.0
+TRY_CAST('2024-02-29 13Z' AS DATE) => 2024-02-29
+TRY_CAST('2023-02-30 24:00:00' AS TIMESTAMP(0)) => 2023-03-01 00:00:00
+TRY_CAST('2024-02-29T13:45:56' AS TIMESTAMP) => NULL
+CAST('2024-02-29T13:45' AS TIMESTAMP(0)) => 2024-02-29 13:45:00
+CAST('13' AS TIME) => 13:00:00
+HEX(CAST('a' AS BINARY(2))) || HEX(CAST('abc' AS VARBINARY(2))) => 61006162
+x'ff41' => �A
+id BETWEEN SYMMETRIC 9 AND 1 AND id IN ('07', '8') => TRUE
+U&'a\000Ab' LIKE 'a_b' => FALSE
+name SIMILAR TO '(Z|Y)[[:LOWER:]]_%' => TRUE
+SINH(0) + COSH(0) + TANH(0) + ROUND(COT(1), 1) + FLOOR(E()) => 3.6
+BIN(id) => 111
+RAND() < 1 AND RAND_INTEGER(1) = 0 AND REGEXP(UUID(), '^\w{8}-\w{4}-4\w{3}-\w{4}-\w{12}$') => TRUE
+UPPER('ﬁ') || LOWER('ΟΣ') => FIος
+ASCII('é') => -61
+LPAD('😀', 3, 'x') || REPLACE('ab', '', '-') || OVERLAY('ab' PLACING 'X' FROM 3) => x😀-a-b-ab
+CONCAT_WS(' ', INSTR('hello', 'l', -1), INSTR('hello', 'l', 1, 2), POSITION('l' IN 'hello' FROM 4)) => 4 4 4
+SPLIT_INDEX('a,b', 44, 1) || SPLIT_INDEX('a c', '', 1) || ELT(2, 'x', 'd') => bcd
+IS_DECIMAL('1e3') AND IS_DIGIT('12') AND NOT IS_ALPHA(name) => TRUE
+LEFT(SHA224('a'), 4) || LEFT(SHA384('a'), 4) || LEFT(SHA512('a'), 4) || HASH_CODE('12') => abd354a51f401569
+DECODE(ENCODE(name, 'UTF-16'), 'UTF-16') || FROM_BASE64('aGk') => Zoë ahi
+URL_ENCODE(name) || URL_DECODE('%41') => Zo%C3%AB+aA
+PARSE_URL('http://u@h:1/p?k=v', 'HOST') || PARSE_URL('http://h/p?j=1&k=v', 'QUERY', 'k') => hv
+REGEXP(U&'abc\000A', 'c$') AND REGEXP('中', '\p{IsHan}') AND REGEXP('c', '[a-z&&[^b]]') => TRUE
+REGEXP('É', '(?i)é') OR REGEXP('b', '[[:alpha:]]') OR REGEXP('éa', '\ba') OR REGEXP(name, '(' || id) => FALSE
+REGEXP_REPLACE('abc', 'b*', '-') || REGEXP_REPLACE('aab', '(?<x>a)\k<x>(?=b)', '$1') => -a--c-$1b
+CONCAT(REGEXP_COUNT('aba', 'a'), REGEXP_INSTR('aba', 'b'), REGEXP_SUBSTR('aba', 'b.')) => 22ba
+REGEXP_EXTRACT_ALL('a1b2', '[a-z](\d)')[2] => 2
+SPLIT(name, ' ')[2] || STR_TO_MAP('k=1,k=2')['k'] || MAP['k', id]['k'] || ELEMENT(ARRAY[0]) => a270
+ARRAY_JOIN(ARRAY['a', NULL, ''], '-') || CARDINALITY(ARRAY[1, 2]) || ARRAY_POSITION(ARRAY[1, id], 7) => a-22
+ARRAY_CONTAINS(ARRAY[id], 7.0) AND ARRAY_MIN(ARRAY[1, id]) < ARRAY_MAX(ARRAY[1, id]) => TRUE
+JSON_VALUE('{"k": 1, "k": 2} x', 'k') || JSON_VALUE('{"k": 1, "k": 3}', '$.k') => 23
+JSON_VALUE('{"k": 1,}', '$.k') => NULL
+JSON_VALUE(doc, 'lax $.z' DEFAULT 'e' ON EMPTY) || JSON_VALUE(doc, '$.z' DEFAULT id ON ERROR) => e7
+JSON_EXISTS(doc, '$.n') => FALSE
+JSON_QUERY('[{"k": 1}, {}, {"k": {"z": 1e2, "a": 2}}]', '$[*].k') => [1,{"a":2,"z":1E+2}]
+JSON_QUERY(doc, '$.a[0]' WITH CONDITIONAL ARRAY WRAPPER) || JSON_QUERY(doc, '$.z' EMPTY OBJECT ON ERROR) => [1]{}
+JSON_ARRAY(`at`, seen, x'6162', NULL NULL ON NULL) => ["2024-03-10T14:05:09.12","2024-01-01T20:00:00Z","YWI=",null]
+JSON_OBJECT('a': nothing, 'b': JSON('[1, 2]'), 'c': '[]' ABSENT ON NULL) => {"b":[1,2],"c":"[]"}
+JSON_STRING(name) || JSON_QUOTE('é/') || JSON_UNQUOTE('"a"') => "Zoë a""\u00e9\/"a
+doc IS JSON OBJECT AND name IS NOT JSON => TRUE
+CONCAT_WS(' ', EXTRACT(MILLISECOND FROM `at`), EXTRACT(CENTURY FROM day), EXTRACT(EPOCH FROM seen)) => 120 21 1704168000
+CEIL(TIMESTAMP '2024-01-01 10:00:00' TO MONTH) => 2024-01-01 00:00:00
+CONCAT_WS(' ', CEIL(day TO DAY), FLOOR(day TO DECADE)) => 2024-02-01 2020-01-01
+FLOOR(TIME '12:44:31' TO MINUTE) => 12:44:00
+YEAR(TIMESTAMP '1969-12-31 23:00:00') => 1969
+`at` - INTERVAL '1 02:05' DAY TO MINUTE + INTERVAL '1-2' YEAR TO MONTH => 2025-05-09 12:00:09.120
+(day, INTERVAL '60' DAY) OVERLAPS (`at`, `at`) => TRUE
+DATE_FORMAT(DATE '2024-12-30', 'YYYY-ww QQQ kk[ SS]') => 2025-01 Q4 24 00
+DATE_FORMAT('2023-02-30 00:00:00.5', 'MM/dd u SSS') => 03/02 4 000
+TO_DATE('2024-02-29 13:45:56', 'yyyy-MM-dd') => 2024-02-29
+TO_DATE('20230229', 'yyyyMMdd') => 2023-03-01
+TO_TIMESTAMP('31/02/24 1:05 PM', 'dd/MM/yy h:mm a') => 2024-02-29 13:05:00.000
+TO_TIMESTAMP('2024-2-9', 'yyyyMMdd') => 2024-02-09 00:00:00.000
+TO_TIMESTAMP_LTZ(1709214356789, 0) => NULL
+UNIX_TIMESTAMP('2024-02-29T13:45:56-01:00', 'yyyy-MM-dd''T''HH:mm:ssXXX') => 1709217956
+UNIX_TIMESTAMP('1900-01-01 00:00:00') => -2209017600
+UNIX_TIMESTAMP(name) => -9223372036854775808
+FROM_UNIXTIME(-14825808000, 'yyyy-MM-dd HH XXX') => 1500-03-01 08 +08:00
 """
 
 
@@ -230,6 +297,12 @@ def test_decimal_arithmetic_is_exact_to_the_last_digit(types):
         ("id * 2147483647", "Overflow"),
         ("CAST(name AS INT)", "'Zoë a' is no INT"),
         ("CAST(id * 100 AS DECIMAL(3, 1))", "700"),
+        ("TRY_CAST(id * 100 AS TINYINT)", "700"),
+        ("TO_DATE(name, 'yyyy')", "'Zoë a' does not fit"),
+        ("TO_TIMESTAMP('2024 03', 'yyyy hh')", ": hh in a date pattern needs AM or PM"),
+        ("UNIX_TIMESTAMP('2024 1.123456', 'yyyy s.SSSSSS')", "for milliseconds"),
+        ("day + id * INTERVAL '2000' YEAR", "outside the years"),
+        ("JSON_VALUE(doc, '$.z' ERROR ON ERROR)", "no fitting value"),
         ("TRY_CAST(id / zero AS STRING)", "division by zero"),
     ],
 )
@@ -248,9 +321,12 @@ def test_a_value_that_cannot_be_computed_names_its_row_and_place(expression, cau
         ("id IS 5", "IS takes NULL"),
         ("NOT name", "condition is needed"),
         ("CAST(day AS INT)", "DATE cannot be cast to INT"),
-        ("DATE_FORMAT(day, 'YYYY')", "YYYY is not supported"),
-        ("DATE_FORMAT(day, name)", "must be a literal"),
-        ("JSON_VALUE(doc, '$.a[*]')", "JSON path"),
+        ("TO_DATE(name, 'YYYY')", "YYYY is not supported"),
+        ("JSON_VALUE(doc, name)", "must be a literal"),
+        ("JSON_VALUE(doc, '$.a[?(@.b)]')", "JSON path"),
+        ("SPLIT(name, ' ')", "array or a map"),
+        ("UPPER(ARRAY[name])", "array or a map"),
+        ("CONVERT_TZ(name, 'UTC', '+08:00')", "GMT.08:00"),
         ("REGEXP(name, '(')", "cannot be computed"),
         ("INTERVAL '1' DAY", "cannot stand alone"),
         ("CONVERT_TZ(name, 'Mars/Base', 'UTC')", "no time zone"),
@@ -261,13 +337,46 @@ def test_a_wrong_name_or_type_is_refused_before_any_row(expression, message):
         bind(f"SELECT {expression} FROM t", SOURCE)
 
 
+@pytest.mark.parametrize(
+    ("call", "pattern"),
+    [
+        *((f"{name}(s, {{}})", pattern) for name in ("TO_TIMESTAMP", "UNIX_TIMESTAMP")
+          for pattern in ("yyyy-MM-dd", "yyyy-M-d H:m:s", "yyyyMMdd", "yyyy-MM-dd HH:mm:ss")),
+        *((call, pattern) for call in ("REGEXP_REPLACE(s, {}, '#')", "REGEXP_EXTRACT(s, {}, 1)")
+          for pattern in (r"(\d+)$", r"^(.)\S", r"(?i)(X)|-", r"(:\d\d){2}")),
+    ],
+)  # fmt: skip
+def test_a_literal_pattern_in_duckdb_gives_what_the_same_pattern_gives_row_by_row(call, pattern):
+    source, chance = columns(s="text", p="text"), random.Random(1)
+    forms = ("{}-{:02}-{:02}", "{}{:02}{:02}", "{}-{}-{} {}:{}:{}", "{}-{:02}-{:02} {:02}:{:02}:{:02}")
+
+    def any_text():
+        fields = [chance.choice((1582, 1900, 1969, 2024)), *map(chance.randrange, (14, 33, 26, 62, 62))]
+        return chance.choice(forms).format(*fields) + chance.choice(("", "", "x", "\n", ".5"))
+
+    rows = table(source, [(any_text(), pattern) for _ in range(1000)])
+    calls = ", ".join(call.format(given) for given in (f"'{pattern}'", "p"))
+    bound = bind(f"SELECT {calls} FROM t", source, zone="America/New_York")
+    quick, exact = zip(*results(bound, rows), strict=True)
+    assert quick == exact
+    assert len(set(exact)) > 1
+
+
+def test_a_random_value_differs_by_row_and_holds_within_an_expression():
+    source = columns(id="int")
+    bound = bind("SELECT UUID(), RAND() < 0.5 AND id > 0 FROM t", source)
+    names, halves = zip(*results(bound, table(source, [(1,)] * 4000)), strict=True)
+    assert len(set(names)) == 4000
+    assert 1700 < sum(halves) < 2300
+
+
 def test_the_docs_list_exactly_the_functions_that_there_are():
     text = (Path(__file__).parents[2] / "docs/expressions.md").read_text()
     rows = re.findall(
         r"^\| (`.*?) \|", text.partition("\n## Functions")[2].partition("\n## ")[0], re.MULTILINE
     )
-    assert {name for row in rows for name in re.findall(r"`([A-Z]\w+)", row)} == set(FUNCTIONS)
+    assert {name for row in rows for name in re.findall(r"`([A-Z]\w*)", row)} == set(FUNCTIONS) - {"ITEM"}
 
 
 def test_every_function_is_tried_here():
-    assert set(FUNCTIONS) <= set(re.findall(r"\w+", MEANINGS))
+    assert set(FUNCTIONS) - {"ITEM"} <= set(re.findall(r"\w+", MEANINGS))

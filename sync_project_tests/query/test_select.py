@@ -34,7 +34,7 @@ LOOKUP = "JOIN d FOR SYSTEM_TIME AS OF"
         (f"SELECT a FROM t RIGHT {LOOKUP} t.proctime ON a = b", "RIGHT JOIN"),
         (f"SELECT a FROM t {LOOKUP} t.created ON a = b", "event time"),
         (f"SELECT a FROM d {LOOKUP} d.proctime ON a = b", "Two tables"),
-        ("SELECT a SIMILAR TO 'x' FROM t", "SIMILAR TO"),
+        ("SELECT a ILIKE 'x' FROM t", "ILIKE"),
         ("SELECT a & 1 FROM t", "BITWISE AND"),
         ("SELECT UPPER(a, b) FROM t", "takes 1 argument"),
         ("SELECT CAST(a AS SIGNED) FROM t", "type SIGNED"),

@@ -2,8 +2,9 @@
 
 from sync_project.model.errors import TableError
 from sync_project.model.types import DataType, Kind
-from sync_project.query.casts import cast, number, unified
-from sync_project.query.values import DOUBLE, FLOATS, INTEGERS, MOST_DIGITS, Call, Value, typed
+from sync_project.query.casts import cast, number
+from sync_project.query.common_types import unified
+from sync_project.query.values import DOUBLE, FLOAT, FLOATS, INTEGERS, MOST_DIGITS, Call, Value, typed
 
 
 def arithmetic(call: Call) -> Value:
@@ -13,9 +14,10 @@ def arithmetic(call: Call) -> Value:
     if Kind.DECIMAL in kinds and not kinds & FLOATS:
         result = _decimal(operator, left, right)
     else:
+        narrow = left.kind is Kind.FLOAT and right.kind is Kind.DOUBLE  # Flink takes the type of the first.
         left, right = unified([left, right], call.zone)
         spelled = "//" if operator == "/" and left.kind in INTEGERS else operator
-        result = typed(f"{left} {spelled} {right}", left.type)
+        result = typed(f"{left} {spelled} {right}", FLOAT if narrow else left.type)
     # For exact numbers, DuckDB raises this error itself.
     if operator in "/%" and kinds & FLOATS and not float(call[1].literal or 0):
         zero = f"{right} = 0 AND {left} IS NOT NULL"
@@ -115,4 +117,6 @@ def same_type(call: Call) -> Value:
     value = number(call[0])
     if call.node.name == "SIGN" and value.type.whole_digits == 0:
         return typed(f"sign({value})", _decimal_type(1, value.type.scale))
+    if call.node.name == "SIGN" and value.kind in FLOATS:  # Zeros and NaN stay as they are.
+        return typed(f"if({value} = 0 OR isnan({value}), {value}, sign({value}))", value.type)
     return typed(f"{'-' if call.node.name == 'NEGATIVE' else call.node.name}({value})", value.type)

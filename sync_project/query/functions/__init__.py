@@ -1,0 +1,39 @@
+"""Every function and operator, by name. Each translates a call to DuckDB's SQL."""
+
+from collections.abc import Callable
+
+from sync_project.query.functions.arithmetic import arithmetic, same_type
+from sync_project.query.functions.collections import COLLECTION_FUNCTIONS
+from sync_project.query.functions.encodings import ENCODING_FUNCTIONS
+from sync_project.query.functions.intervals import INTERVAL_FUNCTIONS, overlaps
+from sync_project.query.functions.json import JSON_FUNCTIONS, is_json
+from sync_project.query.functions.logic import LOGIC_FUNCTIONS, LOGIC_OPERATORS
+from sync_project.query.functions.numbers import NUMBER_FUNCTIONS
+from sync_project.query.functions.patterns import PATTERN_FUNCTIONS, like
+from sync_project.query.functions.texts import TEXT_FUNCTIONS
+from sync_project.query.functions.time_formats import TIME_FORMAT_FUNCTIONS
+from sync_project.query.functions.times import TIME_FUNCTIONS
+from sync_project.query.values import BIGINT, Call, Function, Value, typed
+
+FUNCTIONS: dict[str, Function] = {
+    **LOGIC_FUNCTIONS,
+    **NUMBER_FUNCTIONS,
+    **TEXT_FUNCTIONS,
+    **ENCODING_FUNCTIONS,
+    **PATTERN_FUNCTIONS,
+    **JSON_FUNCTIONS,
+    **COLLECTION_FUNCTIONS,
+    **TIME_FUNCTIONS,
+    **INTERVAL_FUNCTIONS,
+    **TIME_FORMAT_FUNCTIONS,
+}
+
+OPERATORS: dict[str, Callable[[Call], Value]] = {
+    **LOGIC_OPERATORS,
+    **dict.fromkeys(("+", "-", "*", "/"), arithmetic),
+    **dict.fromkeys(("LIKE", "SIMILAR TO"), like),
+    "NEGATIVE": same_type,
+    "IS JSON": is_json,
+    "OVERLAPS": overlaps,
+    "EPOCH MILLISECONDS": lambda call: typed(f"epoch_ms({call[0]})", BIGINT),
+}

@@ -1,0 +1,62 @@
+"""Brings arguments into the types that a function needs."""
+
+from sync_project.model.errors import TableError
+from sync_project.model.types import DataType
+from sync_project.query.casts import cast, number
+from sync_project.query.values import (
+    BIGINT,
+    BINARIES,
+    BYTES,
+    DOUBLE,
+    INTEGERS,
+    MOMENTS,
+    TEXT,
+    TEXTS,
+    TIMESTAMP,
+    Call,
+    Function,
+    Value,
+    typed,
+)
+
+
+def moment_of(value: Value, zone: str) -> Value:
+    if value.null or value.kind in TEXTS:
+        return cast(value, TIMESTAMP, zone)
+    if value.kind not in MOMENTS:
+        raise TableError(f"A date or a timestamp is needed here, not {value.type}.", "Convert it with CAST.")
+    return value
+
+
+def local(value: Value, zone: str) -> Value:
+    return cast(moment_of(value, zone), TIMESTAMP, zone)
+
+
+def argument(letter: str, value: Value, zone: str) -> Value:
+    if letter == "t":
+        return local(value, zone)
+    if letter == "s":
+        return cast(value, TEXT, zone)
+    if letter == "x":
+        return cast(value if value.kind in BINARIES else cast(value, TEXT, zone), BYTES, zone)
+    given = number(value)
+    if letter == "i" and given.kind not in INTEGERS and given.type.whole_digits != given.type.length:
+        raise TableError(f"A whole number is needed here, not {value.type}.", "Convert it with CAST.")
+    return cast(given, BIGINT if letter == "i" else DOUBLE, zone)
+
+
+def template(letters: str, result: DataType, sql: str, *defaults: str) -> Function:
+    """`letters` has one per argument: s for text, x bytes, i an integer, d a double and t a timestamp."""
+    fewest = len(letters) - len(defaults)
+
+    def translate(call: Call) -> Value:
+        given = [
+            argument(letter, value, call.zone) for letter, value in zip(letters, call.arguments, strict=False)
+        ]
+        return typed(sql.format(*given, *defaults[len(call) - fewest :]), result)
+
+    return Function(translate, fewest, len(letters))
+
+
+def texts_of(call: Call) -> list[str]:
+    return [cast(value, TEXT, call.zone).sql for value in call.arguments]
