@@ -189,7 +189,7 @@ def _query(sql: str, rows: pa.Table) -> pa.Table:
         message = re.sub(
             r"^(\w+( \w+)* Error: )+| when casting from source column.*", "", str(error).partition("\n")[0]
         )
-        message = message.rpartition("executing the UDF: ValueError: ")[2]
+        message = re.sub(r"^.*executing the UDF: \w+: ", "", message)
         if message.startswith("Division by zero"):  # The rest of the message quotes the translated SQL.
             message = "division by zero"
         raise _FailedError(re.split(r"\. (?:You|Use) ", message)[0].rstrip(".!")[:200]) from None

@@ -206,6 +206,8 @@ class Reader(Parser):
             inner = Node(inner.name, inner.place, inner.arguments, (tree.expression.name,))
             return Node("NOT", like.place, (inner,)) if like.name == "NOT" else inner
         if isinstance(tree, exp.Is) and isinstance(tree.expression, exp.JSON):
+            if tree.expression.args.get("unique"):
+                raise SyncError("IS JSON ... UNIQUE KEYS is not supported.", SEE_DOCS, place)
             shape = str(tree.expression.this or "VALUE").upper()
             test = Node("IS JSON", place, (self._node(tree.this, place),), (shape,))
             return Node("NOT", place, (test,)) if tree.args.get("negate") else test

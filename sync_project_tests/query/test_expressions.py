@@ -171,6 +171,7 @@ CONVERT_TZ('2024-03-10 02:30:00', 'America/New_York', 'GMT+1') => 2024-03-10 08:
 NOW() = PROCTIME() AND CURRENT_TIMESTAMP = CURRENT_ROW_TIMESTAMP() AND t.proctime = LOCALTIMESTAMP => TRUE
 CURRENT_DATE > day AND CURRENT_TIME = LOCALTIME => TRUE
 CAST(0.1 AS FLOAT) * 3 => 0.3
+CAST(0.1 AS FLOAT) * 0.1E0 => 0.010000001
 CAST('NaN' AS DOUBLE) > id => FALSE
 CAST(CAST(0.1 AS FLOAT) AS DECIMAL(20, 10)) => 0.1000000015
 2E23 => 1.9999999999999998E23
@@ -324,6 +325,8 @@ def test_a_value_that_cannot_be_computed_names_its_row_and_place(expression, cau
         ("TO_DATE(name, 'YYYY')", "YYYY is not supported"),
         ("JSON_VALUE(doc, name)", "must be a literal"),
         ("JSON_VALUE(doc, '$.a[?(@.b)]')", "JSON path"),
+        ("SHA2(name, '256')", "number is needed"),
+        ("(1, 2) OVERLAPS (1, 2)", "dates or times"),
         ("SPLIT(name, ' ')", "array or a map"),
         ("UPPER(ARRAY[name])", "array or a map"),
         ("CONVERT_TZ(name, 'UTC', '+08:00')", "GMT.08:00"),

@@ -45,6 +45,12 @@ def argument(letter: str, value: Value, zone: str) -> Value:
     return cast(given, BIGINT if letter == "i" else DOUBLE, zone)
 
 
+def whole(value: Value, zone: str) -> str:
+    """Returns the SQL of an integer, which is its bare digits if it is a literal."""
+    sql = argument("i", value, zone).sql
+    return value.literal or sql
+
+
 def template(letters: str, result: DataType, sql: str, *defaults: str) -> Function:
     """`letters` has one per argument: s for text, x bytes, i an integer, d a double and t a timestamp."""
     fewest = len(letters) - len(defaults)

@@ -14,10 +14,11 @@ def arithmetic(call: Call) -> Value:
     if Kind.DECIMAL in kinds and not kinds & FLOATS:
         result = _decimal(operator, left, right)
     else:
-        narrow = left.kind is Kind.FLOAT and right.kind is Kind.DOUBLE  # Flink takes the type of the first.
+        if left.kind is Kind.FLOAT and right.kind is Kind.DOUBLE:  # Flink takes the type of the first.
+            right = cast(right, FLOAT, call.zone)
         left, right = unified([left, right], call.zone)
         spelled = "//" if operator == "/" and left.kind in INTEGERS else operator
-        result = typed(f"{left} {spelled} {right}", FLOAT if narrow else left.type)
+        result = typed(f"{left} {spelled} {right}", left.type)
     # For exact numbers, DuckDB raises this error itself.
     if operator in "/%" and kinds & FLOATS and not float(call[1].literal or 0):
         zero = f"{right} = 0 AND {left} IS NOT NULL"

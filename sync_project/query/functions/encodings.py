@@ -3,7 +3,7 @@
 from sync_project.model.errors import TableError
 from sync_project.model.types import Kind
 from sync_project.query.casts import cast, decode
-from sync_project.query.functions.arguments import argument, template, texts_of
+from sync_project.query.functions.arguments import argument, template, texts_of, whole
 from sync_project.query.java import strings
 from sync_project.query.row_functions import by_row, checked
 from sync_project.query.values import BYTES, INT, INTEGERS, TEXT, TEXTS, Call, Function, Value, typed
@@ -20,7 +20,7 @@ def _hash(call: Call) -> Value:
     name, data = call.node.name, argument("x", call[0], call.zone)
     bits = name.removeprefix("SHA")
     if name == "SHA2":
-        bits = call[1].literal or argument("i", call[1], call.zone).sql
+        bits = whole(call[1], call.zone)
     native = {"MD5": "md5", "SHA1": "sha1"}.get(name, "sha256" if bits == "256" else "")
     return Value(f"{native}({data})" if native else _sha2(data, bits), TEXT)
 

@@ -7,7 +7,18 @@ from sync_project.model.types import DataType, Kind
 from sync_project.query.casts import cast, number
 from sync_project.query.common_types import unified
 from sync_project.query.functions.arguments import local, moment_of
-from sync_project.query.values import BIGINT, BOOLEAN, INT, INTEGERS, TIMESTAMP, Call, Function, Value, typed
+from sync_project.query.values import (
+    BIGINT,
+    BOOLEAN,
+    INT,
+    INTEGERS,
+    MOMENTS,
+    TIMESTAMP,
+    Call,
+    Function,
+    Value,
+    typed,
+)
 
 MONTHS = {"YEAR": 12, "QUARTER": 3, "MONTH": 1}
 MICROSECONDS = {
@@ -132,6 +143,8 @@ def overlaps(call: Call) -> Value:
     ends: list[Value] = []
     for start, end in (call.arguments[:2], call.arguments[2:]):
         ends += [start, shifted(start, end.sql, end.unit, call.zone) if end.unit else end]
+    if any(end.unit or not (end.null or end.kind in MOMENTS | {Kind.DURATION}) for end in ends):
+        raise TableError("OVERLAPS takes dates or times.", "Write (start, end) OVERLAPS (start, end).")
     a, b, c, d = unified(ends, call.zone)
     reaches = f"if({a} <= {b}, {b}, {a}) >= if({c} <= {d}, {c}, {d})"
     return Value(f"({reaches} AND if({c} <= {d}, {d}, {c}) >= if({a} <= {b}, {a}, {b}))", BOOLEAN)

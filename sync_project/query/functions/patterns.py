@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sync_project.model.errors import TableError
-from sync_project.query.functions.arguments import argument, texts_of
+from sync_project.query.functions.arguments import argument, texts_of, whole
 from sync_project.query.java import regexes
 from sync_project.query.java.regex_syntax import LINE_ENDS, Translation
 from sync_project.query.row_functions import by_row, checked
@@ -55,7 +55,7 @@ def _regexp(call: Call) -> Value:
 
 def _regexp_extract(call: Call) -> Value:
     text, pattern, *_ = texts_of(call)
-    group = "0" if len(call) == 2 else call[2].literal or argument("i", call[2], call.zone).sql
+    group = "0" if len(call) == 2 else whole(call[2], call.zone)
     groups = checked(regexes.compiled, call[1].literal or "").groups
     native = group.isdecimal() and int(group) <= min(groups, 9)
     exact = _extract(text, pattern, group)

@@ -56,9 +56,7 @@ def path_of(written: str) -> Path:
             steps.append((step, bool(found["deep"])))
     path = Path(mode is not None and mode[1].lower() == "lax", tuple(steps), counts)
     if at < len(text) or (counts and (not path.definite or "..length" in text)):
-        raise ValueError(
-            f"the JSON path {written!r:.80} is not supported; use names, indexes, slices, * and .."
-        )
+        raise ValueError(f"the JSON path {written!r:.80} is not supported; use names, indexes, slices and *")
     return path
 
 

@@ -36,7 +36,7 @@ def pad(text: str, length: int, padding: str, on_left: bool) -> str | None:
     if length < 0 or not padding:
         return None
     if length > _LONGEST:
-        raise ValueError(f"a text of {length:,} characters is too long")
+        raise ValueError(f"a text of {length:,} characters is too long to build")
     kept = _units(text)[: 2 * length]
     filling = (_units(padding) * (length // len(padding) + 1))[: 2 * length - len(kept)]
     return _text(filling + kept if on_left else kept + filling)
