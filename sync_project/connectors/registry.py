@@ -70,13 +70,12 @@ class TargetRole:
 class Connector:
     """`browse` takes the catalog's name, its options and the values to mask in messages.
 
-    With `edits_tables`, what it returns is a `TableEditor`, and with `looks_up` a `RowStore`.
+    What it returns is a `RowStore`, and with `edits_tables` a `TableEditor`.
     """
 
     options: type[CatalogOptions]
     browse: Callable[[str, Any, Collection[str]], "Catalog"]
     edits_tables: bool = False
-    looks_up: bool = True
     source: SourceRole | None = None
     target: TargetRole | None = None
 

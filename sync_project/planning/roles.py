@@ -22,7 +22,7 @@ class Role(Enum):
             Role.MIRROR: bool(target and target.capabilities.makes_tables),
             Role.SOURCE: source is not None,
             Role.RESULT: bool(target and target.capabilities.shares_tables),
-            Role.DIMENSION: connector.looks_up,
+            Role.DIMENSION: True,
         }[self]
 
     def require(self, catalog: CatalogDeclaration, place: Place) -> None:

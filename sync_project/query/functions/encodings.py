@@ -14,6 +14,9 @@ _from_base64 = by_row(strings.from_base64, "s", "x")
 _encode = by_row(strings.encode, "ss", "x")
 # Flink gives the first byte of UTF-8, with a sign.
 _ASCII = "if(ascii({0}) < 128, ascii({0}), CAST('0x' || left(hex({0}), 2) AS INT) - 256)"
+# Flink drops the first of an odd number of digits.
+_UNHEX = """CASE WHEN regexp_full_match({0}, '[0-9a-fA-F]*') THEN
+    if(length({0}) % 2 = 0, unhex({0}), error('UNHEX needs an even number of digits')) END"""
 
 
 def _hash(call: Call) -> Value:
@@ -56,6 +59,7 @@ ENCODING_FUNCTIONS = {
     "ASCII": template("s", INT, _ASCII),
     "CHR": template("i", TEXT, "if({0} < 0, '', chr(CAST({0} % 256 AS INT)))"),
     "TO_BASE64": template("x", TEXT, "to_base64({0})"),
+    "UNHEX": template("s", BYTES, _UNHEX),
     "FROM_BASE64": Function(_base64_text, 1, 1),
     **dict.fromkeys(("ENCODE", "DECODE"), Function(_recoded, 2, 2)),
     "URL_ENCODE": template("s", TEXT, by_row(strings.url_encode, "s", "s")("{0}")),

@@ -136,6 +136,7 @@ def _element(call: Call) -> Value:
 
 
 TEXT_FUNCTIONS = {
+    "TRANSLATE": template("sss", TEXT, "translate({0}, coalesce({1}, ''), coalesce({2}, ''))"),
     "CONCAT": Function(lambda call: Value(f"({' || '.join(texts_of(call))})", TEXT), 1, None),
     "CONCAT_WS": Function(_concat_with, 2, None),
     "TRIM": Function(_trim, 1, 2),
