@@ -10,6 +10,13 @@ from harness.servers import MySqlServer, PostgresServer, chosen_flavors
 from harness.syncing import Sync
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("long_on_mysql") and "mariadb" not in item.callspec.params.values():
+            item.add_marker(pytest.mark.long)
+
+
 @pytest.fixture(scope="session")
 def shared_server():
     """Starts each flavour once, when it is first asked for."""

@@ -1,5 +1,7 @@
 from random import Random
 
+import pytest
+
 from harness.databases import MySqlDatabase, PostgresDatabase
 from harness.servers import MySqlServer, PostgresServer
 from harness.syncing import Sync, numbers, traffic
@@ -30,6 +32,7 @@ def test_changes_follow_across_log_rotation_and_a_new_column(sync, source):
     assert [status.rows for status in sync.statuses] == [2]
 
 
+@pytest.mark.long_on_mysql
 def test_kills_while_streaming_lose_nothing_repeat_nothing_and_tear_no_transaction(sync, source, target):
     source.execute(BANK)
     sync.once()

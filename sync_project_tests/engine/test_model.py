@@ -140,6 +140,7 @@ def wait_for_a_bystander(sync):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.long_on_mysql
 def test_the_target_equals_the_source_after_random_changes_and_restarts(sync, source, seed):
     workload = Workload(source, seed)
     random = workload.random

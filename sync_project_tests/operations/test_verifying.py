@@ -26,6 +26,7 @@ def synced(mariadb_sync, monkeypatch):
     return mariadb_sync
 
 
+@pytest.mark.long_on_mysql
 def test_traffic_raises_no_alarm_hides_no_difference_and_goes_on_beside_a_repair(sync):
     sync.source.execute(TABLE)
     sync.write(source_options={"server-id": "5401"}).once()

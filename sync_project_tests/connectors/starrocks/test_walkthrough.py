@@ -5,6 +5,8 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from harness.servers import CDC_PASSWORD, CDC_USER
 from harness.syncing import Recorder
 from sync_project.engine.runtime.runner import run_sync
@@ -50,6 +52,7 @@ def write_scripts(folder, source, double, database):
     return {name: Project(folder).plan(folder / "syncs" / f"{name}.sql") for name in scripts}
 
 
+@pytest.mark.long_on_mysql
 def test_three_forms_of_ctas_and_a_cdas_follow_the_source(tmp_path, source, sink, double):
     source.execute(
         """CREATE TABLE posts (post_id INT UNSIGNED AUTO_INCREMENT, title VARCHAR(100) NOT NULL,

@@ -1,8 +1,11 @@
 """A user's foreign keys between the target and another database of its server."""
 
+import pytest
+
 from harness.databases import MySqlDatabase
 
 
+@pytest.mark.long_on_mysql
 def test_keys_to_and_from_another_database_are_checked_and_run(sync):
     target = sync.target
     sync.source.execute("CREATE TABLE t (id INT PRIMARY KEY, boss INT, kind INT)")

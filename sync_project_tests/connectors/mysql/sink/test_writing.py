@@ -1,5 +1,7 @@
 """What a MySQL table's own types, collations and indexes do to an INSERT."""
 
+import pytest
+
 from sync_project_tests.contract.test_contract import VALUES
 
 
@@ -24,6 +26,7 @@ def test_values_arrive_whole_in_a_first_copy_by_the_log_and_in_a_new_copy(sync):
     assert len(sync.target.execute(r"SHOW TABLES LIKE '\_sync\_stage%'")) == 1  # the keys
 
 
+@pytest.mark.long_on_mysql
 def test_keys_that_the_collation_finds_equal_are_an_error_and_overwrite_nothing(sync):
     sync.source.execute(
         "CREATE TABLE t (k VARCHAR(5) COLLATE utf8mb4_bin PRIMARY KEY, n INT); INSERT INTO t VALUES ('a', 1)"
@@ -38,6 +41,7 @@ def test_keys_that_the_collation_finds_equal_are_an_error_and_overwrite_nothing(
     assert sync.rows("r", "k n") == [("A", 1)]
 
 
+@pytest.mark.long_on_mysql
 def test_a_second_unique_index_never_leads_to_a_row_of_someone_else(sync):
     table = "(id INT PRIMARY KEY, mail VARCHAR(5) UNIQUE)"
     sync.source.execute(f"CREATE TABLE t {table}; INSERT INTO t VALUES (1, 'a'), (2, 'b')")
@@ -54,6 +58,7 @@ def test_a_second_unique_index_never_leads_to_a_row_of_someone_else(sync):
     assert sync.rows("r", "id mail") == [(1, "b"), (2, "c"), (9, "z")]
 
 
+@pytest.mark.long_on_mysql
 def test_a_table_with_no_key_loses_only_the_rows_that_the_source_deleted(sync):
     sync.source.execute("CREATE TABLE t (v VARCHAR(5), f FLOAT); INSERT INTO t VALUES ('a', 0.1), ('a', 0.1)")
     sync.target.execute("CREATE TABLE r (v VARCHAR(5), f FLOAT); INSERT INTO r VALUES ('A', 0.1)")
@@ -64,6 +69,7 @@ def test_a_table_with_no_key_loses_only_the_rows_that_the_source_deleted(sync):
         assert sync.rows("r", "v") == [("A",), ("a",), (None,)]
 
 
+@pytest.mark.long_on_mysql
 def test_what_the_table_would_change_or_could_not_roll_back_is_refused(sync):
     sync.source.execute("CREATE TABLE t (k VARCHAR(5) PRIMARY KEY, v TEXT, n INT)")
     sync.source.execute("INSERT INTO t VALUES ('a ', REPEAT('x', 300), NULL)")

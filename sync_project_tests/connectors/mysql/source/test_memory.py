@@ -17,6 +17,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.long_on_mysql
 def test_rows_that_grow_when_decoded_come_in_small_batches(source, connected, shape):
     columns, count = SHAPES[shape]
     source.execute(f"CREATE TABLE t (id INT PRIMARY KEY, {columns})")

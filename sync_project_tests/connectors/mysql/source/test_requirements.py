@@ -50,6 +50,7 @@ def certificate(folder, name, *options):
 
 
 @pytest.mark.parametrize("flavor", chosen_flavors())
+@pytest.mark.long_on_mysql
 def test_tls_checks_the_authority_and_the_identity(tmp_path, target, flavor):
     authority, stranger = certificate(tmp_path, "authority"), certificate(tmp_path, "stranger")
     own = certificate(
