@@ -7,6 +7,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from sync_project.model.schema import Column
+from sync_project.model.selection import Condition
 
 # By the label of a dimension table, what to call in place of its `RowStore.lookup`.
 DimensionReaders = Mapping[tuple[str, str, str], Callable[[pa.Table, Sequence[str]], pa.Table]]
@@ -51,6 +52,10 @@ class BoundQuery(Protocol):
     @property
     def filtered_by(self) -> frozenset[str] | None:
         """The source columns that decide which rows pass. None if a lookup or the clock has a say."""
+
+    @property
+    def necessary_condition(self) -> Condition:
+        """What every row that passes meets, in terms that a source may be able to test."""
 
     def digests(self, rows: pa.Table, columns: Collection[str]) -> pa.ChunkedArray:
         """A number for each row, which changes with its values in these columns and with the dimensions' types."""

@@ -51,7 +51,7 @@ class TableReader(Protocol):
         """Where the chunk that starts above `lower` ends, or None if it is the last."""
 
     def read(self, table: TableName, schema: SourceSchema, chunk: Chunk) -> Iterator[Rows]:
-        """The chunk as it is now."""
+        """The chunk as it is now, or at least the schema's `selection` of it."""
 
     def snapshot(self, table: TableName, schema: SourceSchema) -> Snapshot: ...
 

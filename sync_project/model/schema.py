@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sync_project.model.errors import Place
+from sync_project.model.selection import Selection
 from sync_project.model.types import DataType
 
 DELETED_AT = "_deleted_at"
@@ -161,11 +162,15 @@ class ColumnView:
 
 @dataclass(frozen=True)
 class SourceSchema:
-    """A source table at one moment, as its `view` shows it. Only its own connector reads `native`."""
+    """A source table at one moment, as its `view` shows it. Only its own connector reads `native`.
+
+    A `selection` is for the reader of chunks and snapshots. It is not stored.
+    """
 
     table: TableSchema
     native: str
     view: ColumnView = ColumnView()
+    selection: Selection | None = field(default=None, compare=False)
 
     @property
     def has_hashed_key(self) -> bool:

@@ -1,15 +1,18 @@
 """A query that is bound to the columns and types of its source."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 
 import pyarrow as pa
 
 from sync_project.interfaces.query import DimensionReaders, Lineage
 from sync_project.model.rows import as_type, no_rows
 from sync_project.model.schema import Column
+from sync_project.model.selection import Condition
 from sync_project.query.evaluation import Frame, Program, row_digests
 from sync_project.query.fitting import Output
 from sync_project.query.lookups import Lookup
+from sync_project.query.pushdown import necessary_condition
 from sync_project.query.scope import Expression
 
 
@@ -20,7 +23,7 @@ class Bound:
         expressions = [output.expression for output in outputs]
         joining = [expression for lookup in lookups for expression in lookup.expressions]
         read = {slot for expression in (*expressions, *conditions, *joining) for slot in expression.reads}
-        self._outputs = outputs
+        self._outputs, self._conditions = outputs, conditions
         self._slots = [slot for slot in read if not slot.table]
         self._lookups = [(lookup, lookup.wanted(read)) for lookup in lookups]
         # Rows that fail a condition on the source alone need no lookup.
@@ -42,6 +45,10 @@ class Bound:
         self.repeatable = steady and not self.volatile
         self.has_filter = bool(conditions)
         self.filtered_by = frozenset(s.column.name for c in conditions for s in c.reads) if steady else None
+
+    @cached_property
+    def necessary_condition(self) -> Condition:
+        return necessary_condition(self._conditions)
 
     def digests(self, rows: pa.Table, columns: Collection[str]) -> pa.ChunkedArray:
         types = [str(slot.column.type) for _, wanted in self._lookups for slot in wanted]

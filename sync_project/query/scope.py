@@ -52,6 +52,7 @@ class Expression:
     """`slot` is set if the expression is a bare column. `clocked` says whether it reads the clock or chance.
 
     `narrows` is set if it is a column's very value, checked to fit a narrower type.
+    An operator or a function has its `call`, whose arguments are the values of the `operands`.
     """
 
     node: Node
@@ -60,6 +61,8 @@ class Expression:
     clocked: bool = False
     slot: Slot | None = None
     narrows: Slot | None = None
+    call: Call | None = None
+    operands: tuple["Expression", ...] = ()
 
     @property
     def type(self) -> DataType:
@@ -136,9 +139,10 @@ class Scope:
         return found
 
     def condition(self, node: Node) -> Expression:
+        """Its one operand is the expression as it was written."""
         found = self.expression(node)
         try:
-            return replace(found, value=condition(found.value), slot=None)
+            return replace(found, value=condition(found.value), slot=None, call=None, operands=(found,))
         except TableError as error:
             raise TableError(error.cause, error.remedy, node.place) from None
 
@@ -163,7 +167,8 @@ class Scope:
             raise TableError("This expression is too large.", "Simplify it.", node.place)
         clocked = bool(function and function.volatile) or (node.name == "UNIX_TIMESTAMP" and not arguments)
         reads = frozenset(slot for argument in arguments for slot in argument.reads)
-        return Expression(node, value, reads, clocked or any(argument.clocked for argument in arguments))
+        clocked = clocked or any(argument.clocked for argument in arguments)
+        return Expression(node, value, reads, clocked, call=call, operands=tuple(arguments))
 
     def _column(self, node: Node) -> Expression:
         *qualifier, name = node.words

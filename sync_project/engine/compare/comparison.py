@@ -28,7 +28,7 @@ class Comparison:
     """
 
     def __init__(self, mapping: TableMapping, state: TaskState, layout: TableSchema) -> None:
-        self.mapping, self.schema = mapping, state.source
+        self.mapping, self.schema = mapping, materializer_of(mapping).schema_to_read(state)
         settings, source = mapping.settings, self.schema.table
         output = materializer_of(mapping).output(state, layout)
         self.into, self.written, self._transform = output.into, output.written_keys, output.transform

@@ -30,6 +30,7 @@ from sync_project.model.changes import (
 from sync_project.model.destination import Destination, Written
 from sync_project.model.rows import Rows, positions_in, spooled
 from sync_project.model.schema import SourceSchema, TableName, TableSchema
+from sync_project.model.selection import Selection
 
 Occupancy = MutableMapping[TableName, bool]
 """Whether each of some target tables has rows. Those that do not exist are left out."""
@@ -165,6 +166,13 @@ class Materializer(ABC):
     @abstractmethod
     def stage_transform(self, state: TaskState) -> Callable[[Rows], Rows]:
         """Gives source rows as the stage has them. Any thread may call the result."""
+
+    @abstractmethod
+    def selection(self, state: TaskState) -> Selection | None:
+        """What `stage_transform` and `output` need of the source table, unless that is all of it."""
+
+    def schema_to_read(self, state: TaskState) -> SourceSchema:
+        return replace(state.source, selection=self.selection(state))
 
     def fits_script(self, state: TaskState) -> bool:
         """Whether the task's rows were made as the script now asks. Raises TableError if that cannot be had."""

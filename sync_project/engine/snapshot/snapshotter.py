@@ -176,7 +176,7 @@ class Snapshotter:
         transform = materializer.stage_transform(state)
         job = self._jobs[task.handle] = SnapshotJob(
             task,
-            state.source,
+            materializer.schema_to_read(state),
             materializer.stage(state),
             lambda rows: transform(stamp(view(rows))),
             estimate,

@@ -72,7 +72,7 @@ def _extreme(call: Call) -> Value:
     )
 
 
-def _comparable(call: Call) -> list[Value]:
+def comparable(call: Call) -> list[Value]:
     """Text is read in the type of the time that it is compared with, and so are the members of an IN."""
     values, name = list(call.arguments), call.node.name
     others = [value for value in values if value.kind not in TEXTS]
@@ -85,7 +85,7 @@ def _comparable(call: Call) -> list[Value]:
 
 
 def _comparison(call: Call) -> Value:
-    first, *rest = _comparable(call)
+    first, *rest = comparable(call)
     name = call.node.name
     if name == "IN":
         return Value(f"({first} IN ({', '.join(map(str, rest))}))", BOOLEAN)

@@ -14,6 +14,7 @@ from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.anchoring import NoQuietMomentError, pinned_snapshot
 from sync_project.connectors.mysql.source.binlog.stream import BinlogStream
 from sync_project.connectors.mysql.source.chunking import KeySplitter, chunk_sql
+from sync_project.connectors.mysql.source.selecting import condition_sql, selected_columns
 from sync_project.interfaces.source import Chunk, Cursor, Snapshot
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows
@@ -55,10 +56,12 @@ class MySqlReader:
             return splitter.bound_after(lower, self._session)
 
     def read(self, table: TableName, schema: SourceSchema, chunk: Chunk) -> Iterator[Rows]:
-        definition = native_of(schema).definition
+        clause = chunk_sql(table, native_of(schema).definition, chunk)
+        # A limit is on the rows that the server goes through, and only those that arrive can be counted.
+        if self._limit.rows_per_second is None and (condition := condition_sql(schema)):
+            clause += f" AND {condition}"
         with about(table):
-            clause = chunk_sql(table, definition, chunk)
-            yield from self._limited(read_clause(self._session, table, definition, clause))
+            yield from self._limited(read_clause(self._session, table, selected_columns(schema), clause))
 
     def lookup(self, table: TableName, schema: SourceSchema, keys: pa.Table) -> Iterator[Rows]:
         definition = native_of(schema).definition

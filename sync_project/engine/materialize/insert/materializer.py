@@ -26,6 +26,7 @@ from sync_project.model.destination import Destination
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows
 from sync_project.model.schema import SourceSchema, TableSchema
+from sync_project.model.selection import Selection
 
 
 class InsertMaterializer(Materializer):
@@ -45,6 +46,10 @@ class InsertMaterializer(Materializer):
 
     def stage_transform(self, state: TaskState) -> Callable[[Rows], Rows]:
         return partial(snapshot_results, self.mapping, state)
+
+    def selection(self, state: TaskState) -> Selection:
+        results = Results(self.mapping, state)
+        return Selection(frozenset(results.reads), results.query.necessary_condition)
 
     def review(self, task: TableTask) -> None:
         state, keeps_rows = task.state, self.mapping.settings.ignore_deletes

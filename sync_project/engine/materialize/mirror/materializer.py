@@ -29,6 +29,7 @@ from sync_project.model.destination import Deletes, Destination, LayoutChange
 from sync_project.model.errors import BusyError, TableError
 from sync_project.model.rows import Rows
 from sync_project.model.schema import SourceSchema, TableSchema
+from sync_project.model.selection import Selection
 from sync_project.model.settings import SchemaChangeBehavior
 from sync_project.model.status import Counters
 
@@ -53,6 +54,13 @@ class MirrorMaterializer(Materializer):
     def stage_transform(self, state: TaskState) -> Callable[[Rows], Rows]:
         columns, stage = self._columns(state), self.stage(state)
         return lambda rows: columns.rows(stage, rows)[0]
+
+    def selection(self, state: TaskState) -> Selection | None:
+        if not (query := self._columns(state).query):
+            return None
+        # A flag that proved to be a number only in the log would cost a new copy.
+        flags = (column.name for column in state.source.table.columns if column.flag_like)
+        return Selection(query.inputs.union(query.passed.values(), flags), query.necessary_condition)
 
     def fits_script(self, state: TaskState) -> bool:
         return self._columns(state).schema == state.published and super().fits_script(state)
