@@ -8,7 +8,7 @@ def rows_sent(source):
 def test_a_copy_and_a_comparison_leave_rows_at_the_source(mariadb_sync):
     sync = mariadb_sync
     sync.source.execute("CREATE TABLE t (id INT PRIMARY KEY, n INT, note TEXT)")
-    sync.source.execute("INSERT INTO t SELECT seq, seq % 10000, 'x' FROM seq_1_to_30000")
+    sync.source.execute("INSERT INTO t SELECT seq, seq % 10000, 'x' FROM seq_1_to_30000; ANALYZE TABLE t")
     sync.target.execute("CREATE TABLE few (id int PRIMARY KEY)")
     sync.write(
         "CREATE TEMPORARY VIEW v AS SELECT id, n AS m FROM src.t; INSERT INTO few SELECT id FROM v WHERE m = 7"

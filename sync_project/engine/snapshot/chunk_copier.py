@@ -44,6 +44,14 @@ class SnapshotJob:
     _splitter: object = None
     _next: Chunk = field(default_factory=lambda: Chunk(0, None, None))
 
+    @property
+    def progress(self) -> int:
+        """About how many source rows it has been through. Those that the source filters out never arrive."""
+        selection, chunks = self.schema.selection, self._next.number - self.workers
+        if not (selection and selection.condition) or self.task.source.rows_per_second:
+            return self.rows
+        return max(self.rows, min(self.estimate, chunks * self.task.mapping.settings.chunk_rows))
+
     def copy_next_chunk(self, reader: TableReader, writer: StageWriter) -> None:
         with self._lock:
             chunk = self._claim(reader, writer)

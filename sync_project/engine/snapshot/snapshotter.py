@@ -97,9 +97,9 @@ class Snapshotter:
     def collect(self) -> bool:
         """True if a job has ended."""
         for handle, job in self._jobs.items():
-            if job.rows != self._reported.get(handle, 0):
-                self._reported[handle] = job.rows
-                job.task.observer.copying(job.task.mapping, job.rows, max(job.estimate, job.rows))
+            if (rows := job.progress) != self._reported.get(handle, 0):
+                self._reported[handle] = rows
+                job.task.observer.copying(job.task.mapping, rows, max(job.estimate, rows))
                 if job.task.state.delay and job.has_read and not job.task.is_lent:
                     job.task.apply(Rejoined())
         self._ended += [self._copier.ended.get() for _ in range(self._copier.ended.qsize())]

@@ -32,7 +32,9 @@ def selected_columns(schema: SourceSchema) -> TableDefinition:
         return definition
     wanted = selection.columns.intersection(schema.table.names).union(schema.table.key)
     wanted = wanted or frozenset(schema.table.names[:1])
-    return replace(definition, columns=tuple(c for c in definition.columns if schema.view.spelt(c.name) in wanted))
+    return replace(
+        definition, columns=tuple(c for c in definition.columns if schema.view.spelt(c.name) in wanted)
+    )
 
 
 def condition_sql(schema: SourceSchema) -> str:
@@ -64,7 +66,9 @@ def _test_sql(test: ColumnTest, column: ColumnDefinition) -> str:
     if column.generated and not column.stored:  # an index on it may hold other values than a read gives
         return ""
     if not test.values:  # Zero dates and impossible ones are NULL to us alone.
-        is_alike = is_text or column.type in _NUMBERS or (column.type in _YEARS and test.operator != "IS NULL")
+        is_alike = (
+            is_text or column.type in _NUMBERS or (column.type in _YEARS and test.operator != "IS NULL")
+        )
         return f"{name} {test.operator}" if is_alike else ""
     if is_text and test.operator in ("IN", "NOT IN"):  # These are the bytes that we read, with no collation.
         name, literals = f"CAST(CONVERT({name} USING utf8mb4) AS BINARY)", [*map(_text, test.values)]

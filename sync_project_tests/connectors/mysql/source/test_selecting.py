@@ -104,7 +104,9 @@ def test_a_zero_date_in_a_key_is_earlier_than_any_other(mariadb_source):
 
 def test_under_a_rate_limit_columns_are_left_out_but_no_rows(mariadb_source):
     source = mariadb_source
-    source.execute("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT); INSERT INTO t VALUES (1, 1, 1), (2, 2, 2)")
+    source.execute(
+        "CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT); INSERT INTO t VALUES (1, 1, 1), (2, 2, 2)"
+    )
     limited = connect(source, options={"scan.snapshot.rows-per-second": "1000"})
     with closing(limited), closing(limited.reader()) as reader:
         table = Table(source, reader, limited.describe(TableName(source.name, "t")))
