@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import audit, embedded, history, kernel, latency, many_tables, queries, throughput
+from benchmarks import audit, embedded, history, kernel, latency, many_tables, queries, selecting, throughput
 from benchmarks.peers import contests
 from benchmarks.report import Report
 from benchmarks.rig import BenchmarkError
@@ -16,6 +16,7 @@ PARTS = {
     "kernel": kernel.decoding,
     "shapes": throughput.other_shapes,
     "queries": queries.filters,
+    "selecting": selecting.few_rows_or_columns,
     "duckdb": embedded.beside_postgres,
     "history": history.beside_mirror,
     "tables": many_tables.thousand_tables,

@@ -40,7 +40,7 @@ def under_dagster(report, _rows):
                 firsts += delays_of(bench, _ROWS + 2 + _RATE * _SECONDS + spell, 1)
             figure = ", ".join(f"{seconds:.1f} s" for seconds in firsts)
             report.judge(
-                "first change after the run has ended for idleness", figure, "15 s", met=max(firsts) < 15
+                "first change after the run has ended for idleness", figure, "2 s", met=max(firsts) < 2
             )
         bench.require_equal(ORDERS)
 

@@ -9,9 +9,8 @@ from benchmarks.shapes import ORDERS, Column
 from harness.syncing import Sync
 
 _ROUNDS = 3
-_LEAST_SHARE = 0.7
-_JUDGED = "half"
-_FILTERS = {_JUDGED: "total >= 50000", "nine tenths": "total >= 10000"}
+_FILTERS = {"half": "total >= 50000", "nine tenths": "total >= 10000"}
+_LEAST_SHARES = {"half": 0.7, "nine tenths": 0.8}
 _TWICE = Column("twice", "", "numeric(14, 2)", "", "total * 2")
 _RESULTS = replace(ORDERS, columns=(*ORDERS.columns, _TWICE))
 
@@ -46,16 +45,13 @@ def _compare(report, bench, rounds, work):
         {passing: _seconds(bench, passing, *sync) for passing, sync in syncs.items()} for syncs in rounds
     ]
     plain = median(seconds[None] for seconds in times)
-    for passing in _FILTERS:
+    for passing, least in _LEAST_SHARES.items():
         own = median(seconds[passing] for seconds in times)
         measure = f"INSERT that keeps {passing}: {work}, median of {_ROUNDS}"
         figure = (
             f"{own:.1f} s = {plain / own:.0%} of the throughput of a plain sync, which takes {plain:.1f} s"
         )
-        if passing == _JUDGED:
-            report.judge(measure, figure, f"{_LEAST_SHARE:.0%}", met=plain / own >= _LEAST_SHARE)
-        else:
-            report.tell(measure, figure)
+        report.judge(measure, figure, f"{least:.0%}", met=plain / own >= least)
 
 
 def _seconds(bench, passing, name, target):

@@ -2,7 +2,20 @@
 
 import atexit
 import gc
+import os
 import sys
+
+UP_THREADS = 64
+# What `up` tells Dagster's processes. A tick that waits takes a thread in each of the two code servers.
+UP_ENVIRONMENT = {
+    "SYNC_PROJECT_UP": "1",
+    "DAGSTER_CODE_SERVER_MAX_WORKERS": str(UP_THREADS),
+    "DAGSTER_GRPC_MAX_WORKERS": str(UP_THREADS),
+}
+
+
+def is_under_up() -> bool:
+    return "SYNC_PROJECT_UP" in os.environ
 
 
 def collect_less_often() -> None:

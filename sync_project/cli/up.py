@@ -14,6 +14,7 @@ from sync_project.cli.signals import catching_signals
 from sync_project.model.errors import SyncError
 from sync_project.planning import Project
 from sync_project.planning.scaffold import TEMPLATES
+from sync_project.startup import UP_ENVIRONMENT
 
 HOST = "127.0.0.1"
 
@@ -53,7 +54,7 @@ def _run_dagster(root: Path, home: Path, port: int, lock: int) -> None:
             [sys.executable, "-m", "sync_project.cli.reaper", str(log), *command],
             # In the project's folder, Dagster would read .env itself, only once and by other rules.
             cwd=home,
-            env={**os.environ, "DAGSTER_HOME": str(home), "SYNC_PROJECT_DIR": str(root)},
+            env={**os.environ, **UP_ENVIRONMENT, "DAGSTER_HOME": str(home), "SYNC_PROJECT_DIR": str(root)},
             stdin=subprocess.PIPE,
             pass_fds=[lock],
             start_new_session=True,

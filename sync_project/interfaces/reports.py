@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from sync_project.interfaces.plan import TableMapping
+from sync_project.interfaces.plan import SourceEndpoint, TableMapping
 from sync_project.model.audit import Audit
 from sync_project.model.errors import SyncError
 from sync_project.model.schema import Index, SourceSchema, TableSchema
@@ -86,12 +86,16 @@ class TableStatus:
 
 @dataclass(frozen=True)
 class SyncStatus:
-    """`work` says why a run is needed, and is empty if none is. `problems` has the servers not reached."""
+    """`work` says why a run is needed, and is empty if none is. `problems` has the servers not reached.
+
+    `checkpoints` are the stored positions, each with its source.
+    """
 
     mappings: tuple[TableStatus, ...]
     holder: Holder | None
     work: str
     problems: tuple[SyncError, ...] = ()
+    checkpoints: frozenset[tuple[SourceEndpoint, str]] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Where a sync stands, and whether it needs a run."""
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
 
 from sync_project.engine.audit.schedule import due_at
@@ -32,9 +32,30 @@ def read_status(plan: SyncPlan) -> SyncStatus:
             )
         except SyncError as error:
             sources.problems.append(error)
-    return SyncStatus(
-        tuple(task.status for task in overview.tasks), overview.holder, work, tuple(sources.problems)
+    statuses = tuple(task.status for task in overview.tasks)
+    checkpoints = frozenset(
+        (task.status.mapping.source, task.position) for task in overview.tasks if task.position
     )
+    return SyncStatus(statuses, overview.holder, work, tuple(sources.problems), checkpoints)
+
+
+@contextmanager
+def watching_logs(status: SyncStatus) -> Iterator[Callable[[], bool]]:
+    """Gives a cheap test of whether a source has moved past its checkpoints. It raises SyncError."""
+    with ExitStack() as stack:
+        endpoints = {endpoint for endpoint, _ in status.checkpoints}
+        opened = {endpoint: stack.enter_context(closing(endpoint.connect())) for endpoint in endpoints}
+        sources = Sources(
+            connected={endpoint: each for endpoint, each in opened.items() if each.has_cheap_end}
+        )
+
+        @cache
+        def is_behind(endpoint: SourceEndpoint, _end: str) -> bool:
+            return any(_backlog(sources, of, stored) for of, stored in status.checkpoints if of == endpoint)
+
+        yield lambda: any(
+            is_behind(of, source.end_position().dump()) for of, source in sources.connected.items()
+        )
 
 
 def _work(

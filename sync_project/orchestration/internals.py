@@ -1,5 +1,6 @@
 """Every use of Dagster's private API. Check this module when Dagster is upgraded."""
 
+import multiprocessing.forkserver
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from pathlib import Path
@@ -17,6 +18,15 @@ from dagster.components.utils.translation import TranslationFn as TranslationFn
 from dagster.components.utils.translation import TranslationFnResolver as TranslationFnResolver
 
 from sync_project.orchestration.names import slot
+
+_RUN_MODULES = (
+    "dagster._cli",
+    "dagster._grpc.impl",
+    "dagster._core.storage.event_log",
+    "dagster._core.storage.runs",
+    "dagster._core.storage.schedules",
+    "upath",
+)
 
 
 class StoredCheck(NamedTuple):
@@ -161,6 +171,28 @@ def is_in_this_location(context: dg.SensorEvaluationContext, run: dg.DagsterRun)
     """Another code location may have a job of the same name."""
     ours, theirs = context.code_location_origin, run.remote_job_origin
     return ours is None or theirs is None or ours.location_name == theirs.location_name
+
+
+def sensor_threads(instance: dg.DagsterInstance) -> int:
+    """How many ticks the daemon has under way at once, at the least."""
+    settings = instance.get_sensor_settings()
+    return int(settings.get("num_workers") or 4) if settings.get("use_threads") else 1
+
+
+def is_stopped(context: dg.SensorEvaluationContext, sensor: str) -> bool:
+    states = context.instance.all_instigator_state()
+    return any(state.instigator_name == sensor and not state.is_running for state in states)
+
+
+def fork_runs_after_importing(module: str) -> None:
+    """In a code server. It would start each run as a new interpreter, whose imports take over a second."""
+    from dagster._grpc.server import DagsterApiServer
+
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([*_RUN_MODULES, module])
+    # The server has set this attribute on itself by now, and a property of its class goes before that.
+    setattr(DagsterApiServer, "_mp_ctx", property(lambda _: context, lambda *_: None))  # noqa: B010
+    multiprocessing.forkserver.ensure_running()
 
 
 def code_reloader(context: dg.SensorEvaluationContext, timeout: int) -> Callable[[], object] | None:

@@ -2,7 +2,8 @@ import dagster as dg
 import pytest
 
 from harness.waiting import wait_until
-from sync_project.orchestration import loading, runs
+from sync_project.orchestration import internals, loading, runs
+from sync_project.orchestration.sensors import lingering
 from sync_project_tests.cli.scratch import copy_of
 from sync_project_tests.orchestration.observing import key, specs, tick
 
@@ -39,6 +40,29 @@ def test_the_sensor_starts_a_run_only_when_the_source_is_ahead(shop, project, lo
     assert decide(definitions, instance) == "The target is up to date."
     project.source.execute("INSERT INTO a VALUES (3, 'three')")
     assert decide(definitions, instance) == "run"
+
+
+@pytest.mark.parametrize("news", ["a change", "the end of a run", "a change while paused"])
+def test_under_up_one_tick_waits_for_news(shop, project, load, instance, monkeypatch, news):
+    definitions = load()
+    assert project.run("run", "--once").returncode == 0
+    assert decide(definitions, instance) == "The target is up to date."
+    run = add_run(definitions, instance, Status.STARTED) if news == "the end of a run" else None
+    until = lingering.Lingering._until
+
+    def once_waiting(self, has_come):
+        if run and not instance.get_run_by_id(run.run_id).is_finished:
+            instance.report_run_canceled(run)
+        else:
+            project.source.execute("INSERT INTO a VALUES (3, 'three')")
+        return until(self, has_come)
+
+    monkeypatch.setenv("SYNC_PROJECT_UP", "1")
+    monkeypatch.setattr(lingering, "TICK_SECONDS", 60)
+    monkeypatch.setattr(lingering.Lingering, "_until", once_waiting)
+    monkeypatch.setattr(internals, "sensor_threads", lambda _: 4)
+    monkeypatch.setattr(internals, "is_stopped", lambda *_: "paused" in news)
+    assert decide(definitions, instance) == ("The target is up to date." if "paused" in news else "run")
 
 
 def test_a_worker_outside_dagster_holds_the_sensor_back(shop, project, load, instance):

@@ -16,6 +16,7 @@ from sync_project.orchestration.background import BackgroundPoll, in_background
 from sync_project.orchestration.catching_up import is_current
 from sync_project.orchestration.discovery import DiscoveryCache
 from sync_project.orchestration.runs import RunHistory
+from sync_project.orchestration.sensors.lingering import Lingering
 from sync_project.orchestration.sync import LoadedSync
 
 # Dagster's daemon polls every five seconds, so a minimum interval of five would mostly mean ten.
@@ -61,9 +62,10 @@ def _shape(status: SyncStatus) -> object:
 def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinition:
     poll = BackgroundPoll[SyncStatus]()
     discoverer = Discoverer(sync.cache)
+    name = f"watch_{sync.identifier}"
 
     @dg.sensor(
-        name=f"watch_{sync.identifier}",
+        name=name,
         description=_description(sync),
         job=follow,
         minimum_interval_seconds=EVERY_ROUND,
@@ -71,6 +73,7 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
         required_resource_keys=sync.required_resources,
     )
     def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        lingering = Lingering(context, name)
         try:
             # Until the reload, the resources hold the options of the old text.
             plan = sync.project.plan(sync.script) if sync.has_changed() else sync.plan(context.resources)
@@ -88,7 +91,13 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
             dg.AddDynamicPartitionsRequest(name, keys)
             for name, keys in missing_partitions(context.instance, mappings).items()
         ]
-        decision = _decide(plan, status, RunHistory(context, sync))
+        decision = _decide(plan, status, runs := RunHistory(context, sync))
+        while isinstance(decision, dg.SkipReason) and not (additions or plan.schedules.materialize):
+            if not lingering.until_news(status, runs.live_following_run()) or lingering.is_paused:
+                break
+            if (status := poll.ask(lambda: _status(plan))) is None:
+                break
+            decision = _decide(plan, status, runs := RunHistory(context, sync))
         if isinstance(decision, dg.SkipReason):
             return dg.SensorResult(skip_reason=decision, dynamic_partitions_requests=additions)
         return dg.SensorResult([decision], dynamic_partitions_requests=additions)

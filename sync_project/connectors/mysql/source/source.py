@@ -24,6 +24,8 @@ from sync_project.model.settings import Startup, StartupMode
 
 
 class MySqlSource(Source):
+    has_cheap_end = True
+
     def __init__(self, catalog: str, options: MySqlOptions, secrets: Collection[str]) -> None:
         self._address = Address(catalog, options, secrets)
         self._limit = RateLimit(options.rows_per_second)
