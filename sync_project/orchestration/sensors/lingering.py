@@ -16,7 +16,7 @@ from sync_project.orchestration import internals
 from sync_project.orchestration.background import in_background
 from sync_project.startup import UP_THREADS, is_under_up
 
-TICK_SECONDS = 4.6  # a tick that is still under way at the daemon's next round misses that round
+TICK_SECONDS = 4.25  # a tick that is still under way at the daemon's next round misses that round
 _LOOK_SECONDS = 0.2
 
 
