@@ -88,7 +88,7 @@ class Source(Protocol):
 
     copy_connections: int
     rows_per_second: int | None = None  # the limit for all its readers together
-    has_cheap_end = False  # whether `end_position` may be asked several times a second
+    has_cheap_end: bool = False  # whether `end_position` may be asked several times a second
 
     def check_access(self) -> list[str]:
         """Raise unless changes can be captured; return a line for each thing that was tested."""
