@@ -5,16 +5,14 @@ nux:
   enabled: false
 
 # A following run lasts as long as changes come, so any limit on runs would starve some sync.
+# A queue would also hold each run back for up to a second.
 run_coordinator:
   module: dagster.core.run_coordinator
-  class: QueuedRunCoordinator
-  config:
-    max_concurrent_runs: -1
-    dequeue_interval_seconds: 1
+  class: DefaultRunCoordinator
 
 sensors:
   use_threads: true
-  num_workers: 4
+  num_workers: 64
 
 retention:
   schedule:
