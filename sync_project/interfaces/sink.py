@@ -20,6 +20,22 @@ from sync_project.model.types import DataType
 class Sink(SinkPrimitives):
     def apply(self, into: Destination, changes: NetChanges) -> Written:
         """`write`, after the destination's policy for deletes."""
+        changes = self._under_policy(into, changes)
+        return self.write(into, changes) if len(changes.rows) else Written()
+
+    def submit(self, into: Destination, changes: NetChanges) -> Written | Callable[[], Written]:
+        """As `apply`, but it may put the write off to send it with others, and return what waits for its outcome.
+
+        Later calls see the write, and any of them may raise its RejectedWriteError or BusyError.
+        """
+        return self.apply(into, changes)
+
+    @property
+    def put_off_seconds(self) -> float:
+        """The time that all writes which were put off have taken, within whichever call they ran."""
+        return 0
+
+    def _under_policy(self, into: Destination, changes: NetChanges) -> NetChanges:
         if into.deletes is Deletes.IGNORE and changes.gone.true_count:
             changes = changes.only(pc.invert(changes.gone))
         if into.has_marks and into.schema.key and not into.schema.is_history:
@@ -28,7 +44,7 @@ class Sink(SinkPrimitives):
             marks = pc.if_else(changes.gone, into.deletion_marks().column(DELETED_AT)[0], None)
             rows = changes.rows.with_table(table.append_column(DELETED_AT, marks))
             changes = replace(changes, rows=rows, gone=pa.repeat(False, len(rows)))
-        return self.write(into, changes) if len(changes.rows) else Written()
+        return changes
 
     def load(self, stage: Destination, blocks: Iterable[Rows]) -> None:
         """Adds a chunk of a snapshot."""

@@ -132,12 +132,16 @@ class NetChanges:
 
 @dataclass(frozen=True)
 class Written:
-    """How many rows and kept originals were gained. `old` and `new` are an update's rows, if they were asked for."""
+    """How many rows and kept originals were gained. `old` and `new` are an update's rows, if they were asked for.
+
+    A write that was put off tells the `seconds` that it took.
+    """
 
     rows: int = 0
     altered_values: int = 0
     old: pa.Table | None = None
     new: pa.Table | None = None
+    seconds: float = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class HologresSession(SinkSession):
         SET lock_timeout = 2000; SET statement_timeout = {WRITE_SECONDS * 1000}
     """
     unlisted = Sign.UNLISTED
+    has_pipeline_mode = False
     before_write: Callable[[], None] | None = None
     _version: str | None = None
     _limit = WRITE_SECONDS

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from sync_project.connectors.common.option_types import Switch, one_of
+from sync_project.connectors.common.option_types import Switch, one_of, whole_number
 from sync_project.connectors.common.options import METADATA_COLUMNS, option
 from sync_project.connectors.hologres.properties import PREFIX, read_property
 from sync_project.connectors.postgres.options import RESERVED_SCHEMAS, PostgresOptions, endpoint_reader
@@ -75,6 +75,9 @@ class HologresOptions(PostgresOptions):
 
     endpoint: Annotated[str, endpoint_reader(80)] = option(
         "endpoint", "The instance, as host or host:port. The port defaults to 80."
+    )
+    flush_milliseconds: Annotated[int, whole_number(0, 3_600_000)] = option(
+        "sink.buffer-flush.interval-ms", "How long changes may gather before they are written.", 100
     )
     ignores_non_persisted: Switch = option(
         _STRICTNESS, "Whether a table may be made with options that Hologres does not store.", True

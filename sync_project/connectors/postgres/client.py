@@ -80,6 +80,9 @@ class Session:
 
     @property
     def connection(self) -> psycopg.Connection[Any]:
+        return self._connected()
+
+    def _connected(self) -> psycopg.Connection[Any]:
         if self._connection is None:
             self._connection = self._connect()
         return self._connection
@@ -262,7 +265,7 @@ class Session:
             return DiskFullError(f"Catalog {catalog} is unavailable: {detail}")
         outage = (psycopg.OperationalError, psycopg.InterfaceError, errors.ReadOnlySqlTransaction)
         about_data = (error.sqlstate or "").startswith(("54", "55"))  # psycopg counts these as operational
-        if (isinstance(error, outage) and not about_data) or self.connection.closed:
+        if (isinstance(error, outage) and not about_data) or self._connected().closed:
             return TargetUnavailableError(f"Catalog {catalog} is unavailable: {detail}")
         return RefusedError(catalog, detail)
 

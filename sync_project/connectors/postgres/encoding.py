@@ -45,6 +45,19 @@ def texts(column: pa.ChunkedArray, data_type: DataType) -> list[str | None]:
     return values
 
 
+def array_text(column: pa.ChunkedArray, data_type: DataType) -> str:
+    """The column as one parameter."""
+    if pa.types.is_integer(column.type):
+        cells = ["NULL" if value is None else str(value) for value in column.to_pylist()]
+    else:
+        values = column.to_pylist() if column.type == pa.large_string() else texts(column, data_type)
+        cells = [
+            "NULL" if value is None else '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+            for value in values
+        ]
+    return "{" + ",".join(cells) + "}"
+
+
 def without_nul(rows: Rows, schema: TableSchema) -> Rows:
     """PostgreSQL holds no NUL in text or jsonb. It becomes U+FFFD, and the original is kept as a JSON string."""
     table, originals = rows.table, dict(rows.originals)

@@ -12,6 +12,7 @@ from sync_project.connectors.common.option_types import (
     Switch,
     one_of,
     read_endpoint,
+    whole_number,
 )
 from sync_project.connectors.common.options import CatalogOptions, MergeRule, option, strictest
 from sync_project.connectors.common.target_options import TargetOptions
@@ -51,6 +52,11 @@ class PostgresOptions(TargetOptions):
     dbname: Name = option("dbname", "The database of names that give none.")
     ssl_mode: Annotated[SslMode, one_of(*get_args(SslMode))] = option(
         "ssl-mode", "Whether to use TLS, and how much of the server's certificate to check.", "prefer"
+    )
+    flush_milliseconds: Annotated[int, whole_number(0, 3_600_000)] = option(
+        "sink.buffer-flush.interval-ms",
+        "How long changes may gather before they are written. With 0, they go as soon as the target is free.",
+        0,
     )
     schemaname: Name = option("schemaname", "The schema of tables whose names give none.", DEFAULT_SCHEMA)
     normalize_types: Switch = option(

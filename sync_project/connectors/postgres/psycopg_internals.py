@@ -3,6 +3,7 @@
 from typing import Any
 
 import psycopg
+from psycopg import generators
 from psycopg.pq.abc import PGresult
 
 from sync_project.connectors.common.watchdog import Watch
@@ -15,3 +16,16 @@ def watch_waits(connection: Any, watch: Watch) -> None:
 
 def error_of(result: PGresult) -> psycopg.Error:
     return psycopg.errors.error_from_result(result)
+
+
+def send_buffered(connection: psycopg.Connection[Any]) -> None:
+    """It reads meanwhile, so that a server with much to say does not stop reading."""
+    connection.wait(generators.send(connection.pgconn))
+
+
+def next_result(connection: psycopg.Connection[Any]) -> PGresult:
+    """Of a pipeline."""
+    results = connection.wait(generators.fetch_many(connection.pgconn))
+    if not results:
+        raise psycopg.OperationalError("the connection is lost")
+    return results[0]

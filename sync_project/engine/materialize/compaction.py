@@ -12,6 +12,9 @@ from sync_project.model.errors import not_unique
 from sync_project.model.rows import Rows, key_text
 from sync_project.model.settings import Mutation
 
+_FEW_ROWS = 100
+_PLAIN_TYPES = (pa.int32(), pa.int64(), pa.large_string(), pa.large_binary(), pa.int16(), pa.int8())
+
 
 def without_ignored(
     into: Destination, rows: Rows, after: pa.BooleanArray, key: Sequence[str]
@@ -62,10 +65,23 @@ def replaced_by(olds: Rows, news: Rows, key: Sequence[str], into: Destination) -
 
 def key_ends(rows: Rows, key: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     """The numbers of each key's first row, and of its last."""
+    columns = [*map(rows.table.column, key)]
+    if len(rows) <= _FEW_ROWS and all(column.type in _PLAIN_TYPES for column in columns):
+        return _few_key_ends(columns)
     names = [f"key{n}" for n in range(len(key))]
-    numbered = pa.table([*map(rows.table.column, key), pa.arange(0, len(rows))], names=[*names, "n"])
+    numbered = pa.table([*columns, pa.arange(0, len(rows))], names=[*names, "n"])
     ends = numbered.group_by(names, use_threads=False).aggregate([("n", "min"), ("n", "max")])
     return ends.column("n_min").combine_chunks(), ends.column("n_max").combine_chunks()
+
+
+def _few_key_ends(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, pa.Array]:
+    """Setting up Arrow's grouping takes longer than this does."""
+    first: dict[object, int] = {}
+    last = {}
+    for number, values in enumerate(zip(*(column.to_pylist() for column in columns), strict=True)):
+        first.setdefault(values, number)
+        last[values] = number
+    return pa.array(first.values(), pa.int64()), pa.array(last.values(), pa.int64())
 
 
 def net_changes(rows: Rows, after: pa.BooleanArray, key: Sequence[str], into: Destination) -> NetChanges:

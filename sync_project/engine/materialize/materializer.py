@@ -64,6 +64,11 @@ class BatchContext(Protocol):
 
     def writer(self, task: TableTask) -> "ChangeWriter": ...
 
+    def await_later(
+        self, task: TableTask, outcome: Callable[[], Written], then: Callable[[Written], None]
+    ) -> None:
+        """For a write that was put off. `then` is called before anything happens but more writes of rows."""
+
     def readers(self, task: TableTask) -> DimensionReaders:
         """For the task's lookups in tables that the same transaction writes."""
 

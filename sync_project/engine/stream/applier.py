@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -27,6 +27,7 @@ from sync_project.model.changes import (
     Truncate,
     UpdateWhere,
 )
+from sync_project.model.destination import Written
 from sync_project.model.errors import TooManyLocksError
 
 _SLOW_BYTES_A_SECOND = 200_000
@@ -44,6 +45,7 @@ class Applier:
         self.seconds: dict[TableTask, float] = defaultdict(float)
         self._writers: dict[TableTask, ChangeWriter] = {}
         self._waiting: list[ChangeEvent] = []  # for the tables that they look rows up in
+        self._put_off: list[tuple[TableTask, Callable[[], Written], Callable[[Written], None]]] = []
         self._depth = 0
         self.end: Position | None = None
 
@@ -82,11 +84,13 @@ class Applier:
 
     def _apply_in_order(self, events: list[ChangeEvent]) -> None:
         self._apply_all(events)
+        self._await_writes()
         while self._waiting:
             self._flush()
             self._check_dimensions()
             waiting, self._waiting, self._depth = self._waiting, [], self._depth + 1
             self._apply_all(waiting)
+            self._await_writes()
         self._depth = 0
 
     def finish(self, committed_at: float | None, end: Position | None) -> None:
@@ -101,6 +105,11 @@ class Applier:
         if task not in self._writers:
             self._writers[task] = materializer_of(task.mapping).writer(task, self)
         return self._writers[task]
+
+    def await_later(
+        self, task: TableTask, outcome: Callable[[], Written], then: Callable[[Written], None]
+    ) -> None:
+        self._put_off.append((task, outcome, then))
 
     def readers(self, task: TableTask) -> DimensionReaders:
         return self._dimensions.readers(task)
@@ -128,13 +137,13 @@ class Applier:
             elif task and task.mapping.query and self._dimensions.depth(task) > self._depth:
                 self._waiting.append(event)
             elif task:
-                began = time.monotonic()
+                began = _own_clock(task)
                 with blaming(task):
                     self._apply(task, event)
                 explained = (
                     event.rows.table.nbytes / _SLOW_BYTES_A_SECOND if isinstance(event, RowChanges) else 0
                 )
-                self.seconds[task] += time.monotonic() - began - explained
+                self.seconds[task] += _own_clock(task) - began - explained
             elif isinstance(event, UpdateWhere):
                 self._apply_all(unknown_effects(event.cascade))
 
@@ -145,6 +154,8 @@ class Applier:
 
     def _apply(self, task: TableTask, event: ChangeEvent) -> None:
         writer = self.writer(task)
+        if not isinstance(event, RowChanges):
+            self._await_writes()
         try:
             match event:
                 case RowChanges():
@@ -166,8 +177,16 @@ class Applier:
                 case SnapshotNeeded():
                     _leave_stream(task, event)
         except NotFlagsError as error:
+            self._await_writes()
             writer.widen(error.names)
             self._apply_all([event])
+
+    def _await_writes(self) -> None:
+        put_off, self._put_off = self._put_off, []
+        for task, outcome, then in put_off:
+            with blaming(task):
+                then(written := outcome())
+            self.seconds[task] += written.seconds
 
     def _flush(self) -> None:
         for task, writer in self._writers.items():
@@ -185,6 +204,11 @@ class Applier:
             raise SpoiledBatchError(
                 SnapshotNeeded(task.handle, why or "a column had to be widened") for task, why in reasons
             )
+
+
+def _own_clock(task: TableTask) -> float:
+    """It stands still while the sink runs writes that were put off, which may be those of any task."""
+    return time.monotonic() - task.cache.sink.put_off_seconds
 
 
 def _long_work(task: TableTask, work: str) -> DelayedError:

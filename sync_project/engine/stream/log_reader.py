@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ from sync_project.interfaces.source import ChangeStream
 from sync_project.model.changes import Batch
 
 _POLL_SECONDS = 0.2
+_LEAST_GAP_SECONDS = 0.01  # between two batches, or steady traffic would cost a commit for each transaction
 
 
 class LogReader:
@@ -23,14 +25,17 @@ class LogReader:
         self._batch_bytes = batch_bytes
         self._batches: queue.Queue[Batch | Exception] = queue.Queue(maxsize=1)
         self._closed = False
+        self._is_awaited, self._handed_at = True, 0.0
         self._thread = threading.Thread(target=self._read, name="log", daemon=True)
         self._thread.start()
 
     def take(self, *, wait: bool, timeout: float | None = None) -> Batch | None:
+        self._is_awaited = True
         try:
             item = self._batches.get(block=wait, timeout=timeout)
         except queue.Empty:
             return None
+        self._is_awaited = False
         if isinstance(item, Exception):
             raise item
         return item
@@ -51,13 +56,16 @@ class LogReader:
             self._hand_over(error)
 
     def _patience(self) -> float:
-        """While the writer has a batch waiting, the next may as well fill up."""
-        return float("inf") if self._batches.full() else self._wait_seconds()
+        """Until the writer asks for a batch, the next may as well fill up."""
+        is_free = self._is_awaited and self._batches.empty()
+        is_due = is_free and time.monotonic() - self._handed_at >= _LEAST_GAP_SECONDS
+        return self._wait_seconds() if is_due else float("inf")
 
     def _hand_over(self, item: Batch | Exception) -> bool:
         while not self._closed:
             with suppress(queue.Full):
                 self._batches.put(item, timeout=_POLL_SECONDS)
+                self._handed_at = time.monotonic()
                 self._wake()
                 return True
         return False

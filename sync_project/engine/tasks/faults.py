@@ -57,4 +57,4 @@ def blaming(task: TableTask) -> Iterator[None]:
     except TooManyLocksError:
         raise
     except BusyError as error:
-        raise blocked(task, error) from error
+        raise blocked(task.peers.get(error.task, task), error) from error

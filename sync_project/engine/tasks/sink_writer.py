@@ -40,11 +40,18 @@ class SinkWriter(SinkReader):
         self._cache, self._task = cache, task
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
+        return self._sink.apply(*self._before_write(into, changes))
+
+    def submit(self, into: Destination, changes: NetChanges) -> Written | Callable[[], Written]:
+        """As `Sink.submit`."""
+        return self._sink.submit(*self._before_write(into, changes))
+
+    def _before_write(self, into: Destination, changes: NetChanges) -> tuple[Destination, NetChanges]:
         key = into.schema.row_key[len(into.scope) :]
         by_source_key = key and key == self._state.source.table.key
         if not (by_source_key and into.kind in (TableKind.MIRROR, TableKind.STAGE)):
             self._doubt()
-        return self._sink.apply(aliased(into), replace(changes, rows=aliased_rows(into, changes.rows)))
+        return aliased(into), replace(changes, rows=aliased_rows(into, changes.rows))
 
     def update_where(
         self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...] = ()

@@ -19,7 +19,7 @@ from sync_project.connectors.postgres.names import (
     suffixed,
 )
 from sync_project.connectors.postgres.sink.publishing import check_unique
-from sync_project.connectors.postgres.sink.writing import matches_sql
+from sync_project.connectors.postgres.sink.row_statements import matches_sql
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Deletes, Destination
 from sync_project.model.settings import Mutation

@@ -36,7 +36,7 @@ from sync_project.connectors.postgres.names import (
     suffixed,
     table_sql,
 )
-from sync_project.connectors.postgres.sink.writing import matches_sql
+from sync_project.connectors.postgres.sink.row_statements import matches_sql
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Deletes, Destination, LayoutChange
 from sync_project.model.errors import TableError

@@ -22,7 +22,7 @@ from sync_project.connectors.postgres.names import (
     table_sql,
 )
 from sync_project.connectors.postgres.sink.loading import scratch_columns
-from sync_project.connectors.postgres.sink.writing import matches_sql, removal_sql
+from sync_project.connectors.postgres.sink.row_statements import matches_sql, removal_sql
 from sync_project.model.destination import Deletes, Destination, TableKind
 from sync_project.model.errors import DriftError
 from sync_project.model.schema import TableName

@@ -20,11 +20,8 @@ from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.names import column_sql, destination_sql, live_sql, scope_sql
 from sync_project.connectors.postgres.sink import altered_values
 from sync_project.connectors.postgres.sink.loading import scratch_columns
-from sync_project.connectors.postgres.sink.writing import (
-    RowWriter,
-    as_table,
-    matches_sql,
-)
+from sync_project.connectors.postgres.sink.row_statements import matches_sql
+from sync_project.connectors.postgres.sink.writing import RowWriter, as_table
 from sync_project.connectors.postgres.tables import folded_sql
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Destination, NetChanges, TableKind, Written

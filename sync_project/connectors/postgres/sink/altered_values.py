@@ -42,11 +42,16 @@ def forget_rows(
     """Deletes the originals of the keys in `relation`. `columns` has its expression for each column."""
     if not into.has_altered_values or not into.schema.key:
         return 0
-    key = ", ".join(columns[name] for name in into.schema.key)
-    snapshot_id, names = f"${len(parameters) + 1}", f"${len(parameters) + 2}"
     return session.execute(
-        f"""DELETE FROM _sync.altered_values USING {relation}
-            WHERE generation = {snapshot_id} AND md5(key::text) = md5(jsonb_build_array({key})::text)
-              AND ({names}::text[] IS NULL OR column_name = ANY({names}))""",
+        forgetting_sql(into, relation, columns, len(parameters)),
         [*parameters, into.snapshot_id, None if only is None else list(only)],
     ).rowcount
+
+
+def forgetting_sql(into: Destination, relation: str, columns: Mapping[str, str], parameters: int) -> str:
+    """After the relation's parameters, it takes the snapshot's id and the names of the columns, or NULL for all."""
+    key = ", ".join(columns[name] for name in into.schema.key)
+    snapshot_id, names = f"${parameters + 1}", f"${parameters + 2}"
+    return f"""DELETE FROM _sync.altered_values USING {relation}
+               WHERE generation = {snapshot_id} AND md5(key::text) = md5(jsonb_build_array({key})::text)
+                 AND ({names}::text[] IS NULL OR column_name = ANY({names}))"""

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.names import literal, quoted, table_sql
+from sync_project.connectors.postgres.sink.session import of_sink
 from sync_project.model.destination import Destination
 from sync_project.model.schema import TableName
 from sync_project.model.stages import written_table
@@ -75,12 +77,26 @@ class Constraints:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._read_ahead: dict[str, list[Any]] = {}
+
+    def read_ahead(self) -> None:
+        """Has the catalog read in the round trip that opens the transaction."""
+        for query in (_FOREIGN_KEYS, _UNIQUE_INDEXES):
+            of_sink(self._session).send(
+                query, prepare=True, then=partial(self._read_ahead.__setitem__, query)
+            )
+
+    def expect_ddl(self) -> None:
+        self._read_ahead = {}
+
+    def _rows(self, query: str) -> list[Any]:
+        return self._read_ahead[query] if query in self._read_ahead else self._session.rows(query)
 
     @cached_property
     def foreign_keys(self) -> list[ForeignKey]:
         return [
             ForeignKey(table_sql(TableName(*row[:2])), table_sql(TableName(*row[2:4])), *row[4:])
-            for row in self._session.rows(_FOREIGN_KEYS)
+            for row in self._rows(_FOREIGN_KEYS)
         ]
 
     def depend_on_order(self, into: Destination) -> bool:
@@ -114,7 +130,7 @@ class Constraints:
 
     @cached_property
     def _unique_indexes(self) -> Mapping[str, int]:
-        return {table_sql(TableName(*name)): count for *name, count in self._session.rows(_UNIQUE_INDEXES)}
+        return {table_sql(TableName(*name)): count for *name, count in self._rows(_UNIQUE_INDEXES)}
 
     @cached_property
     def _synced(self) -> set[str]:

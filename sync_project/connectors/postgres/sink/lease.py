@@ -7,11 +7,12 @@ its sessions and deletes its row, so nothing that it began before, or begins aft
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from typing import Any
 
 from sync_project.connectors.common.heartbeat import TAKEN_OVER, HeartbeatLease
 from sync_project.connectors.postgres.client import APPLICATION, RefusedError, Session
 from sync_project.connectors.postgres.sink import state_schema
-from sync_project.connectors.postgres.sink.session import SinkSession
+from sync_project.connectors.postgres.sink.session import SinkSession, of_sink
 from sync_project.model.errors import LeaseLostError, SyncError, TargetUnavailableError
 from sync_project.model.schema import TableName
 from sync_project.model.status import Holder
@@ -25,6 +26,13 @@ _LIVE_LEASES = f"""
 
 def name_arrays(tables: Collection[TableName]) -> list[object]:
     return [[table.namespace for table in tables], [table.name for table in tables]]
+
+
+def _check_held(rows: list[Any]) -> None:
+    if not rows:
+        raise LeaseLostError(TAKEN_OVER)
+    if not rows[0][0]:
+        raise TargetUnavailableError("The target's state has gone back, as after a restore.")
 
 
 class PostgresLease(HeartbeatLease[Session]):
@@ -62,14 +70,14 @@ class PostgresLease(HeartbeatLease[Session]):
     @contextmanager
     def guarding(self, session: Session) -> Iterator[None]:
         """A transaction that commits only if the lease is ours throughout."""
+        session = of_sink(session)
         with session.transaction():
             query = "SELECT heartbeat >= $2 FROM _sync.leases WHERE token = $1 FOR KEY SHARE"
-            is_current = session.value(query, [self._token, self._beaten_at])
-            if is_current is None:
-                raise LeaseLostError(TAKEN_OVER)
-            if not is_current:
-                raise TargetUnavailableError("The target's state has gone back, as after a restore.")
+            held = session.send(query, [self._token, self._beaten_at], prepare=True, then=_check_held)
             yield
+            if held.result is None:  # The commit may not go before the answer has come.
+                session.flush()
+            _check_held(held.rows)
 
     def erase(self) -> None:
         self._session.execute(

@@ -24,8 +24,9 @@ from sync_project.connectors.postgres.names import (
 from sync_project.connectors.postgres.sink import partitions, row_hashes
 from sync_project.connectors.postgres.sink.altering import alter
 from sync_project.connectors.postgres.sink.filling import fill
+from sync_project.connectors.postgres.sink.row_statements import removal_sql
 from sync_project.connectors.postgres.sink.working_copies import WorkingCopies
-from sync_project.connectors.postgres.sink.writing import by_scanning, removal_sql
+from sync_project.connectors.postgres.sink.writing import by_scanning
 from sync_project.connectors.postgres.types import converted
 from sync_project.model.destination import Deletes, Destination, LayoutChange
 from sync_project.model.errors import not_unique

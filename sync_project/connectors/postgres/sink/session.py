@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -12,6 +12,8 @@ from psycopg.pq import TransactionStatus
 
 from sync_project.connectors.postgres.client import APPLICATION, Address, Probe, Session
 from sync_project.connectors.postgres.names import table_sql
+from sync_project.connectors.postgres.sink.pipelined_session import PipelinedSession
+from sync_project.connectors.postgres.sink.pipelining import Statement
 from sync_project.model.errors import BusyError, SyncError
 from sync_project.model.schema import TableName
 
@@ -70,7 +72,7 @@ class _Turn:
     seconds: float = _PATIENT_SECONDS
 
 
-class SinkSession(Session):
+class SinkSession(PipelinedSession):
     """All tables wait while the first session does, so only its forks are patient."""
 
     def __init__(self, address: Address, application: str = APPLICATION) -> None:
@@ -86,9 +88,27 @@ class SinkSession(Session):
         forked.is_fork, forked._turns = True, self._turns
         return forked
 
-    def execute(self, statement: str, parameters: Sequence[object] = ()) -> psycopg.Cursor[Any]:
-        self._apply_wait()
-        return super().execute(statement, parameters)
+    @property
+    def connection(self) -> psycopg.Connection[Any]:
+        connection = super().connection
+        is_usable = connection.info.transaction_status in (TransactionStatus.IDLE, TransactionStatus.INTRANS)
+        if is_usable and (setting := self._new_wait()):
+            with self.errors():
+                connection.execute(setting.encode())
+        return connection
+
+    def send(
+        self,
+        statement: str,
+        parameters: Sequence[object] = (),
+        *,
+        prepare: bool = False,
+        then: Callable[[list[Any]], None] | None = None,
+    ) -> Statement:
+        self._do_put_off()
+        if setting := self._new_wait():
+            super().send(setting)
+        return super().send(statement, parameters, prepare=prepare, then=then)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -101,17 +121,22 @@ class SinkSession(Session):
 
     @contextmanager
     def about(self, table: TableName) -> Iterator[None]:
-        before = self._wanted_wait
-        self._wanted_wait = _PATIENT_SECONDS if self.is_fork else self._brief_wait()
         try:
-            with super().about(table):
-                self._apply_wait()
+            with super().about(table), self.waiting_briefly():
                 yield
         except BusyError as error:
             self._timed_out_at = time.monotonic()
             if isinstance(error.__cause__, psycopg.errors.LockNotAvailable):
                 raise BusyError(self._explained(table, error.__cause__) or error.cause) from None
             raise
+
+    @contextmanager
+    def waiting_briefly(self) -> Iterator[None]:
+        """Around statements on users' tables."""
+        before = self._wanted_wait
+        self._wanted_wait = _PATIENT_SECONDS if self.is_fork else self._brief_wait()
+        try:
+            yield
         finally:
             self._wanted_wait = before
 
@@ -172,11 +197,10 @@ class SinkSession(Session):
         hurried = time.monotonic() - self._timed_out_at < _HURRY_LASTS_SECONDS
         return _HURRIED_SECONDS if hurried else _BRIEF_SECONDS
 
-    def _apply_wait(self) -> None:
-        failed = self.connection.info.transaction_status is TransactionStatus.INERROR
-        if self._set_wait != self._wanted_wait and not failed:
-            super().execute(f"SET lock_timeout = {round(self._wanted_wait * 1000)}")
-            self._set_wait = self._wanted_wait
+    def _new_wait(self) -> str:
+        """The statement that has to come first, if the wait is to change."""
+        before, self._set_wait = self._set_wait, self._wanted_wait
+        return "" if before == self._set_wait else f"SET lock_timeout = {round(self._set_wait * 1000)}"
 
     def _connect(self) -> psycopg.Connection[Any]:
         self._set_wait = _PATIENT_SECONDS

@@ -26,7 +26,7 @@ from sync_project.connectors.postgres.sink.foreign_keys import Constraints
 from sync_project.connectors.postgres.sink.lease import PostgresLease
 from sync_project.connectors.postgres.sink.session import SinkSession
 from sync_project.connectors.postgres.sink.state_schema import PostgresRecords
-from sync_project.connectors.postgres.sink.writing import BY_INDEX, RowWriter
+from sync_project.connectors.postgres.sink.writing import RowWriter
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.interfaces.sink import MirrorSink
 from sync_project.model.destination import Destination, LayoutChange, NetChanges, TableKind, Written
@@ -152,7 +152,6 @@ class PostgresSink(MirrorSink):
         self._notice_forks()
         try:
             with self.lease.guarding(self._session):
-                self._session.execute(BY_INDEX)
                 self._writer.begin()
                 yield
                 self._writer.finish()
@@ -244,6 +243,17 @@ class PostgresSink(MirrorSink):
     def write(self, into: Destination, changes: NetChanges) -> Written:
         with self._session.about(into.table):
             return self._writer.write(into, changes)
+
+    def submit(self, into: Destination, changes: NetChanges) -> Written | Callable[[], Written]:
+        if not self._session.is_pipelining:
+            return super().submit(into, changes)
+        changes = self._under_policy(into, changes)
+        with self._session.about(into.table):
+            return self._writer.submit(into, changes) if len(changes.rows) else Written()
+
+    @property
+    def put_off_seconds(self) -> float:
+        return self._writer.small_writes.seconds
 
     def update_where(
         self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...]

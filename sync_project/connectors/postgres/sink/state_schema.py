@@ -7,6 +7,7 @@ from typing import Any
 from sync_project.connectors.common.sql_records import SqlRecords, numbered
 from sync_project.connectors.postgres.client import RefusedError, Session
 from sync_project.connectors.postgres.names import STATE_SCHEMA
+from sync_project.connectors.postgres.sink.pipelined_session import PipelinedSession
 from sync_project.connectors.postgres.tables import ensure_schema
 from sync_project.interfaces.records import FORMAT_VERSION
 from sync_project.model.errors import SyncError
@@ -99,12 +100,19 @@ def installing(session: Session) -> Iterator[None]:
 class PostgresRecords(SqlRecords):
     table_prefix = "_sync."
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: PipelinedSession) -> None:
         self._session = session
 
     def is_installed(self) -> bool:
         return is_installed(self._session)
 
     def run(self, statement: str, values: Sequence[object]) -> Sequence[Any]:
-        cursor = self._session.execute(numbered(statement), values)
-        return cursor.fetchall() if cursor.description else ()
+        """In a transaction, a write waits to go with the next read or with the commit."""
+        if not self._session.is_pipelining:
+            cursor = self._session.execute(numbered(statement), values)
+            return cursor.fetchall() if cursor.description else ()
+        sent = self._session.send(numbered(statement), values)
+        if not statement.startswith("SELECT"):
+            return ()
+        self._session.flush()
+        return sent.rows

@@ -1,7 +1,7 @@
 """Applies changed rows to a table or a stage."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 
 import pyarrow as pa
@@ -21,6 +21,14 @@ from sync_project.connectors.postgres.names import (
 from sync_project.connectors.postgres.sink import altered_values, partitions, scanning, written_keys
 from sync_project.connectors.postgres.sink.loading import Scratch, copy_rows, scratch_columns
 from sync_project.connectors.postgres.sink.row_hashes import RowHashes, hash_sql
+from sync_project.connectors.postgres.sink.row_statements import (
+    assignments_sql,
+    matches_sql,
+    removal_sql,
+    row_statements,
+)
+from sync_project.connectors.postgres.sink.session import of_sink
+from sync_project.connectors.postgres.sink.small_writes import SmallWrites
 from sync_project.connectors.postgres.sink.working_copies import WorkingCopies
 from sync_project.connectors.postgres.tables import folded_sql, other_columns
 from sync_project.connectors.postgres.types import converted, type_sql
@@ -28,13 +36,13 @@ from sync_project.model.destination import Deletes, Destination, NetChanges, Tab
 from sync_project.model.errors import DriftError
 from sync_project.model.rows import Rows, arrow_type, as_type
 from sync_project.model.schema import VERSION, TableName
-from sync_project.model.settings import Metadata, Mutation
+from sync_project.model.settings import Mutation
 from sync_project.model.types import Kind
 from sync_project.model.zero_dates import as_arrow
 
 SORTED_FROM_ROWS = 1000
 _FEW_ROWS = 100
-BY_INDEX = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
+_BY_INDEX = "SELECT set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true)"
 
 
 @contextmanager
@@ -42,18 +50,7 @@ def by_scanning(session: Session) -> Iterator[None]:
     """Joins go by index unless told otherwise, since scratch tables have no statistics to plan with."""
     session.execute("SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on")
     yield
-    session.execute(BY_INDEX)
-
-
-def removal_sql(into: Destination, joined: str = "") -> str:
-    """The start of a statement that takes rows of `t` away, or marks them."""
-    table = destination_sql(into)
-    if into.deletes is Deletes.MARK:
-        stamps = {Metadata.TIME: "date_trunc('second', now())", Metadata.OPERATION: "'-D'"}
-        marks = {into.schema.end_column: "now()", **{name: stamps[of] for name, of in into.stamps}}
-        assignments = ", ".join(f"{column_sql(name)} = {value}" for name, value in marks.items())
-        return f"UPDATE {table} t SET {assignments} {joined and 'FROM ' + joined}"
-    return f"DELETE FROM {table} t {joined and 'USING ' + joined}"
+    session.execute(_BY_INDEX)
 
 
 class RowWriter:
@@ -64,9 +61,12 @@ class RowWriter:
         self._partitions: dict[TableName, set[partitions.Values]] = defaultdict(set)
         self._row_hashes = RowHashes(session)
         self.copies = WorkingCopies(session, self.scratch)
+        self.small_writes = SmallWrites(of_sink(session), self._write_by_copy)
 
     def begin(self) -> None:
+        of_sink(self._session).send(_BY_INDEX, prepare=True)
         self.copies = WorkingCopies(self._session, self.scratch)
+        self.copies.constraints.read_ahead()
 
     def finish(self) -> None:
         """Before the commit."""
@@ -74,7 +74,8 @@ class RowWriter:
 
     def reset(self) -> None:
         """Clears the caches after a rollback."""
-        self.begin()
+        self.copies = WorkingCopies(self._session, self.scratch)
+        self.small_writes.reset()
         self._partitions.clear()
         self.scratch.reset()
 
@@ -83,8 +84,33 @@ class RowWriter:
         for place in places:
             self.scratch.forget(destination_sql(place))
         self._partitions.clear()
+        self.small_writes.forget()
+        self.copies.constraints.expect_ddl()
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
+        if self._ready_as_small(into, changes):
+            return self.small_writes.write(into, changes, self._defaulted(into))
+        return self._write_by_copy(into, changes)
+
+    def submit(self, into: Destination, changes: NetChanges) -> Written | Callable[[], Written]:
+        if self._ready_as_small(into, changes):
+            return self.small_writes.put_off(into, changes, self._defaulted(into))
+        return self._write_by_copy(into, changes)
+
+    def _ready_as_small(self, into: Destination, changes: NetChanges) -> bool:
+        """Whether it can go as a small write. If so, its indexes and partitions are made."""
+        if not self.small_writes.takes(into, changes) or self.copies.of(into):
+            return False
+        if without_nul(changes.rows, into.layout).originals:
+            return False
+        self._index_stage(into)
+        self._make_partitions(into, changes.rows.table)
+        return True
+
+    def _defaulted(self, into: Destination) -> Sequence[str]:
+        return other_columns(self._session, into) if into.mutation is Mutation.REPLACE else ()
+
+    def _write_by_copy(self, into: Destination, changes: NetChanges) -> Written:
         return self._write(into, changes, assume_new_keys=False)
 
     def _write(self, into: Destination, changes: NetChanges, *, assume_new_keys: bool) -> Written:
@@ -130,7 +156,7 @@ class RowWriter:
                 return self._write(into, changes, assume_new_keys=True)
         except DriftError:
             self._contested.add(into.table)
-        return self.write(into, changes)
+        return self._write_by_copy(into, changes)
 
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         if into.staged:
@@ -266,31 +292,21 @@ class RowWriter:
 
     def _write_keys(self, into: Destination, rows: pa.Table, gone: pa.Array) -> tuple[int, int]:
         """Returns the growth in rows, and how many originals were forgotten."""
-        execute, table = self._session.execute, destination_sql(into)
+        execute = self._session.execute
         if rows.num_rows >= SORTED_FROM_ROWS:
             order = _in_order(rows.select(into.schema.key))
             rows, gone = rows.take(order), gone.take(order)
         scratch = f"{self.scratch.load(into, rows, gone)} s"
         columns = scratch_columns(rows.column_names)
-        same_key = matches_sql({name: columns[name] for name in into.schema.key})
+        statements = row_statements(into, scratch, columns, self._defaulted(into))
         forgotten = altered_values.forget_rows(self._session, into, scratch, columns)
-        grown, staying, wanted = 0, gone.false_count, "NOT s.flag"
+        grown, staying = 0, gone.false_count
         if gone.true_count:
-            grown -= execute(f"{removal_sql(into, scratch)} WHERE s.flag AND {same_key}").rowcount
-        values = {name: value for name, value in columns.items() if name not in into.schema.key} or columns
-        if into.mutation is Mutation.REPLACE:
-            values = {**dict.fromkeys(other_columns(self._session, into), "DEFAULT"), **values}
+            grown -= execute(statements.remove).rowcount
         if staying and into.overwrites:
-            assignments = assignments_sql(into, values)
-            update = f"UPDATE {table} t SET {assignments} FROM {scratch} WHERE {wanted} AND {same_key}"
-            staying -= execute(update).rowcount
+            staying -= execute(statements.update).rowcount
         if staying:
-            # As a scalar subquery, the test goes by index even if the table is empty when planned.
-            grown += execute(
-                f"""INSERT INTO {table} ({columns_sql(columns)}) SELECT {", ".join(columns.values())}
-                    FROM {scratch} WHERE {wanted} AND (SELECT true FROM {table} t WHERE {same_key}) IS NULL
-                    {conflict_sql(into) if into.kind is TableKind.SHARED else ""}"""
-            ).rowcount
+            grown += execute(statements.insert).rowcount
         return grown, forgotten
 
     def _remove_equal_rows(self, into: Destination, rows: pa.Table) -> int:
@@ -343,25 +359,6 @@ def equal_rows_removal_sql(
             WHERE {scope_sql(into)[0]} AND {live_sql(into)} AND {candidates})
         {removal_sql(into, "equal_rows")}
         WHERE equal_rows.nth <= equal_rows.count AND t.tableoid = equal_rows.part AND t.ctid = equal_rows.place"""
-
-
-def conflict_sql(into: Destination) -> str:
-    """In a shared table, another writer may bring a key between our looking for it and our inserting it."""
-    names, key = into.schema.names, columns_sql(into.schema.key)
-    if into.mutation is Mutation.IGNORE:
-        return f"ON CONFLICT ({key}) DO NOTHING"
-    return f"ON CONFLICT ({key}) DO UPDATE SET ({columns_sql(names)}) = ROW({columns_sql(names, 'excluded')})"
-
-
-def matches_sql(columns: Mapping[str, str]) -> str:
-    return " AND ".join(f"t.{column_sql(name)} = {value}" for name, value in columns.items())
-
-
-def assignments_sql(into: Destination, values: Mapping[str, str]) -> str:
-    """A written row gets NULL in the columns that its source has dropped."""
-    own = set(into.schema.names)
-    nulls = {name: "NULL" for name in into.layout.names if name not in own}
-    return ", ".join(f"{column_sql(name)} = {value}" for name, value in {**nulls, **values}.items())
 
 
 def as_table(into: Destination, names: tuple[str, ...], rows: list[tuple[object, ...]]) -> pa.Table:

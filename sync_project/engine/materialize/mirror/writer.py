@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,7 +52,11 @@ class MirrorWriter(ChangeWriter):
             if (taken := task.sink.fetch(into, fresh, into.schema.key)).num_rows:
                 raise not_unique(into.table, key_text(taken, into.schema.key, 0))
         if len(net.rows):
-            self._count(task.sink.write(into, net), len(net.rows), changes.rows.zero_dates)
+            count = partial(self._count, changes=len(net.rows), zero_dates=changes.rows.zero_dates)
+            if isinstance(outcome := task.sink.submit(into, net), Written):
+                count(outcome)
+            else:
+                self._batch.await_later(task, outcome, count)
 
     def update(self, update: UpdateWhere) -> Iterator[Sequence[ChangeEvent]]:
         task, (columns, into), snapshot = self._task, self._place(), self._task.state.snapshot

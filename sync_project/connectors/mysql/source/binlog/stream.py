@@ -24,6 +24,7 @@ from sync_project.model.errors import SyncError, UnavailableError, UnreadableLog
 
 _POLL_SECONDS = 0.05
 _BUSY_SECONDS = 0.005
+_EMPTY_BATCH_SECONDS = 0.1  # so that traffic on other tables does not keep the writer busy
 _LONGEST_FILLING_SECONDS = 0.25
 
 
@@ -123,7 +124,8 @@ class BinlogStream:
                 since = since or now
             if since is None or not dump.created:
                 continue
-            wait = max(wait_seconds(), _LONGEST_FILLING_SECONDS) if dump.backlog else wait_seconds()
+            wait = wait_seconds() or (0 if interpreter.size else _EMPTY_BATCH_SECONDS)
+            wait = max(wait, _LONGEST_FILLING_SECONDS) if dump.backlog else wait
             if now - since >= wait:
                 yield self._batch()
                 since = None

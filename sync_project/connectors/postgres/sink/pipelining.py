@@ -1,0 +1,135 @@
+"""Sends many statements in one round trip, by libpq's pipeline mode."""
+
+import itertools
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import psycopg
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
+
+from sync_project.connectors.postgres.psycopg_internals import error_of, next_result, send_buffered
+
+_MOST_PREPARED = 600  # Each takes some tens of kB at the server.
+
+
+class Statement:
+    """Once it has run, it has a `result` and the `seconds` that it took. `then` is called with its rows."""
+
+    def __init__(
+        self,
+        connection: psycopg.Connection[Any],
+        text: str,
+        parameters: Sequence[object] = (),
+        then: Callable[[list[Any]], None] | None = None,
+    ) -> None:
+        self.text, self.then = text.encode(), then
+        self.adapter = Transformer(connection)
+        self.values = self.adapter.dump_sequence(parameters, [PyFormat.TEXT] * len(parameters))
+        self.name = b""
+        self.result: PGresult | None = None
+        self.seconds = 0.0
+
+    @property
+    def has_failed(self) -> bool:
+        return self.result is not None and self.result.status == ExecStatus.FATAL_ERROR
+
+    @property
+    def rows(self) -> list[Any]:
+        assert self.result is not None
+        self.adapter.set_pgresult(self.result)
+        return self.adapter.load_rows(0, self.result.ntuples, tuple)
+
+    @property
+    def rowcount(self) -> int:
+        assert self.result is not None
+        return self.result.command_tuples or 0
+
+
+class Pipeline:
+    """Serves one connection. After a statement that fails, the server skips the others."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self._connection = connection
+        self.waiting: list[Statement] = []
+        self._names: dict[bytes, bytes] = {}
+        self._prepared: set[bytes] = set()
+        prefix = secrets.token_hex(4)  # A pooler may hand over a session that has prepared statements.
+        self._new_names = (f"sync_{prefix}_{number}".encode() for number in itertools.count())
+
+    def add(
+        self,
+        text: str,
+        parameters: Sequence[object] = (),
+        *,
+        prepare: bool = False,
+        then: Callable[[list[Any]], None] | None = None,
+    ) -> Statement:
+        statement = Statement(self._connection, text, parameters, then)
+        if prepare:
+            if statement.text not in self._names and len(self._names) >= _MOST_PREPARED:
+                self.forget_prepared()
+            statement.name = self._names.get(statement.text) or next(self._new_names)
+            self._names[statement.text] = statement.name
+        self.waiting.append(statement)
+        return statement
+
+    def forget_prepared(self) -> None:
+        if self._names:
+            self._names.clear()
+            self.add(
+                "DEALLOCATE ALL", then=lambda _: self._prepared.intersection_update(self._names.values())
+            )
+
+    def run(self) -> None:
+        """Raises the first error of a statement or of its `then`."""
+        statements, self.waiting = self.waiting, []
+        try:
+            self._receive(statements, self._send(statements))
+        except BaseException as error:
+            self._connection.close()  # It cannot leave the pipeline mode while answers are due.
+            if not (isinstance(error, psycopg.Error) and any(each.has_failed for each in statements)):
+                raise
+        for statement in statements:
+            assert statement.result is not None
+            if statement.has_failed:
+                raise error_of(statement.result)
+            if statement.then:
+                statement.then(statement.rows)
+
+    def _send(self, statements: Sequence[Statement]) -> dict[bytes, Statement]:
+        """Returns the statements that are being prepared, by name."""
+        wire = self._connection.pgconn
+        preparing: dict[bytes, Statement] = {}
+        wire.enter_pipeline_mode()
+        for each in statements:
+            if each.name and each.name not in self._prepared and each.name not in preparing:
+                wire.send_prepare(each.name, each.text, each.adapter.types)
+                preparing[each.name] = each
+            if each.name:
+                wire.send_query_prepared(each.name, each.values)
+            else:
+                wire.send_query_params(each.text, each.values, each.adapter.types)
+            wire.send_flush_request()  # so that each answer comes when its statement ends, and tells its time
+        wire.pipeline_sync()
+        send_buffered(self._connection)
+        return preparing
+
+    def _receive(self, statements: Sequence[Statement], preparing: dict[bytes, Statement]) -> None:
+        began = time.monotonic()
+        for statement in statements:
+            if preparing.get(statement.name) is statement:
+                preparation = next_result(self._connection)
+                if preparation.status == ExecStatus.COMMAND_OK:
+                    self._prepared.add(statement.name)
+                else:
+                    statement.result = preparation
+            result = next_result(self._connection)
+            statement.result = statement.result or result
+            now = time.monotonic()
+            statement.seconds, began = now - began, now
+        next_result(self._connection)  # the end of the pipeline
+        self._connection.pgconn.exit_pipeline_mode()

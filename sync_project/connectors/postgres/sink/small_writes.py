@@ -1,0 +1,208 @@
+"""Writes a few rows to each of many tables in one round trip, by prepared statements over arrays.
+
+If the server refuses any of them, all are undone and written one by one through COPY. So an error names its
+table and its row, and a table that only COPY can write still gets its rows.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from sync_project.connectors.postgres.client import RefusedError
+from sync_project.connectors.postgres.encoding import array_text
+from sync_project.connectors.postgres.names import column_sql, destination_sql
+from sync_project.connectors.postgres.sink.altered_values import forgetting_sql
+from sync_project.connectors.postgres.sink.loading import scratch_columns
+from sync_project.connectors.postgres.sink.pipelining import Statement
+from sync_project.connectors.postgres.sink.row_statements import RowStatements, row_statements
+from sync_project.connectors.postgres.sink.session import SinkSession
+from sync_project.connectors.postgres.types import type_sql
+from sync_project.model.destination import Destination, NetChanges, Written
+from sync_project.model.errors import BusyError, RejectedWriteError, TableError
+
+MOST_ROWS, _MOST_BYTES = 500, 256 << 10
+# A plan that was made for a small table may read all of it, so plans are made anew as tables grow.
+_ROWS_PER_PLAN, _SECONDS_PER_PLAN = 2000, 10
+
+
+@dataclass
+class _Write:
+    """`sent` has each statement, with what one of its rows adds to the table's rows and to the originals."""
+
+    into: Destination
+    changes: NetChanges
+    defaulted: Sequence[str]
+    sent: list[tuple[Statement, int, int]] = field(default_factory=list)
+    written: Written | None = None
+
+
+class SmallWrites:
+    """`by_copy` is the other way to write. `seconds` is the time that writes which were put off have taken."""
+
+    def __init__(self, session: SinkSession, by_copy: Callable[[Destination, NetChanges], Written]) -> None:
+        self._session, self._by_copy = session, by_copy
+        self._waiting: list[_Write] = []
+        self._statements: dict[tuple[str, str], tuple[object, RowStatements, str]] = {}
+        self._refused: set[str] = set()
+        self._unplanned_rows, self._planned_at = 0, time.monotonic()
+        self._is_stale = False
+        self.seconds = 0.0
+
+    def takes(self, into: Destination, changes: NetChanges) -> bool:
+        rows = changes.rows
+        self._unplanned_rows += len(rows)
+        return (
+            self._session.is_pipelining
+            and len(rows) <= MOST_ROWS
+            and rows.table.nbytes <= _MOST_BYTES
+            and bool(into.schema.key or changes.fresh.true_count == len(rows))
+            and destination_sql(into) not in self._refused
+        )
+
+    def write(self, into: Destination, changes: NetChanges, defaulted: Sequence[str]) -> Written:
+        self._session.flush()
+        write = _Write(into, changes, defaulted)
+        self._run([write], late=False)
+        return self._outcome(write)
+
+    def put_off(
+        self, into: Destination, changes: NetChanges, defaulted: Sequence[str]
+    ) -> Callable[[], Written]:
+        """Until the session's next statement, or until the outcome is asked for."""
+        self._waiting.append(write := _Write(into, changes, defaulted))
+        self._session.put_off = self._run_waiting
+        return lambda: self._outcome(write)
+
+    def forget(self) -> None:
+        """A prepared statement keeps the types that its table's columns had."""
+        self._statements.clear()
+        self._refused.clear()
+        self._is_stale = True
+
+    def reset(self) -> None:
+        """After a rollback."""
+        self._waiting = []
+        self.forget()
+
+    def _outcome(self, write: _Write) -> Written:
+        if write.written is None:
+            self._session.flush()
+        assert write.written is not None
+        return write.written
+
+    def _run_waiting(self) -> None:
+        writes, self._waiting, began = self._waiting, [], time.monotonic()
+        self._run(writes, late=True)
+        self.seconds += time.monotonic() - began
+
+    def _run(self, writes: Sequence[_Write], *, late: bool) -> None:
+        session = self._session
+        try:
+            with session.waiting_briefly():
+                self._send_all(writes)
+                session.flush()
+        except (BusyError, RefusedError) as error:
+            failed = next((w for w in writes if any(sent.has_failed for sent, *_ in w.sent)), None)
+            if failed is None:
+                raise
+            if isinstance(error, BusyError):
+                with self._blaming(failed.into) if late else nullcontext():
+                    raise
+            self._refused.add(destination_sql(failed.into))
+            self._is_stale = True
+            session.execute("ROLLBACK TO small_writes; RELEASE small_writes")
+            for write in writes:
+                began = time.monotonic()
+                with self._blaming(write.into) if late else nullcontext():
+                    written = self._by_copy(write.into, write.changes)
+                write.written = replace(written, seconds=time.monotonic() - began)
+            return
+        for write in writes:
+            write.written = Written(
+                sum(sent.rowcount * rows for sent, rows, _ in write.sent),
+                sum(sent.rowcount * originals for sent, _, originals in write.sent),
+                seconds=sum(sent.seconds for sent, *_ in write.sent),
+            )
+
+    @contextmanager
+    def _blaming(self, into: Destination) -> Iterator[None]:
+        try:
+            with self._session.about(into.table):
+                yield
+        except BusyError as error:
+            error.task = into.task
+            raise
+        except TableError as error:
+            raise RejectedWriteError({into.task}, error) from error
+
+    def _send_all(self, writes: Sequence[_Write]) -> None:
+        session, now = self._session, time.monotonic()
+        if self._is_stale:
+            session.pipeline.forget_prepared()
+            self._is_stale = False
+        elif self._unplanned_rows > _ROWS_PER_PLAN or now - self._planned_at > _SECONDS_PER_PLAN:
+            session.send("DISCARD PLANS")
+            self._unplanned_rows, self._planned_at = 0, now
+        session.send("SAVEPOINT small_writes")
+        for write in writes:
+            self._send(write)
+        session.send("RELEASE small_writes")
+
+    def _send(self, write: _Write) -> None:
+        into, changes, table = write.into, write.changes, write.changes.rows.table
+        gone = changes.gone.to_pylist()
+        is_direct = into.lacks_fresh_keys or not into.schema.key
+        new = changes.fresh.to_pylist() if is_direct else [False] * len(gone)
+        types = (into.layout.column(name).type for name in table.column_names)
+        arrays = [*map(array_text, table.columns, types), _flags(gone), _flags(new)]
+        statements, forget = self._statements_for(write, table)
+
+        def send(statement: str, *more: object, rows: int = 0, originals: int = 0) -> None:
+            write.sent.append(
+                (self._session.send(statement, [*arrays, *more], prepare=True), rows, originals)
+            )
+
+        if into.has_altered_values and not all(new):
+            send(forget, into.snapshot_id, None, originals=-1)
+        if any(gone):
+            send(statements.remove, rows=-1)
+        if into.overwrites and sum(gone) + sum(new) < len(gone):
+            send(statements.update)
+        if not all(gone):
+            send(statements.insert, rows=1)
+
+    def _statements_for(self, write: _Write, rows: pa.Table) -> tuple[RowStatements, str]:
+        into, names = write.into, rows.column_names
+        place, shape = (into.task, destination_sql(into)), (into, names, write.defaulted)
+        if place not in self._statements or self._statements[place][0] != shape:
+            relation, columns = _arrays_sql(into, names), scratch_columns(names)
+            self._statements[place] = (
+                shape,
+                row_statements(into, relation, columns, write.defaulted, "s.is_new"),
+                forgetting_sql(into, relation, columns, len(names) + 2),
+            )
+        return self._statements[place][1:]
+
+
+def _flags(values: Sequence[bool]) -> str:
+    return "{" + ",".join(["t" if value else "f" for value in values]) + "}"
+
+
+def _arrays_sql(into: Destination, names: Sequence[str]) -> str:
+    """A relation like a scratch table, from one parameter for each column and two for the flags.
+
+    COALESCE gives an array the type of its column, but not the length, to which a cast would cut values silently.
+    The subquery hides the number of rows, or the server would plan each run anew. The comment makes this another
+    statement once our types change.
+    """
+    table, count = destination_sql(into), len(names)
+    arrays = [f"COALESCE(${n}, ARRAY[(NULL::{table}).{column_sql(name)}])" for n, name in enumerate(names, 1)]
+    arrays += [f"(SELECT ${count + 1}::boolean[])", f"${count + 2}::boolean[]"]
+    columns = ", ".join(f"c{n}" for n in range(count))
+    types = ", ".join(type_sql(into.layout.column(name).type) for name in names)
+    return (
+        f"ROWS FROM ({', '.join(f'unnest({a})' for a in arrays)}) s ({columns}, flag, is_new) /* {types} */"
+    )
