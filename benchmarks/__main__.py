@@ -5,7 +5,18 @@ import os
 import platform
 import sys
 
-from benchmarks import audit, embedded, history, kernel, latency, many_tables, queries, selecting, throughput
+from benchmarks import (
+    audit,
+    embedded,
+    history,
+    kernel,
+    latency,
+    many_tables,
+    queries,
+    selecting,
+    small_transactions,
+    throughput,
+)
 from benchmarks.peers import contests
 from benchmarks.report import Report
 from benchmarks.rig import BenchmarkError
@@ -21,6 +32,7 @@ PARTS = {
     "history": history.beside_mirror,
     "tables": many_tables.thousand_tables,
     "latency": latency.under_dagster,
+    "lag": small_transactions.near_and_far,
     "audit": audit.cost,
     "tenfold": throughput.tenfold,
     "peers": contests.on_mariadb,

@@ -88,6 +88,10 @@ class SinkSession:
     def rows(self, statement: str, parameters: Sequence[object] | None = None) -> Sequence[Any]:
         return self._ready().rows(self._checked(statement), parameters)
 
+    def read_state(self, query: str, parameters: Sequence[object]) -> Sequence[Any]:
+        """A plain SELECT waits for no row, so changing the wait for it would waste two round trips."""
+        return self.open().rows(self._checked(query), parameters)
+
     def value(self, statement: str, parameters: Sequence[object] | None = None) -> Any:
         return self._ready().value(self._checked(statement), parameters)
 

@@ -81,7 +81,8 @@ class MySqlRecords(SqlRecords):
         return is_installed(self._session)
 
     def run(self, statement: str, values: Sequence[object]) -> Sequence[Any]:
-        return self._session.rows(statement.replace("?", "%s"), values)
+        run = self._session.read_state if statement.startswith("SELECT") else self._session.rows
+        return run(statement.replace("?", "%s"), values)
 
     def upsert_sql(self, key: Sequence[str], fields: Sequence[str]) -> str:
         return f"ON DUPLICATE KEY UPDATE {', '.join(f'{name} = VALUES({name})' for name in fields)}"

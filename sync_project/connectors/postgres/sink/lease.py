@@ -55,7 +55,8 @@ class PostgresLease(HeartbeatLease[Session]):
             live = self._live()
             owners = self._other_owners(tables)
             taken = {table: live[lease].name for table, lease in owners.items() if lease in live}
-            self._fence(set(owners.values()) - set(live))
+            if dead := set(owners.values()) - set(live):
+                self._fence(dead)
             session.execute(
                 """INSERT INTO _sync.tables SELECT *, $3::text FROM unnest($1::text[], $2::text[])
                    ON CONFLICT (table_schema, table_name) DO UPDATE SET lease = excluded.lease
@@ -130,7 +131,8 @@ class PostgresLease(HeartbeatLease[Session]):
         return {table: owners[table] for table in tables if table in owners}
 
     def _live(self) -> dict[str, Holder]:
-        self._session.execute("SELECT pg_stat_clear_snapshot()")  # A transaction caches pg_stat_activity.
+        if self._session.is_pipelining:
+            self._session.send("SELECT pg_stat_clear_snapshot()")  # A transaction caches pg_stat_activity.
         rows = self._session.rows(_LIVE_LEASES, [self.silence_seconds])
         return {lease: Holder(name, beat) for lease, name, beat in rows}
 

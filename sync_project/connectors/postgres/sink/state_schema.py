@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 from sync_project.connectors.common.sql_records import SqlRecords, numbered
 from sync_project.connectors.postgres.client import RefusedError, Session
@@ -46,9 +47,12 @@ INDEXES = (
     "CREATE INDEX ON _sync.chunks (stage)",
     "CREATE INDEX ON _sync.altered_values (generation, md5(key::text))",
 )
+_sessions_with_state: WeakSet[Session] = WeakSet()
 
 
 def is_installed(session: Session) -> bool:
+    if session in _sessions_with_state:
+        return True
     version = session.value("SELECT version FROM _sync.format") if has_table(session, "format") else None
     if version not in (None, FORMAT_VERSION):
         raise SyncError(
@@ -56,6 +60,8 @@ def is_installed(session: Session) -> bool:
             f"and this release reads format {FORMAT_VERSION}.",
             "Upgrade sync-project.",
         )
+    if version is not None:
+        _sessions_with_state.add(session)
     return version is not None
 
 
