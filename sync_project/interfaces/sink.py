@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from sync_project.interfaces.sink_primitives import MirrorPrimitives, SinkPrimitives
 from sync_project.model.destination import Deletes, Destination, NetChanges, TableKind, Written
-from sync_project.model.errors import DriftError, TableError, not_adoptable, not_unique
+from sync_project.model.errors import BusyError, DriftError, TableError, not_adoptable, not_unique
 from sync_project.model.rows import Rows, key_text, no_rows, positions_in, spooled
 from sync_project.model.schema import DELETED_AT, TableName, TableSchema
 from sync_project.model.settings import Mutation
@@ -53,6 +53,14 @@ class Sink(SinkPrimitives):
 
     def index_stage(self, stage: Destination) -> None:
         """For a sink that builds indexes once all chunks are loaded. It may be called twice."""
+
+    def lack_rows(self, least: Sequence[tuple[Destination, int]]) -> list[bool]:
+        """Whether each destination is seen to have fewer rows than its number."""
+        lacking = [False] * len(least)
+        for index, (place, count) in enumerate(least):
+            with suppress(BusyError, TableError):  # a write will meet the same trouble, and name it
+                lacking[index] = self.count(place, count) < count
+        return lacking
 
     def linked_tables(self, tables: Collection[TableName]) -> Collection[tuple[TableName, TableName]]:
         """The pairs of these tables that a user's foreign key joins. They have to be written together."""

@@ -197,6 +197,10 @@ class Materializer(ABC):
         if task.state.is_streaming and (has_rows is None or (task.state.counters.rows and not has_rows)):
             task.apply(Invalidated("the target table was emptied"))
 
+    def least_rows(self, task: TableTask) -> tuple[Destination, int] | None:
+        """Changes may have brought some rows since the table was emptied. With fewer than these, it was."""
+        return None
+
     @abstractmethod
     def prepare_snapshot(self, task: TableTask, occupancy: Occupancy) -> tuple[tuple[str, str], ...]:
         """Raises TableError if the snapshot could not be published. Returns the aliases of the stage's columns."""

@@ -1,5 +1,6 @@
 """Keeps a worker's tasks in line with the script and with the tables that a source has."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from sync_project.engine.state.cache import StateCache
 from sync_project.engine.state.lifecycle import Invalidated, Lifecycle, Restarted
 from sync_project.engine.state.task_state import TaskState
 from sync_project.engine.tasks.ids import home, route_mappings
+from sync_project.engine.tasks.sink_reader import aliased
 from sync_project.engine.tasks.takeover import refused_takeovers
 from sync_project.engine.tasks.task import TableTask, by_cache
 from sync_project.interfaces.plan import SourceEndpoint, SyncPlan, TableMapping, TargetEndpoint
@@ -35,6 +37,10 @@ def check_rows(tasks: Iterable[TableTask]) -> None:
         occupancy = cache.sink.occupancy({task.mapping.target_table for task in published})
         for task in published:
             materializer_of(task.mapping).check_rows(task, occupancy)
+        least = {task: rows for task in published if (rows := materializer_of(task.mapping).least_rows(task))}
+        lacking = cache.sink.lack_rows([(aliased(place), count) for place, count in least.values()])
+        for task in itertools.compress(least, lacking):
+            task.apply(Invalidated("the target table was emptied"))
 
 
 @dataclass

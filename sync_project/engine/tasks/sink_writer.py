@@ -51,7 +51,9 @@ class SinkWriter(SinkReader):
         by_source_key = key and key == self._state.source.table.key
         if not (by_source_key and into.kind in (TableKind.MIRROR, TableKind.STAGE)):
             self._doubt()
-        return aliased(into), replace(changes, rows=aliased_rows(into, changes.rows))
+        if into.layout.aliases:
+            return aliased(into), replace(changes, rows=aliased_rows(into, changes.rows))
+        return into, changes
 
     def update_where(
         self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...] = ()

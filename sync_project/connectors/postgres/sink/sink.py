@@ -30,10 +30,18 @@ from sync_project.connectors.postgres.sink.writing import RowWriter
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.interfaces.sink import MirrorSink
 from sync_project.model.destination import Destination, LayoutChange, NetChanges, TableKind, Written
-from sync_project.model.errors import SyncError
+from sync_project.model.errors import BusyError, SyncError
 from sync_project.model.rows import Rows
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.stages import task_of_stage
+
+_COUNTED_AT_ONCE = 100  # Each table takes a few of the transaction's locks.
+
+
+def _count_sql(into: Destination, limit: int | None) -> tuple[str, list[object]]:
+    scope, parameters = scope_sql(into)
+    rows = f"SELECT 1 FROM {destination_sql(into)} t WHERE {scope} LIMIT {limit or 'ALL'}"
+    return f"SELECT count(*) FROM ({rows}) AS some_rows", parameters
 
 
 class PostgresSink(MirrorSink):
@@ -192,11 +200,22 @@ class PostgresSink(MirrorSink):
             mirrored_indexes.mirror(self._session, table, wanted, prune=prune)
 
     def count(self, into: Destination, limit: int | None = None) -> int:
-        scope, parameters = scope_sql(into)
-        into = self._writer.copies.readable(into)
-        rows = f"SELECT 1 FROM {destination_sql(into)} t WHERE {scope} LIMIT {limit or 'ALL'}"
         with self._session.about(into.table):
-            return int(self._session.value(f"SELECT count(*) FROM ({rows}) AS some_rows", parameters))
+            return int(self._session.value(*_count_sql(self._writer.copies.readable(into), limit)))
+
+    def lack_rows(self, least: Sequence[tuple[Destination, int]]) -> list[bool]:
+        session, lacking = self._session, []
+        if not session.has_pipeline_mode:
+            return super().lack_rows(least)
+        for start in range(0, len(least), _COUNTED_AT_ONCE):
+            group = least[start : start + _COUNTED_AT_ONCE]
+            try:
+                with session.transaction(), session.waiting_briefly():
+                    found = [(session.send(*_count_sql(place, count)), count) for place, count in group]
+                lacking += [sent.rows[0][0] < count for sent, count in found]
+            except (BusyError, RefusedError):
+                lacking += super().lack_rows(group)
+        return lacking
 
     def check_unique(self, stage: Destination, into: Destination) -> None:
         with self._session.about(into.table):

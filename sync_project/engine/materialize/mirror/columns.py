@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import pyarrow as pa
 
@@ -20,7 +20,7 @@ from sync_project.engine.state.task_state import TaskState
 from sync_project.interfaces.plan import TableMapping
 from sync_project.model.destination import Destination, TableKind
 from sync_project.model.errors import TableError
-from sync_project.model.rows import Rows
+from sync_project.model.rows import Rows, no_rows
 from sync_project.model.schema import DELETED_AT, VALID_FROM, VALID_TO, VERSION, Column, TableSchema
 from sync_project.model.settings import MappingSettings, Metadata
 from sync_project.model.types import DataType, Kind
@@ -97,6 +97,8 @@ class MirrorColumns:
 
     def rows(self, into: Destination, rows: Rows) -> tuple[Rows, pa.Array | None]:
         """Source rows in the destination's types and, if there is a filter, the numbers of those that pass it."""
+        if rows.table.schema == self._unchanged and into.layout.columns == self._outputs.columns:
+            return rows, None
         rows, numbers = transform_rows(self._mapping, self._as_source(into), rows), None
         if self.query:
             table, numbers = self.query.evaluate(rows.table)
@@ -145,6 +147,11 @@ class MirrorColumns:
             options=options,
             rekeyed=set(key) != set(self.schema.key),
         )
+
+    @cached_property
+    def _unchanged(self) -> pa.Schema | None:
+        """That of rows to which nothing has to be added, and in which nothing has to be converted."""
+        return None if self.query else no_rows(self._outputs.columns).schema
 
     def _as_source(self, into: Destination) -> Destination:
         return replace(into, layout=self.source_view, schema=self.source_view)

@@ -1,7 +1,6 @@
 """The materializer of a CTAS or CDAS."""
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import partial
 
 from sync_project.engine.materialize.materializer import (
@@ -26,7 +25,6 @@ from sync_project.interfaces.reports import DiscoveredMapping
 from sync_project.interfaces.sink import Sink
 from sync_project.model.changes import SchemaChanged
 from sync_project.model.destination import Deletes, Destination, LayoutChange
-from sync_project.model.errors import BusyError, TableError
 from sync_project.model.rows import Rows
 from sync_project.model.schema import SourceSchema, TableSchema
 from sync_project.model.selection import Selection
@@ -85,19 +83,14 @@ class MirrorMaterializer(Materializer):
                 evolve(task, SchemaChanged(task.id, state.source))
 
     def check_rows(self, task: TableTask, occupancy: Occupancy) -> None:
-        """Changes may have brought some rows since the table was emptied, so a few are counted."""
         ownership.notice_loss(task, occupancy)
         super().check_rows(task, occupancy)
+
+    def least_rows(self, task: TableTask) -> tuple[Destination, int] | None:
         state, layout = task.state, task.table.layout
         least = (min(state.counters.rows, _MOST_ROWS_COUNTED) + 1) // 2
-        with suppress(BusyError, TableError):  # a write will meet the same trouble, and name it
-            worth_counting = state.is_streaming and least > (0 if state.shard else 1)
-            if (
-                worth_counting
-                and layout
-                and task.sink.count(table_destination(self.mapping, state, layout), least) < least
-            ):
-                task.apply(Invalidated("the target table was emptied"))
+        worth_counting = state.is_streaming and least > (0 if state.shard else 1)
+        return (table_destination(self.mapping, state, layout), least) if worth_counting and layout else None
 
     def prepare_snapshot(self, task: TableTask, occupancy: Occupancy) -> tuple[tuple[str, str], ...]:
         replaced = {other.id for other in ownership.superseded(task)}

@@ -1,8 +1,10 @@
 """Applies the log's changes to a mirror."""
 
+import operator
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +18,7 @@ from sync_project.engine.materialize.transform import scoped
 from sync_project.engine.schema.differences import differences, touches
 from sync_project.engine.state.lifecycle import Invalidated, Stopped
 from sync_project.engine.tasks.faults import SpoiledBatchError
+from sync_project.engine.tasks.task import TableTask
 from sync_project.model.cascades import effects, unknown_effects
 from sync_project.model.changes import (
     ChangeEvent,
@@ -29,6 +32,10 @@ from sync_project.model.destination import Deletes, Destination, Written
 from sync_project.model.errors import TableError, not_unique
 from sync_project.model.rows import Rows, key_text
 from sync_project.model.settings import Mutation
+
+_places: WeakKeyDictionary[TableTask, tuple[tuple[object, ...], MirrorColumns, Destination]] = (
+    WeakKeyDictionary()
+)
 
 
 class MirrorWriter(ChangeWriter):
@@ -143,11 +150,16 @@ class MirrorWriter(ChangeWriter):
             super().widen(names)
 
     def _place(self) -> tuple[MirrorColumns, Destination]:
-        state, layout = self._task.state, self._task.table.layout
-        columns = MirrorColumns.of(self._task.mapping, state)
-        return columns, columns.table(state, layout) if state.is_streaming and layout else columns.stage(
-            state
-        )
+        """From one batch to the next, mostly only the counters have changed."""
+        task = self._task
+        state, layout = task.state, task.table.layout
+        lasting = (value for value in vars(state).values() if value is not state.counters)
+        inputs = (task.mapping, layout, state.counters.altered_values > 0, *lasting)
+        if task not in _places or not all(map(operator.is_, inputs, _places[task][0])):
+            columns = MirrorColumns.of(task.mapping, state)
+            into = columns.table(state, layout) if state.is_streaming and layout else columns.stage(state)
+            _places[task] = inputs, columns, into
+        return _places[task][1:]
 
     def _images(
         self, columns: MirrorColumns, into: Destination, changes: RowChanges
