@@ -50,11 +50,15 @@ class Statement:
 
 
 class Pipeline:
-    """Serves one connection. After a statement that fails, the server skips the others."""
+    """Serves one connection. After a statement that fails, the server skips the others.
+
+    `round_trip_seconds` is the least time that a run has taken.
+    """
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection = connection
         self.waiting: list[Statement] = []
+        self.round_trip_seconds = float("inf")
         self._names: dict[bytes, bytes] = {}
         self._prepared: set[bytes] = set()
         prefix = secrets.token_hex(4)  # A pooler may hand over a session that has prepared statements.
@@ -87,12 +91,14 @@ class Pipeline:
     def run(self) -> None:
         """Raises the first error of a statement or of its `then`."""
         statements, self.waiting = self.waiting, []
+        began = time.monotonic()
         try:
             self._receive(statements, self._send(statements))
         except BaseException as error:
             self._connection.close()  # It cannot leave the pipeline mode while answers are due.
             if not (isinstance(error, psycopg.Error) and any(each.has_failed for each in statements)):
                 raise
+        self.round_trip_seconds = min(self.round_trip_seconds, time.monotonic() - began)
         for statement in statements:
             assert statement.result is not None
             if statement.has_failed:

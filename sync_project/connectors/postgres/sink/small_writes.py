@@ -23,7 +23,9 @@ from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Destination, NetChanges, Written
 from sync_project.model.errors import BusyError, RejectedWriteError, TableError
 
-MOST_ROWS, _MOST_BYTES = 500, 256 << 10
+# COPY is cheaper for each row, but takes about six round trips for each table. So "few" grows with the distance.
+_FEW_ROWS_NEARBY, _FEW_ROWS_FAR_AWAY, _ROWS_PER_SECOND_OF_DISTANCE = 500, 10_000, 250_000
+_BYTES_PER_ROW = 512
 # A plan that was made for a small table may read all of it, so plans are made anew as tables grow.
 _ROWS_PER_PLAN, _SECONDS_PER_PLAN = 2000, 10
 
@@ -54,10 +56,13 @@ class SmallWrites:
     def takes(self, into: Destination, changes: NetChanges) -> bool:
         rows = changes.rows
         self._unplanned_rows += len(rows)
+        if not self._session.is_pipelining:
+            return False
+        worth = self._session.pipeline.round_trip_seconds * _ROWS_PER_SECOND_OF_DISTANCE
+        few = min(max(_FEW_ROWS_NEARBY, worth), _FEW_ROWS_FAR_AWAY)
         return (
-            self._session.is_pipelining
-            and len(rows) <= MOST_ROWS
-            and rows.table.nbytes <= _MOST_BYTES
+            len(rows) <= few
+            and rows.table.nbytes <= few * _BYTES_PER_ROW
             and bool(into.schema.key or changes.fresh.true_count == len(rows))
             and destination_sql(into) not in self._refused
         )
