@@ -25,7 +25,7 @@ def send_buffered(connection: psycopg.Connection[Any]) -> None:
 
 def next_result(connection: psycopg.Connection[Any]) -> PGresult:
     """Of a pipeline."""
-    results = connection.wait(generators.fetch_many(connection.pgconn))
+    results: list[PGresult] = connection.wait(generators.fetch_many(connection.pgconn))
     if not results:
         raise psycopg.OperationalError("the connection is lost")
     return results[0]
