@@ -23,6 +23,9 @@ class Sink(SinkPrimitives):
         changes = self._under_policy(into, changes)
         return self.write(into, changes) if len(changes.rows) else Written()
 
+    def expect_writes(self) -> None:
+        """First in a transaction that will write rows. What those need to know may be asked for with its start."""
+
     def submit(self, into: Destination, changes: NetChanges) -> Written | Callable[[], Written]:
         """As `apply`, but it may put the write off to send it with others, and return what waits for its outcome.
 

@@ -71,7 +71,7 @@ class StateCache:
             self._index(state)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, writes_rows: bool = False) -> Iterator[None]:
         """Joins the open one, if there is one."""
         if self._open is not None:
             yield
@@ -79,6 +79,8 @@ class StateCache:
         self._open = opened = _Transaction()
         try:
             with self.sink.transaction():
+                if writes_rows:
+                    self.sink.expect_writes()
                 self.check_stored()
                 yield
                 resolved = self._save(opened)

@@ -216,7 +216,7 @@ class Streamer:
         with ExitStack() as transactions:
             while True:
                 while batch.events and unopened:
-                    transactions.enter_context(unopened.pop().transaction())
+                    transactions.enter_context(unopened.pop().transaction(writes_rows=True))
                 self._note_tasks(batch)
                 applier.apply(visible_events(self._tasks, batch.events))
                 if batch.position is not None:

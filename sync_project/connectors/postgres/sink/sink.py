@@ -263,6 +263,10 @@ class PostgresSink(MirrorSink):
         with self._session.about(into.table):
             return self._writer.write(into, changes)
 
+    def expect_writes(self) -> None:
+        if self._session.is_pipelining:
+            self._writer.copies.constraints.read_ahead()
+
     def submit(self, into: Destination, changes: NetChanges) -> Written | Callable[[], Written]:
         if not self._session.is_pipelining:
             return super().submit(into, changes)

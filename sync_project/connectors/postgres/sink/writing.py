@@ -66,7 +66,6 @@ class RowWriter:
     def begin(self) -> None:
         of_sink(self._session).send(_BY_INDEX, prepare=True)
         self.copies = WorkingCopies(self._session, self.scratch)
-        self.copies.constraints.read_ahead()
 
     def finish(self) -> None:
         """Before the commit."""
