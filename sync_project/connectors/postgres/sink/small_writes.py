@@ -20,14 +20,15 @@ from sync_project.connectors.postgres.sink.pipelining import Statement
 from sync_project.connectors.postgres.sink.row_statements import RowStatements, row_statements
 from sync_project.connectors.postgres.sink.session import SinkSession
 from sync_project.connectors.postgres.types import type_sql
-from sync_project.model.destination import Destination, NetChanges, Written
+from sync_project.model.destination import Destination, NetChanges, TableKind, Written
 from sync_project.model.errors import BusyError, RejectedWriteError, TableError
 
 # COPY is cheaper for each row, but takes about six round trips for each table. So "few" grows with the distance.
 _FEW_ROWS_NEARBY, _FEW_ROWS_FAR_AWAY, _ROWS_PER_SECOND_OF_DISTANCE = 500, 10_000, 250_000
 _BYTES_PER_ROW = 512
-# A plan that was made for a small table may read all of it, so plans are made anew as tables grow.
-_ROWS_PER_PLAN, _SECONDS_PER_PLAN = 2000, 10
+# A plan that was made for a small table may read all of it, so plans are made anew once a table has grown.
+# Others may fill a shared table unseen.
+_GROWTH_PER_PLAN, _SECONDS_PER_PLAN, _SECONDS_PER_SHARED_PLAN = 1000, 300, 10
 
 
 @dataclass
@@ -49,13 +50,14 @@ class SmallWrites:
         self._waiting: list[_Write] = []
         self._statements: dict[tuple[str, str], tuple[object, RowStatements, str]] = {}
         self._refused: set[str] = set()
-        self._unplanned_rows, self._planned_at = 0, time.monotonic()
+        self._growth: dict[str, int] = {}
+        self._planned_at, self._has_outgrown_plans = time.monotonic(), False
         self._is_stale = False
         self.seconds = 0.0
 
     def takes(self, into: Destination, changes: NetChanges) -> bool:
         rows = changes.rows
-        self._unplanned_rows += len(rows)
+        self._note_growth(into, changes)
         if not self._session.is_pipelining:
             return False
         worth = self._session.pipeline.round_trip_seconds * _ROWS_PER_SECOND_OF_DISTANCE
@@ -91,6 +93,13 @@ class SmallWrites:
         """After a rollback."""
         self._waiting = []
         self.forget()
+
+    def _note_growth(self, into: Destination, changes: NetChanges) -> None:
+        table, growth = destination_sql(into), changes.fresh.true_count - changes.gone.true_count
+        self._growth[table] = max(0, self._growth.get(table, 0) + growth)
+        seconds = _SECONDS_PER_SHARED_PLAN if into.kind is TableKind.SHARED else _SECONDS_PER_PLAN
+        if self._growth[table] > _GROWTH_PER_PLAN or time.monotonic() - self._planned_at > seconds:
+            self._has_outgrown_plans = True
 
     def _outcome(self, write: _Write) -> Written:
         if write.written is None:
@@ -144,13 +153,13 @@ class SmallWrites:
             raise RejectedWriteError({into.task}, error) from error
 
     def _send_all(self, writes: Sequence[_Write]) -> None:
-        session, now = self._session, time.monotonic()
+        session = self._session
         if self._is_stale:
             session.pipeline.forget_prepared()
             self._is_stale = False
-        elif self._unplanned_rows > _ROWS_PER_PLAN or now - self._planned_at > _SECONDS_PER_PLAN:
+        elif self._has_outgrown_plans:
             session.send("DISCARD PLANS")
-            self._unplanned_rows, self._planned_at = 0, now
+            self._growth, self._planned_at, self._has_outgrown_plans = {}, time.monotonic(), False
         session.send("SAVEPOINT small_writes")
         for write in writes:
             self._send(write)
