@@ -213,7 +213,7 @@ def test_an_unforeseen_fault_of_one_table_parks_only_that(sync, monkeypatch):
 
     original = columns.transform_rows
     monkeypatch.setattr(columns, "transform_rows", transform_rows)
-    sync.source.execute("CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO u VALUES (1)")
+    sync.source.execute("CREATE TABLE u (id INT PRIMARY KEY, ok BOOLEAN); INSERT INTO u VALUES (1, 1)")
     ((table, note),) = sync.attempt().items()
 
     assert table == "u" and "ValueError" in note and "s3cret" not in note

@@ -21,7 +21,7 @@ def test_options_layer_from_catalog_to_set_to_with_to_hint(folder):
 
 
 def test_options_reach_the_mapping(folder):
-    assert folder.route(ctas()).settings == MappingSettings()
+    assert folder.route(ctas()).settings == MappingSettings(flush_seconds=0)
     assert folder.route("CREATE DATABASE dw.a AS DATABASE shop.b").settings.creates_database
     route = folder.route(
         """SET 'execution.checkpointing.interval'='1 min'; SET 'execution.checkpointing.mode'='EXACTLY_ONCE';
