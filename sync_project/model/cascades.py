@@ -13,6 +13,7 @@ from sync_project.model.rows import Rows, as_type
 from sync_project.model.zero_dates import as_python, zero_dates_in
 
 _REMEDY = "Sync every table of that chain of foreign keys in this script, with binlog_row_image=FULL."
+_MOST_TEXTS = 5000  # in one update, since only so many spellings can be looked up
 NUL_STAND_IN = "\ufffd"  # what a sink that cannot hold NUL has in its place
 
 
@@ -91,9 +92,14 @@ def _child_events(
         reason = f"a foreign key action of {reference.child} cannot be replayed"
         return [*(SnapshotNeeded(task, reason) for task in tasks), *unknown_effects(further)]
 
+    if not copies and len(match) > 1:  # A parent may have been deleted, made anew and deleted again.
+        match = match.group_by(match.column_names, use_threads=False).aggregate([])
     if effect and assign is None:
         assign = pa.table({field.name: pa.nulls(len(match), field.type) for field in match.schema})
     collations = {column.child.name: column.collation for column in columns if column.collation}
+    runs = [pa.arange(0, len(match))] if assign is None or not copies else independent_runs(match, assign)
+    if collations:
+        runs = [run[start : start + _MOST_TEXTS] for run in runs for start in range(0, len(run), _MOST_TEXTS)]
     return [
         UpdateWhere(
             task,
@@ -105,7 +111,7 @@ def _child_events(
             time=time,
             commit=commit,
         )
-        for run in ([pa.arange(0, len(match))] if assign is None else independent_runs(match, assign))
+        for run in runs
         for task in tasks
     ]
 

@@ -68,18 +68,27 @@ class ForeignKeyGraph:
             each for each in references if each.on_update and any(c.parent in changed for c in each.columns)
         ]
 
-    def reached(self, table: TableName, changed: Collection[str] | None) -> list[str]:
-        """The tasks whose rows the change can alter, through any number of keys."""
+    def actions(
+        self, table: TableName, changed: Collection[str] | None
+    ) -> list[tuple[TableName, tuple[str, ...] | None]]:
+        """The child and the effect of each key that the change can set off, through any number of others."""
         waiting = [(table, changed)]
-        seen: dict[tuple[TableName, tuple[str, ...] | None], None] = {}
+        found = []
+        seen = set()
         while waiting:
             parent, columns = waiting.pop()
             for reference in self.acting(parent, columns):
                 effect = (reference.child, reference.effect(deleted=columns is None))
+                found.append(effect)
                 if effect not in seen:
-                    seen[effect] = None
+                    seen.add(effect)
                     waiting.append(effect)
-        return [task for name in dict.fromkeys(name for name, _ in seen) for task in self.tasks.get(name, ())]
+        return found
+
+    def reached(self, table: TableName, changed: Collection[str] | None) -> list[str]:
+        """The tasks whose rows the change can alter."""
+        children = dict.fromkeys(child for child, _ in self.actions(table, changed))
+        return [task for child in children for task in self.tasks.get(child, ())]
 
     def referenced(self, table: TableName) -> tuple[str, ...]:
         """The table's columns that others refer to."""

@@ -83,6 +83,31 @@ class ResultParser:
     def take(self) -> Batch:
         """The rows read since the last call."""
 
+class TableRows:
+    """The rows events that came after table maps which differ in nothing but their table ID and flags."""
+
+    @property
+    def table_map(self) -> bytes: ...
+    @property
+    def events(self) -> list[bytes]: ...
+    @property
+    def commits(self) -> list[tuple[int, int]]:
+        """For each event, its transaction's number in the stretch, from 1, and commit time."""
+
+class Stretch:
+    """The `count` plain transactions in `found[start:stop]`. It ends with the one that brings it to `most_bytes`."""
+
+    def __init__(self, found: list[tuple[int, bytes]], start: int, most_bytes: int) -> None: ...
+    @property
+    def stop(self) -> int: ...
+    @property
+    def count(self) -> int: ...
+    @property
+    def tables(self) -> list[TableRows]: ...
+    @property
+    def gtids(self) -> list[tuple[bytes, int]]:
+        """For each series of consecutive GTIDs, the event of its last, and how many it has."""
+
 def decode_events(
     layout: Layout, events: Sequence[bytes]
 ) -> list[tuple[Batch, tuple[bytes | None, bytes | None] | None]]:
@@ -91,8 +116,11 @@ def decode_events(
     Otherwise the before and the after image each have a byte a column, or None if there is no such image.
     """
 
-def measure_event(layout: Layout, event: bytes) -> tuple[int, object]:
-    """About how many bytes its rows have once they are decoded, and their shape."""
+def measure_events(layout: Layout, events: Sequence[bytes], last_shape: object) -> tuple[int, int, object]:
+    """About how many bytes their rows have once they are decoded, how often the shape changes, and the last one."""
+
+def is_partial_update(data: bytes) -> bool:
+    """Whether this rows event is an update whose rows lack some columns afterwards."""
 
 def count_images(layout: Layout, event: bytes) -> int: ...
 def take_events(

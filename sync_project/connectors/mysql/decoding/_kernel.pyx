@@ -10,7 +10,7 @@ from libc.math cimport fabs, isfinite, ldexp, rint, signbit
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport atoi, calloc, free, realloc, strtod
-from libc.string cimport memchr, memcpy, memmove, memset
+from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 
 import zlib
 
@@ -36,4 +36,5 @@ include "batch.pxi"
 include "event_packets.pxi"
 include "row_events.pxi"
 include "measuring.pxi"
+include "stretches.pxi"
 include "result_set.pxi"

@@ -32,8 +32,14 @@ cdef bint measure_image(Format* formats, size_t columns, Reader* reader, Image* 
     return True
 
 
-def measure_event(Layout layout not None, bytes data not None):
-    return measure(layout, data)[:2]
+def measure_events(Layout layout not None, events, last_shape):
+    cdef size_t total = 0, size, runs = 0
+    for data in events:
+        size, shape, _ = measure(layout, data)
+        total += size
+        if shape != last_shape:
+            runs, last_shape = runs + 1, shape
+    return total, runs, last_shape
 
 
 def count_images(Layout layout not None, bytes data not None):

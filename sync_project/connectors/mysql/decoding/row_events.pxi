@@ -117,20 +117,36 @@ cdef bint take_image(Reader* reader, size_t columns, Image* image) noexcept:
     return image.present != NULL
 
 
+cdef int open_header(Reader* reader, uint64_t* columns, Event* event) except -1:
+    """Reads up to the rows, and fills in the images of a zeroed `event`. Gives its traits, or 0 if it is damaged."""
+    cdef Bytes header = take(reader, ROWS_HEADER_SIZE)
+    cdef uint64_t size = 0
+    cdef int traits = EVENT_TRAITS.get(header[4], 0) if header != NULL else 0
+    return traits if (
+        traits
+        and (not traits & HAS_EXTRA_DATA or (take_integer(reader, 2, &size) and take(reader, size - 2)))
+        and take_length(reader, columns)
+        and columns[0] <= 8 * reader.left
+        and (not traits & HAS_BEFORE or take_image(reader, columns[0], &event.before))
+        and (not traits & HAS_AFTER or take_image(reader, columns[0], &event.after))
+    ) else 0
+
+
+cpdef bint is_partial_update(bytes data) except -1:
+    cdef Reader reader = Reader(data, len(data))
+    cdef Event event
+    cdef uint64_t columns = 0
+    memset(&event, 0, sizeof(Event))
+    cdef int traits = open_header(&reader, &columns, &event)
+    return traits & HAS_BEFORE and traits & HAS_AFTER and event.after.count < columns
+
+
 cdef open_event(Layout layout, bytes data, Event* event, list inflated):
     """Fills in a zeroed `event`. It points into `data`, and into what is added to `inflated`."""
     cdef Reader reader = Reader(data, len(data))
-    cdef Bytes header = take(&reader, ROWS_HEADER_SIZE)
-    cdef uint64_t size = 0, columns = 0
-    cdef int traits = EVENT_TRAITS.get(header[4], 0) if header != NULL else 0
-    if not (
-        traits
-        and (not traits & HAS_EXTRA_DATA or (take_integer(&reader, 2, &size) and take(&reader, size - 2)))
-        and take_length(&reader, &columns)
-        and columns == layout.count
-        and (not traits & HAS_BEFORE or take_image(&reader, columns, &event.before))
-        and (not traits & HAS_AFTER or take_image(&reader, columns, &event.after))
-    ):
+    cdef uint64_t columns = 0
+    cdef int traits = open_header(&reader, &columns, event)
+    if not traits or columns != layout.count:
         raise DecodeError("A rows event is damaged, or does not belong to its table map.")
     if event.before.count + event.after.count == 0:
         raise DecodeError("A rows event logs no column, so its rows cannot be counted.")

@@ -5,7 +5,7 @@ from itertools import compress
 
 import pyarrow as pa
 
-from sync_project.connectors.mysql.decoding._kernel import Batch, count_images, decode_events, measure_event
+from sync_project.connectors.mysql.decoding._kernel import Batch, count_images, decode_events, measure_events
 from sync_project.connectors.mysql.decoding.batches import to_rows
 from sync_project.connectors.mysql.decoding.charsets import Charsets
 from sync_project.connectors.mysql.decoding.errors import DecodeError
@@ -42,16 +42,13 @@ class RowDecoder:
         self._layout = build_layout(self._logged, formats)
         self._last_shape: object = None
 
-    def decoded_size(self, event: bytes) -> int:
-        """About how many bytes this event adds to those before it, once they are decoded."""
+    def decoded_size(self, events: Sequence[bytes]) -> int:
+        """About how many bytes these events add to those before them, once they are decoded."""
         try:
-            size, shape = measure_event(self._layout, event)
+            size, runs, self._last_shape = measure_events(self._layout, events, self._last_shape)
         except DecodeError:  # Decoding will report it.
             return 0
-        if shape == self._last_shape:
-            return size
-        self._last_shape = shape
-        return size + _RUN_BYTES_A_COLUMN * len(self._logged.columns)
+        return size + runs * _RUN_BYTES_A_COLUMN * len(self._logged.columns)
 
     def image_counts(self, events: Sequence[bytes]) -> list[int]:
         return [count_images(self._layout, event) for event in events]

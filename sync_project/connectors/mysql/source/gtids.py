@@ -39,12 +39,19 @@ class GtidSet:
     def has(self, origin: str, number: int) -> bool:
         return self._holds(origin, number, number)
 
-    def add(self, origin: str, number: int) -> None:
+    def has_any(self, origin: str, number: int, count: int) -> bool:
+        """Of the `count` numbers that end with this one."""
+        ranges = self._ranges.get(origin, [])
+        index = bisect.bisect_right(ranges, number, key=lambda span: span[0])
+        return index > 0 and ranges[index - 1][1] > number - count
+
+    def add(self, origin: str, number: int, count: int = 1) -> None:
+        """Adds the `count` numbers that end with this one."""
         ranges = self._ranges.get(origin)
-        if ranges and ranges[-1][1] == number - 1:
+        if ranges and ranges[-1][1] == number - count:
             ranges[-1][1] = number
         else:
-            self._add_range(origin, number, number)
+            self._add_range(origin, number - count + 1, number)
 
     def remove(self, other: Self) -> None:
         for origin, ranges in other._ranges.items():

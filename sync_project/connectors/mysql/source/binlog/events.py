@@ -6,6 +6,7 @@ import uuid
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sync_project.model.schema import TableName
 
@@ -38,8 +39,10 @@ DELETES = frozenset({25, 32, 168, 171})
 # Stop, the context of a statement that follows, group replication's bookkeeping, and MariaDB's.
 WITHOUT_EFFECT = frozenset({3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37, 161, 163, 164})
 
-NO_FOREIGN_KEY_CHECKS = 0x2
-MARIADB_STANDALONE = 0x1
+_NO_FOREIGN_KEY_CHECKS = 0x2
+_MARIADB_STANDALONE = 0x1
+
+Gtid = tuple[str, int] | tuple[int, int, int]  # origin and number; or domain, server and number
 
 # The sizes of a query's status variables, by code. The others are read by their own rules.
 _STATUS_SIZES = {0: 4, 1: 8, 3: 4, 4: 6, 7: 2, 8: 2, 9: 8, 10: 4, 13: 3, 16: 1, 17: 8, 18: 2, 19: 1, 20: 1}
@@ -124,24 +127,13 @@ def follows_start(format_description: bytes) -> bool:
     return any(format_description[BODY + 52 : BODY + 56])
 
 
-def rows_flags(event: bytes) -> int:
-    return event[BODY + 6]
+def checks_foreign_keys(rows_event: bytes) -> bool:
+    return not rows_event[BODY + 6] & _NO_FOREIGN_KEY_CHECKS
 
 
 def announces_replace(annotation: bytes) -> bool:
     text = annotation[BODY:1024].lower()
     return b"replace" in text and _REPLACE.search(text) is not None
-
-
-def is_partial_update(event: bytes) -> bool:
-    """For MariaDB's rows events: whether the rows after an update lack some columns."""
-    if event[4] in INSERTS or event[4] in DELETES:
-        return False
-    at, count = BODY + 9, event[BODY + 8]
-    if count > 250:
-        at, count = at + 2, int.from_bytes(event[at : at + 2], "little")
-    size = (count + 7) // 8
-    return bool(~int.from_bytes(event[at + size : at + 2 * size], "little") & (1 << count) - 1)
 
 
 def prepared_xid(event: bytes) -> str | None:
@@ -152,7 +144,27 @@ def prepared_xid(event: bytes) -> str | None:
     return None if one_phase else f"x'{global_id.hex()}',x'{branch.hex()}',{format_id}"
 
 
-def tagged_gtid(event: bytes) -> tuple[str, int]:
+def gtid(event: bytes) -> Gtid:
+    kind = event[4]
+    if kind == MARIADB_GTID:
+        number, domain = struct.unpack_from("<QI", event, BODY)
+        return domain, int.from_bytes(event[5:9], "little"), number
+    if kind == GTID:
+        return _origin(event[BODY + 1 : BODY + 17]), int.from_bytes(event[BODY + 17 : BODY + 25], "little")
+    return _tagged_gtid(event) if kind == TAGGED_GTID else ("", 0)
+
+
+def needs_commit(gtid_event: bytes) -> bool:
+    """MariaDB's stands for the BEGIN too."""
+    return gtid_event[4] == MARIADB_GTID and not gtid_event[BODY + 12] & _MARIADB_STANDALONE
+
+
+@lru_cache(maxsize=256)
+def _origin(raw: bytes) -> str:
+    return str(uuid.UUID(bytes=raw))
+
+
+def _tagged_gtid(event: bytes) -> tuple[str, int]:
     """MySQL 8.3 writes these as numbered fields of variable-length integers."""
     at = BODY
 

@@ -1,25 +1,25 @@
 """Turns committed transactions into events for the tasks that have yet to see them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from sync_project.connectors.mysql.ddl import statements as ddl
-from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES
+from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES, TableRows
 from sync_project.connectors.mysql.decoding.errors import DecodeError
-from sync_project.connectors.mysql.decoding.images import Images
 from sync_project.connectors.mysql.decoding.row_events import RowDecoder
 from sync_project.connectors.mysql.definition import TableDefinition
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.binlog import events, statements
 from sync_project.connectors.mysql.source.binlog.foreign_keys import foreign_key_graph
-from sync_project.connectors.mysql.source.binlog.images import FULL_IMAGES, changes_for, split_update
-from sync_project.connectors.mysql.source.binlog.stamps import event_time, stamped_changes
+from sync_project.connectors.mysql.source.binlog.images import FULL_IMAGES, changes_for
+from sync_project.connectors.mysql.source.binlog.parents import GatheredDeletes, Parent
+from sync_project.connectors.mysql.source.binlog.stamps import stamped_changes
+from sync_project.connectors.mysql.source.binlog.subscribers import Subscribers
 from sync_project.connectors.mysql.source.binlog.tracker import Tracker, decoder_for, layout_of
 from sync_project.connectors.mysql.source.binlog.transactions import STATEMENT_FORMAT, Transaction
 from sync_project.connectors.mysql.source.binlog.virtual_values import with_selected_values
 from sync_project.connectors.mysql.source.binlog.writes import SideEffects, written_directly
-from sync_project.model.cascades import effects, unknown_effects
 from sync_project.model.changes import (
     ChangeEvent,
     Commit,
@@ -31,41 +31,14 @@ from sync_project.model.changes import (
     UpdateWhere,
 )
 from sync_project.model.errors import BusyError, TableError, blaming_table
-from sync_project.model.foreign_keys import Cascade, ForeignKeyGraph
+from sync_project.model.foreign_keys import ForeignKeyGraph
 from sync_project.model.schema import TableName
 
 _TABLE_ID = slice(events.BODY, events.BODY + 6)
 _AMBIGUOUS = (ddl.Truncate, ddl.AlterTable, ddl.RenameTables)  # these do not say TEMPORARY
-_USUAL_GROWTH = 2  # Rows that grow by more when they are decoded count as that much more log.
 _LEAST_PART_BYTES = 1 << 20  # of a huge transaction, however small batches are
 _ROW_FORMAT = "Have every connection to the source use binlog_format=ROW."
 _WITHOUT_MERGE = "Sync the members of the MERGE table, and write to them directly."
-
-
-class _Subscribers:
-    """The trackers and cascades that need the rows after one table map."""
-
-    def __init__(
-        self,
-        table_map: bytes,
-        trackers: list[Tracker],
-        overlapping: list[Tracker],
-        graph: ForeignKeyGraph,
-        definitions: Mapping[TableName, TableDefinition | None],
-    ) -> None:
-        self.table_map = table_map
-        self.table = table = events.mapped_table(table_map)
-        self.layout = layout_of(table_map)
-        # BLACKHOLE logs rows and keeps none.
-        self.trackers = [tracker for tracker in trackers if tracker.definition.engine != "blackhole"]
-        self.overlapping = overlapping
-        self.deletes_cascade = bool(graph.reached(table, None))
-        self.referenced = graph.referenced(table)
-        definition = definitions.get(table)
-        # A versioned table logs its deletes as updates, and so may one that is new to us.
-        may_delete = definition.versioned and self.deletes_cascade if definition else table in definitions
-        self.updates_cascade = may_delete or bool(graph.reached(table, self.referenced))
-        self.parent_decoder: RowDecoder | None = None
 
 
 class Interpreter:
@@ -77,9 +50,10 @@ class Interpreter:
         self._waiting: dict[str, Tracker] = {}
         self._trackers: dict[str, Tracker] = {}
         self._by_table: dict[TableName, list[Tracker]] = {}
-        self._by_layout: dict[bytes, _Subscribers] = {}
+        self._by_layout: dict[bytes, Subscribers] = {}
         self._definitions: dict[TableName, TableDefinition | None] = {}
         self._foreign_keys: ForeignKeyGraph | None = None
+        self._gathered = GatheredDeletes()
         self._doubted: set[str] = set()
         self._transactions = self._commit_time = 0
         self.side_effects = SideEffects(server)
@@ -89,11 +63,13 @@ class Interpreter:
 
     def serve(self, trackers: Iterable[Tracker]) -> None:
         """The transactions to come are for these trackers."""
+        self._cascade_gathered()
         self._trackers = {tracker.task: tracker for tracker in trackers if not tracker.stopped}
         self._foreign_keys = None
         self._by_layout = {}
 
     def take_changes(self) -> list[ChangeEvent]:
+        self._cascade_gathered()
         self._decode(list(self._waiting.values()))
         changes, self._changes, self.size, self.saw_ddl = self._changes, [], 0, False
         self._doubted.clear()
@@ -104,13 +80,12 @@ class Interpreter:
         self._transactions, self._commit_time = self._transactions + 1, transaction.time
         if transaction.doubt:
             self._doubt_all(transaction.doubt)
-        mapped: dict[bytes, _Subscribers] = {}
+        mapped: dict[bytes, Subscribers] = {}
         replacing = False
         for number, event in enumerate(transaction):
             kind = event[4]
             if kind == events.TABLE_MAP:
-                known = self._by_layout.get(layout_of(event))
-                mapped[event[_TABLE_ID]] = known or self._subscribers_of(event)
+                mapped[event[_TABLE_ID]] = self._subscribers_of(event)
             elif kind in ROWS_EVENT_TYPES:
                 undone = bool(transaction.undone) and any(number in span for span in transaction.undone)
                 if replacing:
@@ -123,6 +98,44 @@ class Interpreter:
                 replacing = True
             else:
                 self._statement(event)
+
+    def interpret_stretch(self, tables: Sequence[TableRows], count: int, batch_bytes: int) -> bool:
+        """Takes the rows of `count` plain transactions a table at a time, or else none of them."""
+        groups = [(self._subscribers_of(rows.table_map), rows) for rows in tables]
+        if any(subscribers.overlapping or subscribers.unprepared for subscribers, _ in groups):
+            return False
+        size = sum(subscribers.size(rows.events) for subscribers, rows in groups)
+        if (
+            self.size + size > batch_bytes + _LEAST_PART_BYTES
+            or (deletes := self._in_any_order(groups)) is None
+        ):
+            return False
+        for subscribers, rows in groups:
+            if self._gathered.must_precede_rows(subscribers.tasks, rows.events):
+                self._cascade_gathered()
+            for tracker in subscribers.trackers:
+                commits = (Commit(self._transactions + number, time) for number, time in rows.commits)
+                self._hold(tracker, rows.events, commits)
+        for parent, logged in deletes.events.items():
+            self._gather(parent, logged)
+        self.size += size
+        self._transactions += count
+        return True
+
+    def _in_any_order(self, groups: Sequence[tuple[Subscribers, TableRows]]) -> GatheredDeletes | None:
+        """The deletes that cascade. None if a cascade makes it matter in what order the tables were written."""
+        gathered = GatheredDeletes()
+        for subscribers, rows in groups:
+            if parent := subscribers.parent:
+                deletes, updates = parent.acting(rows.events)
+                if updates and self._effects(parent, updates)[0]:
+                    return None
+                if deletes and (not parent.can_gather or gathered.must_precede_deletes(parent)):
+                    return None
+                if deletes:
+                    gathered.add(parent, deletes)
+        ordered = any(gathered.must_precede_rows(each.tasks, rows.events) for each, rows in groups)
+        return None if ordered else gathered
 
     @property
     def _commit(self) -> Commit:
@@ -138,43 +151,52 @@ class Interpreter:
             self._foreign_keys = foreign_key_graph(unlogged, self._trackers.values())
         return self._foreign_keys
 
-    def _subscribers_of(self, table_map: bytes) -> _Subscribers:
-        graph = self._graph()
-        table = events.mapped_table(table_map)
+    def _subscribers_of(self, table_map: bytes) -> Subscribers:
+        if known := self._by_layout.get(layout_of(table_map)):
+            return known
+        graph, table = self._graph(), events.mapped_table(table_map)
         overlapping = [tracker for tracker in self._trackers.values() if table in tracker.overlapping]
-        subscribers = _Subscribers(
-            table_map, self._by_table.get(table, []), overlapping, graph, self._definitions
+        parent = Parent(self._server, table_map, graph, self._definitions, self._trackers)
+        subscribers = Subscribers(
+            table_map, self._by_table.get(table, []), overlapping, parent if parent.cascades else None
         )
         self._by_layout[subscribers.layout] = subscribers
         return subscribers
 
-    def _rows(self, subscribers: _Subscribers, event: bytes, undone: bool) -> None:
+    def _rows(self, subscribers: Subscribers, event: bytes, undone: bool) -> None:
+        logged = [event]
         if subscribers.overlapping:
             table = subscribers.table
             reason = f"a write to {table}, which shares rows with it through MERGE, may have changed it"
             self._request_snapshots(subscribers.overlapping, reason, _WITHOUT_MERGE)
+        if self._gathered.must_precede_rows(subscribers.tasks, logged):
+            self._cascade_gathered()
+        for tracker in subscribers.unprepared:
+            self._prepare(tracker, subscribers)
         for tracker in subscribers.trackers:
-            if tracker.layout != subscribers.layout and not tracker.stopped:
-                self._prepare(tracker, subscribers)
-            if tracker.decoder and not tracker.stopped and not (undone and tracker.definition.transactional):
-                tracker.pending.append(event)
-                if tracker.stamped:
-                    tracker.commits.append(self._commit)
-                self._waiting[tracker.task] = tracker
-                self.size += max(len(event), tracker.decoder.decoded_size(event) // _USUAL_GROWTH)
-        if (subscribers.deletes_cascade or subscribers.updates_cascade) and not undone:
-            deletes = event[4] in events.DELETES
-            cascades = subscribers.deletes_cascade if deletes else subscribers.updates_cascade
-            checked = not events.rows_flags(event) & events.NO_FOREIGN_KEY_CHECKS
-            if cascades and checked and event[4] not in events.INSERTS:
-                self._cascade(subscribers, event, deletes)
+            if not (undone and tracker.definition.transactional):
+                self._hold(tracker, logged, [self._commit] if tracker.stamped else ())
+        self.size += subscribers.size(logged)
+        if (parent := subscribers.parent) and not undone:
+            deletes, updates = parent.acting(logged)
+            if deletes and parent.can_gather:
+                self._gather(parent, logged)
+            elif deletes or updates:
+                self._cascade(parent, logged)
 
-    def _replaced(self, subscribers: _Subscribers) -> None:
+    def _hold(self, tracker: Tracker, logged: Sequence[bytes], commits: Iterable[Commit]) -> None:
+        if tracker.decoder and not tracker.stopped:
+            tracker.pending += logged
+            if tracker.stamped:
+                tracker.commits += commits
+            self._waiting[tracker.task] = tracker
+
+    def _replaced(self, subscribers: Subscribers) -> None:
         """MariaDB logs a REPLACE as an update, and a partial image omits the columns that went back to defaults."""
         reason = "a REPLACE was logged without all the values that it set"
         self._request_snapshots(subscribers.trackers, reason, FULL_IMAGES)
 
-    def _prepare(self, tracker: Tracker, subscribers: _Subscribers) -> None:
+    def _prepare(self, tracker: Tracker, subscribers: Subscribers) -> None:
         self._decode([tracker])
         try:
             with blaming_table():
@@ -187,36 +209,29 @@ class Interpreter:
         except TableError as error:
             self._emit([SnapshotNeeded(tracker.task, error.cause, error.remedy)])
 
-    def _cascade(self, subscribers: _Subscribers, event: bytes, deletes: bool) -> None:
-        table, graph = subscribers.table, self._graph()
-        definition = self._definitions.get(table)
-        if definition is None:
-            lost = [t.task for t in self._trackers.values() if table in t.definitions]
-            self._emit(
-                SnapshotNeeded(task, f"{table}, whose changes cascade to this table, is new") for task in lost
-            )
-            return
-        cascades = [Cascade(graph, table, None)] if deletes or definition.versioned else []
-        cascades += [] if deletes else [Cascade(graph, table, subscribers.referenced)]
-        try:
-            with blaming_table():
-                subscribers.parent_decoder = subscribers.parent_decoder or decoder_for(
-                    self._server, definition, subscribers.table_map
-                )
-                runs = subscribers.parent_decoder.decode([event], "delete" if deletes else "update")
-                time = event_time(event)
-                changes = [
-                    change for run in runs for change in _effects(graph, table, run, time, self._commit)
-                ]
-        except (DecodeError, TableError):
-            changes = [change for cascade in cascades for change in unknown_effects(cascade)]
-        if changes:
-            tasks = dict.fromkeys(task for cascade in cascades for task in cascade.tasks)
-            self._decode([self._waiting[task] for task in tasks if task in self._waiting])
-            self._emit(changes)
-            self.size += sum(4096 + (c.match.nbytes if isinstance(c, UpdateWhere) else 0) for c in changes)
+    def _gather(self, parent: Parent, deletes: Sequence[bytes]) -> None:
+        if self._gathered.must_precede_deletes(parent):
+            self._cascade_gathered()
+        self._gathered.add(parent, deletes)
+
+    def _cascade_gathered(self) -> None:
+        gathered, self._gathered = self._gathered, GatheredDeletes()
+        for parent, deletes in gathered.events.items():
+            self._cascade(parent, deletes)
+
+    def _cascade(self, parent: Parent, logged: Sequence[bytes]) -> None:
+        changes, tasks = self._effects(parent, logged)
+        if self._gathered.reach(tasks):
+            self._cascade_gathered()
+        self._decode([self._waiting[task] for task in dict.fromkeys(tasks) if task in self._waiting])
+        self._emit(changes)
+        self.size += sum(4096 + (c.match.nbytes if isinstance(c, UpdateWhere) else 0) for c in changes)
+
+    def _effects(self, parent: Parent, logged: Sequence[bytes]) -> tuple[list[ChangeEvent], list[str]]:
+        return parent.effects(self._graph(), self._trackers.values(), logged, self._commit)
 
     def _statement(self, event: bytes) -> None:
+        self._cascade_gathered()
         statement, dialect = statements.read_statement(self._server, event)
         self.tables_changed |= statements.may_change_listing(statement)
         if isinstance(statement, ddl.Write):
@@ -297,19 +312,3 @@ def _decoded(tracker: Tracker, decoder: RowDecoder, pending: Sequence[bytes]) ->
         for run in decoder.decode(pending)
         for change in changes_for(tracker.task, tracker.definition, run)
     ]
-
-
-def _effects(
-    graph: ForeignKeyGraph, table: TableName, images: Images, time: int, commit: Commit
-) -> list[ChangeEvent]:
-    referenced = graph.referenced(table)
-    before, after = (
-        [name for name in referenced if present is None or name in present]
-        for present in (images.before_columns, images.after_columns)
-    )
-    old, new = split_update(images)
-    if images.operation == "delete":
-        return effects(Cascade(graph, table, None), old.table.select(before), None, time, commit)
-    return effects(
-        Cascade(graph, table, referenced), old.table.select(before), new.table.select(after), time, commit
-    )

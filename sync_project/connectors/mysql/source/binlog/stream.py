@@ -8,9 +8,12 @@ from contextlib import closing
 from dataclasses import replace
 
 from sync_project.connectors.mysql.client import RefusedError
+from sync_project.connectors.mysql.decoding._kernel import Stretch
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.anchoring import log_status
+from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.binlog.dump import UNREADABLE, Dump
+from sync_project.connectors.mysql.source.binlog.events import Gtid
 from sync_project.connectors.mysql.source.binlog.interpreter import Interpreter
 from sync_project.connectors.mysql.source.binlog.self_writes import is_self_write
 from sync_project.connectors.mysql.source.binlog.statements import read_statement
@@ -80,7 +83,7 @@ class BinlogStream:
             self._dump.interrupt()
 
     def _read(self, dump: Dump, wait_seconds: Callable[[], float], batch_bytes: int) -> Iterator[Batch]:
-        take, interpreter = self._assembler.take, self._interpreter
+        interpreter = self._interpreter
         since: float | None = time.monotonic()  # when the batch began; the first may be empty
         heartbeats = 0
         while not self._interrupted:
@@ -102,16 +105,11 @@ class BinlogStream:
             )
             interpreter.side_effects.in_backlog = self._point.order < self._backlog_end.order
             end = 0
-            for offset, event in found:
-                if (transaction := take(offset, event)) is None:
+            for reached in self._interpret(found, batch_bytes):
+                if reached is None:
+                    yield Batch(interpreter.take_changes(), None)
                     continue
-                if self._ahead:
-                    self._choose_trackers(transaction)
-                if self._is_new(transaction) and (transaction.count or transaction.doubt):
-                    self._committed_at = transaction.time
-                    for _ in interpreter.interpret(transaction, batch_bytes):
-                        yield Batch(interpreter.take_changes(), None)
-                end = transaction.end
+                end = reached
                 # DDL ends a batch, so that trouble further on cannot undo it.
                 if interpreter.saw_ddl or interpreter.size >= batch_bytes:
                     self._point = LogPoint(dump.file, end, dump.created)
@@ -127,6 +125,42 @@ class BinlogStream:
             if now - since >= wait:
                 yield self._batch()
                 since = None
+
+    def _interpret(self, found: list[tuple[int, bytes]], batch_bytes: int) -> Iterator[int | None]:
+        """Yields offsets at which a batch may end, and None whenever a huge transaction has filled one."""
+        assembler, interpreter = self._assembler, self._interpreter
+        at = refused_until = 0
+        while at < len(found):
+            if assembler.is_idle and not self._ahead and at >= refused_until:
+                stretch = Stretch(found, at, max(batch_bytes - interpreter.size, 1))
+                if stretch.count and self._take_stretch(stretch, batch_bytes):
+                    at = stretch.stop
+                    yield found[at - 1][0]
+                    continue
+                refused_until = stretch.stop
+            transaction, at = assembler.take(*found[at]), at + 1
+            if transaction is None:
+                continue
+            if self._ahead:
+                self._choose_trackers(transaction)
+            if self._is_new(transaction) and (transaction.count or transaction.doubt):
+                self._committed_at = transaction.time
+                yield from interpreter.interpret(transaction, batch_bytes)
+            yield transaction.end
+
+    def _take_stretch(self, stretch: Stretch, batch_bytes: int) -> bool:
+        """False if its transactions have to be taken one by one."""
+        series = [(events.gtid(event), count) for event, count in stretch.gtids]
+        tables = [rows for rows in stretch.tables if self._assembler.watches(rows.table_map)]
+        if any(self._has_counted(*each) for each in series):
+            return False
+        if not self._interpreter.interpret_stretch(tables, stretch.count, batch_bytes):
+            return False
+        for each in series:
+            self._count(*each)
+        if tables:
+            _, self._committed_at = max(rows.commits[-1] for rows in tables)
+        return True
 
     def _check_not_reset(self) -> None:
         """The server goes on waiting at the old offset, until the new file is as long."""
@@ -165,16 +199,22 @@ class BinlogStream:
         gtid = transaction.gtid
         if gtid is None or (self._ahead and self._start in self._ahead):  # hashing a position is slow
             return True
-        if len(gtid) == 3:
+        if self._has_counted(gtid, 1):
+            return False
+        self._count(gtid, 1)
+        return True
+
+    def _has_counted(self, last: Gtid, count: int) -> bool:
+        return len(last) == 2 and self._gtid_set is not None and self._gtid_set.has_any(*last, count)
+
+    def _count(self, last: Gtid, count: int) -> None:
+        if len(last) == 3:
             if self._domains is not None:
-                self._domains.add(*gtid)
-        elif not gtid[0]:
+                self._domains.add(*last)
+        elif not last[0]:
             self._gtid_set = None
         elif self._gtid_set is not None:
-            if self._gtid_set.has(*gtid):
-                return False
-            self._gtid_set.add(*gtid)
-        return True
+            self._gtid_set.add(*last, count)
 
     def _batch(self) -> Batch:
         interpreter, position = self._interpreter, self._start

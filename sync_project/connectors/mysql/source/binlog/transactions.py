@@ -1,9 +1,7 @@
 """Groups events into transactions, and returns only those that commit."""
 
-import struct
 import tempfile
 import unicodedata
-import uuid
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import IO
@@ -15,22 +13,20 @@ from sync_project.connectors.mysql.ddl.statements import (
     Statement,
     Xa,
 )
-from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES
+from sync_project.connectors.mysql.decoding._kernel import ROWS_EVENT_TYPES, is_partial_update
 from sync_project.connectors.mysql.source.binlog import events
+from sync_project.connectors.mysql.source.binlog.events import Gtid
 from sync_project.connectors.mysql.source.position import LogPoint
 from sync_project.model.schema import TableName
 
 _MEMORY_BYTES = 16 << 20
 _TABLE_ID = slice(events.BODY, events.BODY + 6)
-_MARIADB_GTID = struct.Struct("<QIB")
 STATEMENT_FORMAT = "a write was logged as a statement, not as rows"
 _DOUBTS = {
     events.EXECUTE_LOAD_QUERY: STATEMENT_FORMAT,
     events.INCIDENT: "the server reported that its binlog misses some changes",
 }
 _NO_HEADER = bytes(events.BODY)
-
-Gtid = tuple[str, int] | tuple[int, int, int]
 
 
 class Transaction:
@@ -93,16 +89,24 @@ class Assembler:
     def oldest_prepared(self) -> LogPoint | None:
         return next((point for point, _ in self._prepared.values()), None)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether the log stands between two transactions."""
+        return self._open is None
+
+    def watches(self, table_map: bytes) -> bool:
+        return self._watches_map(_NO_HEADER + table_map[events.BODY :])
+
     def take(self, offset: int, event: bytes) -> Transaction | None:
         """Returns a transaction if the log stands between two after this event, which ends at `offset`."""
         kind, current = event[4], self._open
         if kind in ROWS_EVENT_TYPES or kind == events.TABLE_MAP:
             current = current or self._begin(offset, event, None)
             if kind == events.TABLE_MAP:
-                self._watched[event[_TABLE_ID]] = self._watches_map(_NO_HEADER + event[events.BODY :])
+                self._watched[event[_TABLE_ID]] = self.watches(event)
             watched = self._watched.get(event[_TABLE_ID])
             if watched:
-                if self._replace and kind != events.TABLE_MAP and events.is_partial_update(event):
+                if self._replace and kind != events.TABLE_MAP and is_partial_update(event):
                     current.add(self._replace)
                 current.add(event)
             elif watched is None:
@@ -112,15 +116,9 @@ class Assembler:
             return self._end(offset, event)
         if kind == events.ANNOTATION:
             self._replace = event if events.announces_replace(event) else None
-        elif kind == events.MARIADB_GTID:
-            number, domain, flags = _MARIADB_GTID.unpack_from(event, events.BODY)
-            self._begin(offset, event, (domain, int.from_bytes(event[5:9], "little"), number))
-            self._explicit = not flags & events.MARIADB_STANDALONE
-        elif kind == events.GTID:
-            number = int.from_bytes(event[events.BODY + 17 : events.BODY + 25], "little")
-            self._begin(offset, event, (_origin(event[events.BODY + 1 : events.BODY + 17]), number))
-        elif kind == events.ANONYMOUS_GTID:
-            self._begin(offset, event, ("", 0))
+        elif kind in events.GTIDS:
+            self._begin(offset, event, events.gtid(event))
+            self._explicit = events.needs_commit(event)
         elif kind in (events.QUERY, events.COMPRESSED_QUERY):
             return self._query(offset, event)
         else:
@@ -175,9 +173,6 @@ class Assembler:
 
     def _rare(self, offset: int, event: bytes) -> Transaction | None:
         kind, current = event[4], self._open
-        if kind == events.TAGGED_GTID:
-            self._begin(offset, event, events.tagged_gtid(event))
-            return None
         if kind == events.TRANSACTION_PAYLOAD:
             ended = [self.take(offset, inner) for inner in events.payload_events(event) if inner[4] != kind]
             return ended[-1] if ended else None
@@ -210,8 +205,3 @@ class Assembler:
 def _folded(savepoint: str) -> str:
     """The server compares these names without regard to accents."""
     return "".join(c for c in unicodedata.normalize("NFD", savepoint) if not unicodedata.combining(c))
-
-
-@lru_cache(maxsize=256)
-def _origin(raw: bytes) -> str:
-    return str(uuid.UUID(bytes=raw))
