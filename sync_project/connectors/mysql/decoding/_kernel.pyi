@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 import pyarrow as pa
@@ -83,6 +83,20 @@ class ResultParser:
     def take(self) -> Batch:
         """The rows read since the last call."""
 
+class Events:
+    """Each comes after the offset at which it ends. It stays in its packet until it is asked for."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int) -> tuple[int, bytes]: ...
+    def __iter__(self) -> Iterator[tuple[int, bytes]]: ...
+    def append(self, end: int, event: bytes) -> None: ...
+    def take(self, packets: bytes, at: int, offset: int, checksums: bool, special: bytes) -> tuple[int, int]:
+        """Adds each event from `at` on. Returns `at` and `offset` after them.
+
+        It stops at whatever takes more thought: a packet that is cut off or goes on in the next, an error, damage,
+        an artificial event, or one of the `special` types.
+        """
+
 class TableRows:
     """The rows events that came after table maps which differ in nothing but their table ID and flags."""
 
@@ -97,7 +111,7 @@ class TableRows:
 class Stretch:
     """The `count` plain transactions in `found[start:stop]`. It ends with the one that brings it to `most_bytes`."""
 
-    def __init__(self, found: list[tuple[int, bytes]], start: int, most_bytes: int) -> None: ...
+    def __init__(self, found: Events, start: int, most_bytes: int) -> None: ...
     @property
     def stop(self) -> int: ...
     @property
@@ -123,9 +137,6 @@ def is_partial_update(data: bytes) -> bool:
     """Whether this rows event is an update whose rows lack some columns afterwards."""
 
 def count_images(layout: Layout, event: bytes) -> int: ...
-def take_events(
-    packets: bytes, at: int, offset: int, checksums: bool, special: bytes, found: list[tuple[int, bytes]]
-) -> tuple[int, int]: ...
 def parse_row(layout: Layout, payload: bytes) -> Batch: ...
 def json_text(document: bytes) -> str: ...
 def to_utf8(data: bytes, encoding: Encoding, lookup: bytes) -> bytes | None:

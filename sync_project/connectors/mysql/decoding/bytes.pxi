@@ -135,6 +135,10 @@ cdef void append_number(Buffer* buffer, uint64_t value, int least_digits, unsign
     append(buffer, &digits[20 - count], count)
 
 
+cdef inline bytes rest_of(Reader reader):
+    return reader.at[:reader.left]
+
+
 cdef bytes content(Buffer* buffer):
     if buffer.failed:
         raise MemoryError()

@@ -48,35 +48,84 @@ cdef uint32_t crc32(Bytes data, size_t size) noexcept nogil:
     return ~total
 
 
-def take_events(
-    bytes packets not None, size_t at, uint64_t offset, bint checksums, bytes special not None, list found not None
-):
-    """Adds to `found` each event from `at` on, with the offset at which it ends. Returns `at` and `offset` after them.
+cdef struct Logged:
+    Reader event
+    uint64_t end  # its offset in the log
 
-    It stops at whatever takes more thought: a packet that is cut off or goes on in the next, an error, damage,
-    an artificial event, or one of the `special` types.
-    """
-    cdef Reader reader = Reader(packets, len(packets))
+
+cdef size_t split_packets(
+    Reader packets, uint64_t* offset, bint checksums, Reader special, Buffer* found
+) noexcept nogil:
+    """Adds a `Logged` to `found` for each event that it takes, and says how many bytes it has left."""
     cdef Bytes packet, event
     cdef uint64_t length, size, end
-    cdef size_t trailer = CHECKSUM_SIZE if checksums else 0
-    if take(&reader, at) == NULL:
-        raise ValueError("The start is past the end.")
-    while take_integer(&reader, 4, &length):
+    cdef size_t trailer = CHECKSUM_SIZE if checksums else 0, left = packets.left
+    cdef Logged logged
+    while take_integer(&packets, 4, &length):
         length &= LARGEST_PACKET
-        packet = take(&reader, length)
+        packet = take(&packets, length)
         if packet == NULL or length == LARGEST_PACKET or length <= EVENT_HEADER_SIZE + trailer or packet[0]:
             break
         event, size = packet + 1, length - 1
         if (
-            memchr(<Bytes>special, event[4], len(special)) != NULL
+            memchr(special.at, event[4], special.left) != NULL
             or event[17] & ARTIFICIAL_FLAG
             or little_endian(event + 9, 4) != size
             or (checksums and crc32(event, size - trailer) != little_endian(event + size - trailer, trailer))
         ):
             break
         end = little_endian(event + 13, 4)
-        offset += <uint32_t>(end - offset) if end else size  # these wrap at 4 GiB, and may be left out
-        found.append((offset, event[:size - trailer]))
-        at += 4 + length
-    return at, offset
+        offset[0] += <uint32_t>(end - offset[0]) if end else size  # these wrap at 4 GiB, and may be left out
+        logged.event.at, logged.event.left, logged.end = event, size - trailer, offset[0]
+        append(found, &logged, sizeof(Logged))
+        left = packets.left
+    return left
+
+
+cdef class Events:
+    cdef Buffer logged
+    cdef list owners  # of the bytes that `logged` points into
+
+    def __cinit__(self):
+        self.owners = []
+
+    def __dealloc__(self):
+        free(self.logged.start)
+
+    def __len__(self):
+        return self.logged.size // sizeof(Logged)
+
+    def __getitem__(self, Py_ssize_t index):
+        cdef Logged* logged = self.item(index)
+        if logged == NULL:
+            raise IndexError(index)
+        return logged.end, rest_of(logged.event)
+
+    def __iter__(self):
+        return (self[index] for index in range(len(self)))
+
+    def append(self, uint64_t end, bytes event not None):
+        cdef Logged logged = Logged(Reader(event, len(event)), end)
+        self.owners.append(event)
+        append(&self.logged, &logged, sizeof(Logged))
+        if self.logged.failed:
+            raise MemoryError()
+
+    def take(self, bytes packets not None, size_t at, uint64_t offset, bint checksums, bytes special not None):
+        cdef Reader reader = Reader(packets, len(packets)), stops = Reader(special, len(special))
+        cdef size_t left
+        if take(&reader, at) == NULL:
+            raise ValueError("The start is past the end.")
+        self.owners.append(packets)
+        if reader.left < RELEASE_GIL_FROM:
+            left = split_packets(reader, &offset, checksums, stops, &self.logged)
+        else:
+            with nogil:
+                left = split_packets(reader, &offset, checksums, stops, &self.logged)
+        if self.logged.failed:
+            raise MemoryError()
+        return len(packets) - left, offset
+
+    cdef Logged* item(self, size_t index) noexcept:
+        """NULL past the end."""
+        return <Logged*>self.logged.start + index if index < self.logged.size // sizeof(Logged) else NULL

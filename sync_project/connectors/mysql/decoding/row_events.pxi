@@ -132,8 +132,11 @@ cdef int open_header(Reader* reader, uint64_t* columns, Event* event) except -1:
     ) else 0
 
 
-cpdef bint is_partial_update(bytes data) except -1:
-    cdef Reader reader = Reader(data, len(data))
+def is_partial_update(bytes data not None):
+    return lacks_columns_after(Reader(data, len(data)))
+
+
+cdef bint lacks_columns_after(Reader reader) except -1:
     cdef Event event
     cdef uint64_t columns = 0
     memset(&event, 0, sizeof(Event))

@@ -20,8 +20,7 @@ cdef struct Gtid:
     bint begins  # if not, a BEGIN has to follow
 
 
-cdef bint read_gtid(bytes event, Gtid* gtid) except -1:
-    cdef Reader reader = Reader(event, len(event))
+cdef bint read_gtid(Reader reader, Gtid* gtid) noexcept:
     cdef Bytes header = take(&reader, EVENT_HEADER_SIZE), body
     if header == NULL:
         return False
@@ -48,8 +47,7 @@ cdef bint follows(Gtid* gtid, Gtid* last) noexcept:
     )
 
 
-cdef bint is_begin(bytes event) except -1:
-    cdef Reader reader = Reader(event, len(event))
+cdef bint is_begin(Reader reader) noexcept:
     cdef Bytes header = take(&reader, EVENT_HEADER_SIZE + 13)
     if header == NULL or header[4] != QUERY_EVENT:
         return False
@@ -67,68 +65,69 @@ cdef class TableRows:
 
 
 cdef class Stretch:
-    cdef readonly Py_ssize_t stop, count
+    cdef readonly size_t stop, count
     cdef readonly list gtids
     cdef dict by_layout
+    cdef size_t size, series_count
     cdef Gtid last_gtid
-    cdef size_t size
+    cdef Reader last_gtid_event
 
-    def __cinit__(self, list found not None, Py_ssize_t start, size_t most_bytes):
+    def __cinit__(self, Events found not None, size_t start, size_t most_bytes):
         self.stop, self.gtids, self.by_layout = start, [], {}
         while self.size < most_bytes and self.take_transaction(found):
             pass
+        self.end_series()
 
     @property
     def tables(self):
         return [rows for rows in self.by_layout.values() if rows.events]
 
-    cdef bint take_transaction(self, list found) except -1:
+    cdef bint take_transaction(self, Events found) except -1:
         """Nothing of it is kept until its XID has come."""
-        cdef Py_ssize_t at = self.stop, end = len(found)
+        cdef size_t at = self.stop + 1
+        cdef Logged* first = found.item(self.stop)
         cdef Gtid gtid
-        cdef Bytes header
-        cdef bytes event
-        cdef bint annotated = False
-        cdef int traits
-        if at >= end or not read_gtid(event_at(found, at), &gtid):
+        if first == NULL or not read_gtid(first.event, &gtid):
             return False
         if not gtid.begins:
-            at += 1
-            if at == end or not is_begin(event_at(found, at)):
+            if found.item(at) == NULL or not is_begin(found.item(at).event):
                 return False
+            at += 1
+        cdef Reader event
+        cdef bint annotated = False
+        cdef int kind, traits
         cdef dict by_id = {}
         cdef list held = []
-        for at in range(at + 1, end):
-            event = event_at(found, at)
-            if len(event) < EVENT_HEADER_SIZE:
-                return False
-            header = event
-            if header[4] == XID_EVENT:
-                self.commit(held, little_endian(header, 4))
-                self.add_gtid(&gtid, event_at(found, self.stop))
-                self.stop = at + 1
+        while found.item(at) != NULL and found.item(at).event.left >= EVENT_HEADER_SIZE:
+            event = found.item(at).event
+            kind = event.at[4]
+            at += 1
+            if kind == XID_EVENT:
+                self.commit(held, little_endian(event.at, 4))
+                self.add_gtid(&gtid, first.event)
+                self.stop = at
                 return True
-            if header[4] in (ANNOTATION_EVENT, ROWS_QUERY_EVENT):
-                annotated |= header[4] == ANNOTATION_EVENT
+            if kind in (ANNOTATION_EVENT, ROWS_QUERY_EVENT):
+                annotated |= kind == ANNOTATION_EVENT
                 continue
-            if len(event) < ROWS_HEADER_SIZE:
+            if event.left < ROWS_HEADER_SIZE:
                 return False
-            table_id = little_endian(header + EVENT_HEADER_SIZE, TABLE_ID_SIZE)
-            if header[4] == TABLE_MAP_EVENT:
+            table_id = <object>little_endian(event.at + EVENT_HEADER_SIZE, TABLE_ID_SIZE)
+            if kind == TABLE_MAP_EVENT:
                 by_id[table_id] = self.rows_of(event)
                 continue
-            traits, rows = EVENT_TRAITS.get(header[4], 0), by_id.get(table_id)
+            traits, rows = EVENT_TRAITS.get(kind, 0), by_id.get(table_id)
             # A partial update may come from a REPLACE, which only its annotation tells.
-            if not traits or traits & IS_COMPRESSED or rows is None or (annotated and is_partial_update(event)):
+            if not traits or traits & IS_COMPRESSED or rows is None or (annotated and lacks_columns_after(event)):
                 return False
-            held.append((rows, event))
+            held.append((rows, rest_of(event)))
         return False
 
-    cdef TableRows rows_of(self, bytes table_map):
-        layout = table_map[ROWS_HEADER_SIZE:]
+    cdef TableRows rows_of(self, Reader table_map):
+        cdef bytes layout = table_map.at[ROWS_HEADER_SIZE:table_map.left]
         rows = self.by_layout.get(layout)
         if rows is None:
-            rows = self.by_layout[layout] = TableRows(table_map)
+            rows = self.by_layout[layout] = TableRows(rest_of(table_map))
         return rows
 
     cdef commit(self, list held, uint64_t time):
@@ -141,13 +140,13 @@ cdef class Stretch:
             rows.commits.append(commit)
             self.size += len(event)
 
-    cdef add_gtid(self, Gtid* gtid, bytes event):
-        cdef Py_ssize_t count = 1
-        if self.gtids and follows(gtid, &self.last_gtid):
-            count += self.gtids.pop()[1]
-        self.gtids.append((event, count))
-        self.last_gtid = gtid[0]
+    cdef add_gtid(self, Gtid* gtid, Reader event):
+        if not follows(gtid, &self.last_gtid):
+            self.end_series()
+        self.last_gtid, self.last_gtid_event = gtid[0], event
+        self.series_count += 1
 
-
-cdef inline bytes event_at(list found, Py_ssize_t index):
-    return <bytes?>(<tuple?>found[index])[1]
+    cdef end_series(self):
+        if self.series_count:
+            self.gtids.append((rest_of(self.last_gtid_event), self.series_count))
+        self.series_count = 0

@@ -11,7 +11,7 @@ from random import Random
 
 import pytest
 
-from sync_project.connectors.mysql.decoding._kernel import ResultParser, json_text, take_events
+from sync_project.connectors.mysql.decoding._kernel import Events, ResultParser, json_text
 from sync_project.connectors.mysql.decoding.batches import to_rows
 from sync_project.connectors.mysql.decoding.errors import DecodeError
 from sync_project.connectors.mysql.decoding.result_set import _expression, _layout
@@ -171,8 +171,8 @@ def test_only_intact_events_are_taken_from_packets():
         packets += struct.pack("<IB", size + 1, 0) + event + struct.pack("<I", zlib.crc32(event))
 
     def taken(data, special=b""):
-        take_events(data, 0, 2**32 - 500, True, special, found := [])
-        return found
+        (found := Events()).take(data, 0, 2**32 - 500, True, special)
+        return list(found)
 
     assert (taken(packets), taken(packets, b"\x10")) == (events, [])
     counts = Counter()

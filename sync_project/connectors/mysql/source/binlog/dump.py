@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from sync_project.connectors.mysql.client import SILENCE_SECONDS, RefusedError
-from sync_project.connectors.mysql.decoding._kernel import take_events
+from sync_project.connectors.mysql.decoding._kernel import Events
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.position import FIRST_OFFSET, LogPoint
@@ -71,7 +71,7 @@ class Dump:
             session.close()
             raise
 
-    def read(self, seconds: float) -> list[tuple[int, bytes]]:
+    def read(self, seconds: float) -> Events:
         """Events without their checksums, each with the offset at which it ends. Waits at most so long."""
         if found := self._split():
             return found
@@ -111,12 +111,12 @@ class Dump:
         self._buffer = b"".join(parts)
         return True
 
-    def _split(self) -> list[tuple[int, bytes]]:
-        found: list[tuple[int, bytes]] = []
+    def _split(self) -> Events:
+        found = Events()
         data, at, offset = self._buffer, 0, self._offset
         while True:
             if not self._pieces:
-                at, offset = take_events(data, at, offset, self._checksums, _SPECIAL, found)
+                at, offset = found.take(data, at, offset, self._checksums, _SPECIAL)
             if at + 4 > len(data):
                 break
             length = data[at] | data[at + 1] << 8 | data[at + 2] << 16
@@ -158,7 +158,7 @@ class Dump:
                     offset += (end_offset - offset) & _OFFSET_MASK  # these wrap at 4 GiB
                 elif kind != events.FORMAT_DESCRIPTION:
                     offset += size
-                found.append((offset, event))
+                found.append(offset, event)
         self._buffer, self._offset = data[at:], offset
         return found
 

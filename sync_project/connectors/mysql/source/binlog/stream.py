@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from sync_project.connectors.mysql.client import RefusedError
-from sync_project.connectors.mysql.decoding._kernel import Stretch
+from sync_project.connectors.mysql.decoding._kernel import Events, Stretch
 from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.anchoring import log_status
 from sync_project.connectors.mysql.source.binlog import events
@@ -126,7 +126,7 @@ class BinlogStream:
                 yield self._batch()
                 since = None
 
-    def _interpret(self, found: list[tuple[int, bytes]], batch_bytes: int) -> Iterator[int | None]:
+    def _interpret(self, found: Events, batch_bytes: int) -> Iterator[int | None]:
         """Yields offsets at which a batch may end, and None whenever a huge transaction has filled one."""
         assembler, interpreter = self._assembler, self._interpreter
         at = refused_until = 0
