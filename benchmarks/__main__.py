@@ -5,7 +5,19 @@ import os
 import platform
 import sys
 
-from benchmarks import audit, embedded, history, kernel, latency, many_tables, queries, selecting, throughput
+from benchmarks import (
+    audit,
+    cascades,
+    embedded,
+    history,
+    kernel,
+    latency,
+    many_tables,
+    queries,
+    replica,
+    selecting,
+    throughput,
+)
 from benchmarks.peers import contests
 from benchmarks.report import Report
 from benchmarks.rig import BenchmarkError
@@ -13,6 +25,8 @@ from benchmarks.rig import BenchmarkError
 PARTS = {
     "floors": throughput.copy_and_backlog,
     "single-rows": throughput.single_rows,
+    "replica": replica.sysbench_backlog,
+    "cascades": cascades.childless_parents,
     "kernel": kernel.decoding,
     "shapes": throughput.other_shapes,
     "queries": queries.filters,

@@ -34,7 +34,7 @@ def single_rows(report, rows):
         backlog.write_row_by_row(bench.source)
         floor_seconds, cost = floor.apply(backlog), bench.ours()
         bench.require_equal(ORDERS)
-        report.beside_floor(f"backlog of {rows:,} single-row transactions", cost, floor_seconds, 2.5)
+        report.beside_floor(f"backlog of {rows:,} single-row transactions", cost, floor_seconds, 1.0)
 
 
 def tenfold(report, rows):
