@@ -43,8 +43,12 @@ class Parent:
         self.only_deletes = all(effect is None for _, effect in actions)
         # Where two keys lead to one table, a NULL that one sets may hide a row from the other.
         in_any_order = self.only_deletes or len({child for child, _ in actions}) == len(actions)
-        # An update has one time and one commit.
-        self.can_gather = in_any_order and not any(trackers[task].stamped for task in self.reached)
+        # An `UpdateWhere` has one time and one commit.
+        self._may_wait = in_any_order and not any(trackers[task].stamped for task in self.reached)
+
+    @property
+    def can_gather(self) -> bool:
+        return self._may_wait and self.decoder is not None
 
     @cached_property
     def decoder(self) -> RowDecoder | None:
