@@ -69,7 +69,9 @@ def destination_sql(into: Destination) -> str:
 
 def literal(text: str) -> str:
     """For DDL, which takes no parameters."""
-    return sql.Literal(text.replace("\0", "\ufffd")).as_string()
+    text = text.replace("\0", "\ufffd")
+    # psycopg takes long over each, which shows in a list of keys.
+    return sql.Literal(text).as_string() if "'" in text or "\\" in text else f"'{text}'"
 
 
 def equal_sql(names: Iterable[str], left: str, right: str) -> str:
