@@ -52,9 +52,11 @@ class Parent:
 
     @cached_property
     def decoder(self) -> RowDecoder | None:
+        if self._definition is None:
+            return None
         try:
             with blaming_table():
-                return self._definition and decoder_for(self._server, self._definition, self._table_map)
+                return decoder_for(self._server, self._definition, self._table_map)
         except (DecodeError, TableError):
             return None
 

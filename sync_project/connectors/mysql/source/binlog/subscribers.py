@@ -31,8 +31,8 @@ class Subscribers:
 
     def size(self, logged: Sequence[bytes]) -> int:
         """How much of a batch these rows events fill."""
-        decoders = [t.decoder for t in self.trackers if not t.stopped] or [
-            self.parent and self.parent.decoder
-        ]
+        decoders = [tracker.decoder for tracker in self.trackers if not tracker.stopped]
+        if self.parent and not decoders:
+            decoders = [self.parent.decoder]
         length = sum(map(len, logged))
         return sum(max(length, each.decoded_size(logged) // _USUAL_GROWTH) for each in decoders if each)
