@@ -21,7 +21,8 @@ from sync_project.model.rows import Rows, arrow_type, no_rows
 from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
 
-_KEYS_AT_A_TIME = 500
+_KEYS_AT_A_TIME = 500  # of several columns, since each becomes a term of an OR
+_VALUES_AT_A_TIME = 10_000
 _READ_AS = {
     **dict.fromkeys((Kind.BITS, Kind.DURATION), Kind.BIGINT),
     **dict.fromkeys((Kind.DECIMAL, Kind.JSON), Kind.TEXT),  # a cast to a decimal would round
@@ -134,7 +135,8 @@ def _among_sql(into: Destination, keys: pa.Table) -> list[str]:
     names = keys.column_names
     values = zip(*(texts(keys.column(name), into.layout.column(name).type) for name in names), strict=True)
     rows = [f"({', '.join('NULL' if text is None else literal(text) for text in row)})" for row in values]
+    most = _KEYS_AT_A_TIME if len(names) > 1 else _VALUES_AT_A_TIME
     return [
-        f"({columns_sql(names, 't')}) IN ({', '.join(rows[start : start + _KEYS_AT_A_TIME])})"
-        for start in range(0, len(rows), _KEYS_AT_A_TIME)
+        f"({columns_sql(names, 't')}) IN ({', '.join(rows[start : start + most])})"
+        for start in range(0, len(rows), most)
     ]
