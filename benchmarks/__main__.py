@@ -7,12 +7,14 @@ import sys
 
 from benchmarks import (
     audit,
+    cascades,
     embedded,
     history,
     kernel,
     latency,
     many_tables,
     queries,
+    replica,
     selecting,
     small_transactions,
     throughput,
@@ -24,6 +26,8 @@ from benchmarks.rig import BenchmarkError
 PARTS = {
     "floors": throughput.copy_and_backlog,
     "single-rows": throughput.single_rows,
+    "replica": replica.sysbench_backlog,
+    "cascades": cascades.childless_parents,
     "kernel": kernel.decoding,
     "shapes": throughput.other_shapes,
     "queries": queries.filters,
