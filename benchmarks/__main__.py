@@ -5,7 +5,18 @@ import os
 import platform
 import sys
 
-from benchmarks import audit, embedded, history, kernel, latency, many_tables, queries, selecting, throughput
+from benchmarks import (
+    audit,
+    embedded,
+    history,
+    kernel,
+    latency,
+    many_tables,
+    queries,
+    selecting,
+    throughput,
+    workers,
+)
 from benchmarks.peers import contests
 from benchmarks.report import Report
 from benchmarks.rig import BenchmarkError
@@ -22,6 +33,7 @@ PARTS = {
     "tables": many_tables.thousand_tables,
     "latency": latency.under_dagster,
     "audit": audit.cost,
+    "workers": workers.behind_slow_links,
     "tenfold": throughput.tenfold,
     "peers": contests.on_mariadb,
     "debezium": contests.on_mysql,

@@ -43,7 +43,7 @@ _BATCHES = "A batch holds whole transactions, and is cut by time and by size."
 _RETRIES = "A sync keeps its own connections, and reconnects for as long as it runs."
 _CHUNKS = "A copy cuts its own chunks, takes no lock, and is made exact by the log."
 _NEW_TABLES = "New tables always join while the sync runs."
-_PARALLEL = "The source's 'connection.pool.size' sets how parallel a copy is."
+_PARALLEL = "'parallelism.default' and the source's 'connection.pool.size' set how parallel a copy is."
 _BY_TYPE = "The catalog's type picks the connector."
 _EQUAL = "The target would differ from the source."
 _NO_DRIVER = "There is no JDBC driver here."
@@ -328,7 +328,7 @@ _SETTINGS = (
     ),
     _no_effect("execution.runtime-mode", "To catch up and then stop, use run --once.", "streaming automatic"),
     _no_effect("restart-strategy restart-strategy.*", "The sensor starts a new run, which resumes."),
-    _no_effect("parallelism.default table.exec.resource.default-parallelism", _PARALLEL),
+    _no_effect("table.exec.resource.default-parallelism", _PARALLEL),
     _no_effect(
         """pipeline.* taskmanager.* jobmanager.* yarn.* kubernetes.* rest.* env.* heartbeat.* metrics.*
         execution.target execution.attached execution.buffer-timeout sql-client.* table.dml-sync""",

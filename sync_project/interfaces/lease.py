@@ -1,7 +1,7 @@
 """The right to write for one sync. Once another worker has taken it, every transaction fails."""
 
 from collections.abc import Collection
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from sync_project.model.schema import TableName
 from sync_project.model.status import Holder
@@ -18,3 +18,11 @@ class Lease(Protocol):
 
     def erase(self) -> None:
         """Leaves no record of the lease once the sink is closed. Nothing may be written after this."""
+
+
+@runtime_checkable
+class RevocableLease(Protocol):
+    """The lease of a sink that `takes_helpers`."""
+
+    def revoke(self, lease: str) -> None:
+        """Ends another worker's lease, alive or not. Once this returns, none of its transactions can commit."""

@@ -104,12 +104,16 @@ class Route(Protocol):
 
 @dataclass(frozen=True)
 class Schedules:
-    """Cron expressions, each empty if there is none. Dagster follows a sync that has no `materialize`."""
+    """Cron expressions, each empty if there is none. Dagster follows a sync that has no `materialize`.
+
+    It starts helpers until the sync has as many runs as its `parallelism`.
+    """
 
     materialize: str = ""
     verify: str = ""
     time_zone: str = "UTC"
     audit: AuditSettings = field(default_factory=AuditSettings)
+    parallelism: int = 1
 
     def next_materialization(self, after: float) -> float:
         from cronsim import CronSim

@@ -133,6 +133,14 @@ class Source(Protocol):
     def fork(self) -> "Source":
         """Another connection to the same server, with a stream of its own. It never releases any log."""
 
+    def server_identity(self) -> str:
+        """Tells this server from its replicas. Empty if other workers cannot read chunks for this one."""
+        return ""
+
+    def seconds_owed_for(self, rows: int) -> float:
+        """Counts rows that another worker has read against the limit. Returns how long to wait for them."""
+        return 0
+
     def has_spare_reader(self) -> bool:
         """Whether the server has room for the stream of one more fork."""
         return True

@@ -127,10 +127,12 @@ class SinkCapabilities:
     """What a kind of sink can do.
 
     An `atomic` sink commits rows and records together. CTAS and CDAS need `makes_tables`. INSERT INTO needs
-    `shares_tables`. One that `makes_indexes` can mirror the source's.
+    `shares_tables`. One that `makes_indexes` can mirror the source's. One that `takes_helpers` is atomic, and
+    lets other processes write under leases that can be revoked.
     """
 
     atomic: bool
     makes_tables: bool
     shares_tables: bool
     makes_indexes: bool = False
+    takes_helpers: bool = False

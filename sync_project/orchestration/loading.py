@@ -22,6 +22,7 @@ from sync_project.orchestration.background import in_background
 from sync_project.orchestration.checks.health import health_definitions
 from sync_project.orchestration.checks.verify import verify_definitions
 from sync_project.orchestration.discovery import DiscoveryCache, Label, try_discover
+from sync_project.orchestration.helper_runs import HelperRuns
 from sync_project.orchestration.jobs import follow_job, materialize_job, sync_schedules
 from sync_project.orchestration.names import identifiers
 from sync_project.orchestration.neighbours import join_location
@@ -135,11 +136,11 @@ def _definitions(
 
 
 def _sync_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
-    assets, follow = synced_assets(sync, graph), follow_job(sync)
+    assets, follow, helpers = synced_assets(sync, graph), follow_job(sync), HelperRuns(sync)
     work = dg.Definitions(
         assets=assets,
-        jobs=[materialize_job(sync, assets, graph), follow],
-        sensors=[watch_sensor(sync, follow), alarm_sensor(sync)],
+        jobs=[materialize_job(sync, assets, graph), follow, *helpers.jobs],
+        sensors=[watch_sensor(sync, follow, helpers), alarm_sensor(sync)],
         schedules=sync_schedules(sync),
     )
     return dg.Definitions.merge(work, health_definitions(sync, graph), verify_definitions(sync, graph))

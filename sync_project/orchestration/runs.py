@@ -91,7 +91,7 @@ class RunHistory:
     def __init__(self, context: dg.SensorEvaluationContext, sync: LoadedSync) -> None:
         self._context = context
         self._sync = sync
-        jobs = (sync.follow_job, sync.materialize_job)
+        jobs = (sync.follow_job, sync.help_job, sync.materialize_job)
         self._unfinished = [
             record
             for record in self._records(dg.RunsFilter(statuses=_UNFINISHED))
@@ -116,6 +116,13 @@ class RunHistory:
             if live and run.job_name == self._sync.follow_job:
                 return run.run_id
         return None
+
+    def count_live(self, job: str) -> int:
+        return sum(
+            run.status is _Status.QUEUED or _silence(record) < _limits(run)[0]
+            for record in self._unfinished
+            if (run := record.dagster_run).job_name == job
+        )
 
     def pause_left(self) -> float:
         """Returns the seconds until the next try. There is no pause after one failure, and then it doubles.

@@ -32,6 +32,7 @@ class LoadedSync:
         self.tables = script.cache.loaded.tables
         self.materialize_job = f"materialize_{identifier}"
         self.follow_job = f"follow_{identifier}"
+        self.help_job = f"help_{identifier}"
         self.verify_job = f"verify_{identifier}"
         self.alarm_job = f"alarm_{identifier}"
         self.loaded_at = time.time()

@@ -1,4 +1,4 @@
-"""The SET keys that say when a sync runs and when it is compared."""
+"""The SET keys that say when and how widely a sync runs, and when it is compared."""
 
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 from zoneinfo import available_timezones
 
-from sync_project.connectors.common.option_types import read_choice, read_duration
+from sync_project.connectors.common.option_types import read_choice, read_duration, read_whole_number
 from sync_project.frontends.description import Option
 from sync_project.interfaces.plan import Schedules
 from sync_project.model.audit import AuditSettings
@@ -70,6 +70,11 @@ def _read_budget(value: str) -> float:
     raise ValueError("Give a percentage above 0 and up to 100, such as '5%'.")
 
 
+def _read_parallelism(value: str) -> int:
+    """To Flink, -1 means the default."""
+    return 1 if value == "-1" else read_whole_number(value, 1, 32_768)
+
+
 # Maps each key to its field of Schedules or AuditSettings, and its reader.
 # Flink writes `time-zone`, and Dagster `timezone`.
 SCHEDULE_SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
@@ -78,6 +83,7 @@ SCHEDULE_SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "verify.interval": ("interval", _read_interval),
     "verify.budget": ("budget", _read_budget),
     "verify.repair": ("repairs", lambda value: read_choice(value, "true", "false") == "true"),
+    "parallelism.default": ("parallelism", _read_parallelism),
     "schedule.time-zone": ("time_zone", _read_zone),
     "schedule.timezone": ("time_zone", _read_zone),
 }

@@ -17,6 +17,7 @@ import dagster as dg
 import pytest
 
 from harness.servers import HOST, PostgresServer, free_port
+from harness.syncing import numbers
 from harness.waiting import wait_until
 from sync_project_tests.cli.scratch import copy_of, environment
 from sync_project_tests.orchestration.test_service import Ui
@@ -176,3 +177,49 @@ def test_syncs_spread_over_two_workers_and_outlive_one_with_nothing_lost(project
         assert project.ids("left_later") == [1, 2]
 
         wait_until(lambda: ui.runs()[lost_run] == "FAILURE", PATIENCE)
+
+
+def test_two_workers_share_the_copy_of_one_table_and_one_of_them_is_killed(project, tmp_path):
+    source, target, count = project.source, project.target, 200_000
+    source.execute(
+        f"""CREATE TABLE large (id INT PRIMARY KEY, body CHAR(32));
+            INSERT INTO large SELECT n, md5(n) FROM {numbers(count)}; ANALYZE TABLE large"""
+    )
+    settings = "SET 'parallelism.default' = '2'; SET 'scan.snapshot.rows-per-second' = '2000';"
+    project.write("shop", settings + copy_of("large"))
+
+    with ExitStack() as stack:
+        cluster = Cluster(stack, project, tmp_path)
+        cluster.start_worker("first", slots=1)
+        cluster.start_control()
+        holder = wait_until(lambda: cluster.following_on("first"), PATIENCE)["follow_shop"]
+        second = cluster.start_worker("second", slots=1)
+        helper = wait_until(lambda: cluster.following_on("second"), PATIENCE)["help_shop"]
+
+        # Each chunk's record is noted with the run whose lease it was written under.
+        wait_until(lambda: target.execute("SELECT to_regclass('_sync.chunks')")[0][0], PATIENCE)
+        target.execute(
+            """CREATE TABLE writers (run text, number bigint);
+               CREATE RULE noting AS ON INSERT TO _sync.chunks DO ALSO INSERT INTO public.writers
+               SELECT holder, new.number FROM _sync.leases
+               WHERE current_setting('application_name') = 'sync-project ' || token"""
+        )
+
+        def chunks_by(run):
+            return len(target.execute("SELECT FROM writers WHERE run = %s", [run]))
+
+        wait_until(lambda: chunks_by(holder) > 2 and chunks_by(helper) > 2, PATIENCE)
+        source.execute("UPDATE large SET body = 'changed' WHERE id % 100 = 0")
+        kill(second)
+        assert project.ids("large") is None
+
+        wait_until(lambda: project.ids("large"), PATIENCE)
+        print(
+            f"The holder wrote {chunks_by(holder)} of the noted chunks, and the helper {chunks_by(helper)}."
+        )
+        query = "SELECT id, body FROM large ORDER BY id"
+        assert target.execute(query) == list(source.execute(query))
+        assert target.execute("SELECT number FROM writers GROUP BY number HAVING count(*) > 1") == []
+        assert cluster.following_on("first") == {"follow_shop": holder}
+        assert target.execute("SELECT event FROM _sync.history") == []
+        wait_until(lambda: cluster.instance.get_run_by_id(helper).is_failure, PATIENCE)

@@ -65,6 +65,26 @@ def test_under_up_one_tick_waits_for_news(shop, project, load, instance, monkeyp
     assert decide(definitions, instance) == ("The target is up to date." if "paused" in news else "run")
 
 
+def test_helper_runs_are_started_while_a_copy_has_chunks_for_them(project, load, instance):
+    project.source.execute(
+        "CREATE TABLE a (id INT PRIMARY KEY) SELECT seq AS id FROM seq_1_to_9000; ANALYZE TABLE a"
+    )
+    slowly = "SET 'scan.snapshot.rows-per-second' = '50'; SET 'scan.incremental.snapshot.chunk.size' = '50';"
+    project.write("shop", f"SET 'parallelism.default' = '3'; {slowly} {copy_of('a')}")
+    definitions = load()
+
+    def requested():
+        return [each.job_name for each in tick(definitions, instance, "watch_shop").run_requests]
+
+    assert wait_until(requested) == ["follow_shop"]
+    with project.started("run") as process:
+        wait_until(lambda: requested() == ["help_shop"] * 2)
+        run = instance.create_run_for_job(definitions.resolve_job_def("help_shop"), status=Status.STARTED)
+        assert wait_until(requested) == ["help_shop"]
+        instance.create_run_for_job(definitions.resolve_job_def(run.job_name), status=Status.STARTED)
+        assert f"process {process.pid}" in decide(definitions, instance)
+
+
 def test_a_worker_outside_dagster_holds_the_sensor_back(shop, project, load, instance):
     definitions = load()
     with project.started("run") as process:

@@ -148,12 +148,12 @@ def test_options_with_no_effect_are_listed_and_others_take_effect(folder):
         settings + job(more=", 'heartbeat.interval'='1s', 'scan.startup.mode'='latest-offset'")
     )
     assert [option.key.split(".")[0] for option in plan.idle_options] == [
-        "parallelism",
         "state",
         "table",
         "heartbeat",
     ]
     assert plan.routes[0].settings.startup.mode is StartupMode.LATEST
+    assert plan.schedules.parallelism == 8
 
 
 def test_every_rule_is_reachable_and_stands_for_an_option_of_ours():

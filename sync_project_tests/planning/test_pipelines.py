@@ -192,6 +192,7 @@ def test_options_have_their_effect(folder):
     settings = planned.routes[0].settings
     assert (settings.flags, settings.startup.mode) == (Flags.INTEGER, StartupMode.SNAPSHOT)
     assert (settings.behavior, planned.schedules.materialize) == (SchemaChangeBehavior.EVOLVE, "0 0 * * *")
+    assert planned.schedules.parallelism == 2
 
 
 def test_drops_can_be_left_out(folder):

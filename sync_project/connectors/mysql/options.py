@@ -37,7 +37,7 @@ from sync_project.model.settings import (
     StartupMode,
 )
 
-MYSQL_CAPABILITIES = SinkCapabilities(atomic=True, makes_tables=False, shares_tables=True)
+MYSQL_CAPABILITIES = SinkCapabilities(atomic=True, makes_tables=False, shares_tables=True, takes_helpers=True)
 SYSTEM_DATABASES = frozenset({"information_schema", "mysql", "performance_schema", "sys"})
 OWN_PREFIX = "_sync_"  # of the tables that hold a target's state
 

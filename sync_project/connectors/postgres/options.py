@@ -18,7 +18,7 @@ from sync_project.connectors.common.target_options import TargetOptions
 from sync_project.model.settings import MappingSettings, Mutation, SinkCapabilities, Startup, StartupMode
 
 POSTGRES_CAPABILITIES = SinkCapabilities(
-    atomic=True, makes_tables=True, shares_tables=True, makes_indexes=True
+    atomic=True, makes_tables=True, shares_tables=True, makes_indexes=True, takes_helpers=True
 )
 DEFAULT_SCHEMA = "public"
 RESERVED_SCHEMAS = re.compile(r"_sync|information_schema|pg_.*")

@@ -2,19 +2,21 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import wait
 from dataclasses import dataclass, replace
 
 from sync_project.engine.audit.conclusion import conclude
+from sync_project.engine.audit.connections import Connections
 from sync_project.engine.audit.schedule import Budget, due_at
-from sync_project.engine.audit.turn import Connections, Turn, is_comparable
+from sync_project.engine.audit.turn import Turn, is_comparable
 from sync_project.engine.compare.comparison import Comparison
 from sync_project.engine.compare.examination import MovedError
 from sync_project.engine.compare.repair import Repair
+from sync_project.engine.sharing.helpers import Helpers
 from sync_project.engine.state.lifecycle import Invalidated
 from sync_project.engine.tasks.task import TableTask
-from sync_project.interfaces.plan import Schedules
+from sync_project.interfaces.plan import Schedules, TargetEndpoint
 from sync_project.interfaces.reports import Goal
 from sync_project.model.errors import BusyError, SyncError
 
@@ -22,6 +24,7 @@ _BURST_SECONDS = 1.0
 _LEAST_SHARE_SECONDS = 5.0
 _LOOK_SECONDS = 0.5
 _LONGEST_RETRY_SECONDS = 600
+_WORTH_SHARING_RANGES = 10
 
 
 @dataclass
@@ -39,10 +42,15 @@ class Auditor:
     """A following run spreads its budget evenly. A run that ends does its share at once."""
 
     def __init__(
-        self, schedules: Schedules, mend: Callable[[TableTask, Repair], None], wake: Callable[[], None]
+        self,
+        schedules: Schedules,
+        helpers: Mapping[TargetEndpoint, Helpers],
+        mend: Callable[[TableTask, Repair], None],
+        wake: Callable[[], None],
     ) -> None:
         self._schedules, self._settings, self._mend, self._wake = schedules, schedules.audit, mend, wake
-        self._began_at = time.time()
+        self._helpers, self._began_at = helpers, time.time()
+        self._long_passes: set[TableTask] = set()
         self._budget: Budget | None = None
         self._turn: Turn | None = None
         self._connections: Connections | None = None
@@ -67,6 +75,11 @@ class Auditor:
     @property
     def awaits_stream(self) -> bool:
         return self._turn is not None and self._turn.is_waiting
+
+    @property
+    def shared_targets(self) -> set[TargetEndpoint]:
+        """Those with a pass that has ranges left for a helper."""
+        return {task.mapping.target for task in self._long_passes if self.has_work and is_comparable(task)}
 
     def lasting_error(self, task: TableTask, seconds: float) -> SyncError | None:
         attempts = self._attempts[task.handle]
@@ -158,11 +171,15 @@ class Auditor:
         if audit.current.doubt:  # a doubt that comes from now on needs a pass of its own
             task.cache.put_audit(task.id, audit)
         attempts.served_at = time.monotonic()
-        self._connections = self._connections or Connections(task)
-        self._turn = Turn(task, audit.current, self._connections, self._budget, self._wake, hurried=hurried)
+        self._connections = self._connections or Connections(task.source)
+        helpers = self._helpers[task.mapping.target]
+        self._turn = Turn(
+            task, audit.current, self._connections, helpers, self._budget, self._wake, hurried=hurried
+        )
 
     def _collect(self, turn: Turn, is_current: bool) -> None:
         task, attempts, now = turn.task, self._attempts[turn.task.handle], time.time()
+        self._long_passes.discard(task)
         try:
             outcome = turn.result.result()
         except (MovedError, SyncError) as error:
@@ -180,6 +197,11 @@ class Auditor:
         if outcome.onward:
             outcome = replace(outcome, onward=replace(outcome.onward, worked_at=now))
         conclusion = conclude(audit, outcome, attempts.tries, self._settings, now)
+        onward = conclusion.audit.current
+        if onward and not onward.whole and self._helpers[task.mapping.target].can_read(task.source):
+            rows_left = task.state.counters.rows - onward.findings.rows
+            if rows_left > _WORTH_SHARING_RANGES * task.mapping.settings.chunk_rows:
+                self._long_passes.add(task)
         attempts.tries = attempts.tries + 1 if conclusion.again else 0
         attempts.error = attempts.error if conclusion.repairs else None
         self._repairs = [(task, repair) for repair in conclusion.repairs]

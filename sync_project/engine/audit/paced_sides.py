@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,14 +14,23 @@ from sync_project.engine.compare.sides import Reading, Sides
 from sync_project.engine.tasks.sink_reader import SinkReader
 from sync_project.interfaces.source import Chunk, Source, TableReader
 from sync_project.model.destination import KeyRange
-from sync_project.model.rows import positions_in
+from sync_project.model.rows import packed, positions_in, unpacked
 
 _MOST_UNMATCHED = 200_000
 _FEW_EXTRA = 10
+_ROWS_AT_A_CUT = 100
 
 
 class NeedsWholeError(Exception):
     """A range is not enough to judge by."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Where one range ends and the next begins: in the source's own text, and as a packed key of the target."""
+
+    bound: str | None
+    key: str
 
 
 class WholeSides(Sides):
@@ -56,7 +65,7 @@ class WholeSides(Sides):
 
 
 class RangeSides(Sides):
-    """One chunk of the source, and the target's rows from above `last_key` up to the chunk's highest key.
+    """One chunk of the source, and the target's rows from above `start` up to the chunk's highest key, or to `end`.
 
     The ranges cover the target however it sorts its keys. If it sorts them otherwise than the source, rows turn up
     on one side only. They are cleared when they are looked up, and if they are many the table is taken whole.
@@ -68,16 +77,20 @@ class RangeSides(Sides):
         source: Source,
         reader: TableReader,
         target: SinkReader,
-        bound: str | None,
-        last_key: pa.Table | None,
+        start: Cut,
+        end: Cut | None = None,
     ) -> None:
         super().__init__(comparison, source, reader, target)
-        table, rows = comparison.mapping.table, comparison.mapping.settings.chunk_rows
-        splitter = reader.splitter(table, comparison.schema, rows, source.estimate_rows(table))
-        self.chunk = Chunk(0, bound, reader.bound_after(table, splitter, bound))
-        self.last_key = last_key
+        self.last_key, self._end_key = _key(start.key, comparison), _key(end.key if end else "", comparison)
+        upper = end.bound if end else _bounds(self)(start.bound)
+        self.chunk = Chunk(0, start.bound, upper)
         self._keys = [comparison.key_schema.empty_table()]
         self._unmatched = self._keys.copy()
+
+    @property
+    def rows(self) -> int:
+        """Those read from the source so far."""
+        return sum(keys.num_rows for keys in self._keys)
 
     def readings(self) -> list[list[Reading]]:
         return [
@@ -101,9 +114,13 @@ class RangeSides(Sides):
 
     def _range(self) -> Generator[pa.Table, None, None]:
         comparison, keys, is_last = self.comparison, pa.concat_tables(self._keys), self.chunk.upper is None
-        if not (keys.num_rows or is_last):
+        if self._end_key is not None:
+            upper = self._end_key
+        elif keys.num_rows or is_last:
+            upper = None if is_last else _highest(keys)
+        else:
             return
-        lower, self.last_key = self.last_key, None if is_last else _highest(keys)
+        lower, self.last_key = self.last_key, upper
         into, count = replace(comparison.into, within=KeyRange(lower, self.last_key)), 0
         with closing(self._target.scan(into, comparison.columns, None)) as blocks:
             for rows in blocks:
@@ -118,6 +135,36 @@ class RangeSides(Sides):
         """It only matters for the rows that the source lacks whether an INSERT wrote them."""
         if (keys := pa.concat_tables(self._unmatched)).num_rows:
             yield from self.written_keys(keys)
+
+
+def cuts_after(sides: Sides, bound: str | None) -> Iterator[Cut]:
+    """The ends of the next ranges, told from a few rows at each. The table's last range has none."""
+    comparison, reader, table = sides.comparison, sides.reader, sides.comparison.mapping.table
+    after_chunk = _bounds(sides)
+    few = reader.splitter(table, comparison.schema, _ROWS_AT_A_CUT, 0)
+    while (lower := after_chunk(bound)) and (bound := reader.bound_after(table, few, lower)):
+        blocks = reader.read(table, comparison.schema, Chunk(0, lower, bound))
+        found = [sides.expected(rows).select(comparison.key) for rows in blocks]
+        if not any(keys.num_rows for keys in found):
+            return
+        yield Cut(bound, packed(_highest(pa.concat_tables(found))))
+
+
+def _bounds(sides: Sides) -> Callable[[str | None], str | None]:
+    mapping, reader = sides.comparison.mapping, sides.reader
+    rows, estimate = mapping.settings.chunk_rows, sides.source.estimate_rows(mapping.table)
+    splitter = reader.splitter(mapping.table, sides.comparison.schema, rows, estimate)
+    return lambda lower: reader.bound_after(mapping.table, splitter, lower)
+
+
+def _key(stored: str, comparison: Comparison) -> pa.Table | None:
+    """The key's columns may have been renamed or widened since it was stored."""
+    if not stored:
+        return None
+    try:
+        return unpacked(stored).rename_columns(comparison.key).cast(comparison.key_schema)
+    except pa.ArrowException:
+        raise NeedsWholeError from None
 
 
 def _highest(keys: pa.Table) -> pa.Table:

@@ -6,60 +6,32 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import islice
 
-import pyarrow as pa
-
-from sync_project.engine.audit.paced_sides import NeedsWholeError, RangeSides, WholeSides
+from sync_project.engine.audit.connections import Connections
+from sync_project.engine.audit.paced_sides import Cut, NeedsWholeError, RangeSides, WholeSides, cuts_after
 from sync_project.engine.audit.schedule import Budget
+from sync_project.engine.audit.shared_ranges import SharedRanges
 from sync_project.engine.compare.comparison import Comparison
-from sync_project.engine.compare.digests import Digests, digests, needing_room
+from sync_project.engine.compare.digests import needing_room
 from sync_project.engine.compare.examination import MovedError
 from sync_project.engine.compare.orphan_rows import orphan_rows_verdict
 from sync_project.engine.compare.sides import Sides
 from sync_project.engine.compare.task_verdict import task_verdict
 from sync_project.engine.compare.verdicts import Verdict
+from sync_project.engine.sharing.helpers import Helpers
 from sync_project.engine.tasks.sink_reader import SinkReader
 from sync_project.engine.tasks.task import TableTask
-from sync_project.interfaces.sink import Sink
 from sync_project.interfaces.source import Chunk, Rereader, Source, TableReader
 from sync_project.model.audit import Pass
 from sync_project.model.changes import Position
 from sync_project.model.errors import SyncError, TableError, unforeseen
-from sync_project.model.rows import packed, unpacked
+from sync_project.model.rows import packed
+from sync_project.model.stored_schemas import schema_json
 
 LARGE_ROWS = 1000
 _POLL_SECONDS = 0.02
 _NEAR_SECONDS = 2
-
-
-class Connections:
-    """What turns use, one after another. Each is opened when it is first needed."""
-
-    def __init__(self, task: TableTask) -> None:
-        self._stack, self._sinks = ExitStack(), dict[Sink, Sink]()
-        self.source: Source = self._stack.enter_context(closing(task.source.fork()))
-
-    @cached_property
-    def reader(self) -> TableReader:
-        return self._stack.enter_context(closing(self.source.reader()))
-
-    @cached_property
-    def digests(self) -> Digests:
-        return self._stack.enter_context(digests())
-
-    def fork_of(self, sink: Sink) -> Sink:
-        if sink not in self._sinks:
-            self._sinks[sink] = self._stack.enter_context(closing(sink.fork()))
-        return self._sinks[sink]
-
-    def interrupt(self) -> None:
-        for each in (*self._sinks.values(), *filter(None, [vars(self).get("reader")])):
-            each.interrupt()
-
-    def close(self) -> None:
-        with suppress(SyncError):
-            self._stack.close()
 
 
 @dataclass(frozen=True)
@@ -82,6 +54,7 @@ class Turn:
         task: TableTask,
         current: Pass,
         connections: Connections,
+        helpers: Helpers,
         budget: Budget,
         wake: Callable[[], None],
         *,
@@ -91,6 +64,7 @@ class Turn:
         self.seconds, self.is_waiting, self.is_whole = 0.0, False, False
         self.result = Future[Outcome]()
         self._connections, self._budget, self._wake = connections, budget, wake
+        self._helpers = helpers
         self._state, self._layout, self._shape = task.state, task.table.layout, _shape(task)
         self._position, self._moved = task.position, threading.Event()
         self._has_new_end = False
@@ -158,19 +132,41 @@ class Turn:
         return self._last(verdict)
 
     def _range(self, comparison: Comparison) -> Outcome:
-        current, sides = self.current, list[RangeSides]()
+        current, sides, shared = self.current, list[RangeSides](), list[SharedRanges]()
+        start = Cut(current.source_bound, current.target_key)
 
         def opened() -> Sides:
-            key = _key(current.target_key, comparison)
-            sides.append(RangeSides(*self._sides(comparison), current.source_bound, key))
+            end = None
+            if sharing := self._share(comparison):
+                shared.append(sharing)
+                stack.enter_context(sharing.under_way(self._moved.is_set))
+                end = sharing.start
+            sides.append(RangeSides(*self._sides(comparison), start, end))
             return sides[0]
 
-        verdict = self._verdict(comparison, opened)
-        self._discount(verdict.rows)
+        with ExitStack() as stack:
+            verdict = self._verdict(comparison, opened)
+        others = sum(each.rows_read for each in shared)
+        self._moved.wait(self._connections.source.seconds_owed_for(others) if others else 0)
+        self._discount(verdict.rows + others)
         if verdict.problem or (bound := sides[0].chunk.upper) is None:
             return self._last(replace(verdict, surplus=0))
-        key = "" if sides[0].last_key is None else packed(sides[0].last_key)
-        return Outcome(verdict, replace(current, source_bound=bound, target_key=key))
+        end = Cut(bound, "" if sides[0].last_key is None else packed(sides[0].last_key))
+        if shared and verdict.passed:
+            end, rows = shared[0].equal()
+            verdict = replace(verdict, rows=verdict.rows + rows)
+        return Outcome(verdict, replace(current, source_bound=end.bound, target_key=end.key))
+
+    def _share(self, comparison: Comparison) -> SharedRanges | None:
+        assert self._layout is not None
+        helpers, source = self._helpers, self._connections.source
+        takers = helpers.present[: source.copy_connections - 1]
+        if not (takers and helpers.can_read(source)):
+            return None
+        found = cuts_after(Sides(*self._sides(comparison)), self.current.source_bound)
+        cuts = list(islice(found, len(takers) + 1))
+        task = helpers.about(self.task.mapping, self._state, source) | {"layout": schema_json(self._layout)}
+        return SharedRanges(helpers, takers, task, cuts) if len(cuts) > 1 else None
 
     def _last(self, verdict: Verdict) -> Outcome:
         task = self.task
@@ -250,13 +246,3 @@ def _shape(task: TableTask) -> object:
         return None
     state = task.state
     return state.snapshot_id, state.source_schema, state.published, task.table.layout
-
-
-def _key(stored: str, comparison: Comparison) -> pa.Table | None:
-    """The key's columns may have been renamed or widened since it was stored."""
-    if not stored:
-        return None
-    try:
-        return unpacked(stored).rename_columns(comparison.key).cast(comparison.key_schema)
-    except pa.ArrowException:
-        raise NeedsWholeError from None

@@ -13,6 +13,7 @@ from sync_project.engine.runtime.failover import relocate
 from sync_project.engine.runtime.lanes import Lanes
 from sync_project.engine.runtime.request_progress import RequestProgress
 from sync_project.engine.runtime.requests import Request
+from sync_project.engine.sharing.helpers import Helpers
 from sync_project.engine.snapshot.snapshotter import Snapshotter
 from sync_project.engine.state.lifecycle import (
     CatchingUp,
@@ -48,6 +49,7 @@ class Pipeline:
         endpoint: SourceEndpoint,
         source: Source,
         targets: Mapping[TargetEndpoint, TargetDatabase],
+        helpers: Mapping[TargetEndpoint, Helpers],
         lanes: Lanes,
         observer: Observer,
         wake: Callable[[], None],
@@ -55,9 +57,9 @@ class Pipeline:
         self._endpoint, self._source, self._lanes = endpoint, source, lanes
         self._returns = lanes.returns
         self._assigner = Assigner(plan, endpoint, source, targets, observer)
-        self._snapshotter = Snapshotter(source, wake)
+        self._snapshotter = Snapshotter(source, helpers, wake)
         self._streamer = Streamer(source, wake)
-        self._auditor = Auditor(plan.schedules, self._mend, wake)
+        self._auditor = Auditor(plan.schedules, helpers, self._mend, wake)
         self._recounter = Recounter(wake)
         self._indexer = Indexer(wake)
         self.progress = RequestProgress(endpoint, self._assigner, self._auditor)
@@ -143,6 +145,12 @@ class Pipeline:
         """Whether work is under way that a new run would have to begin again."""
         copying = any(task.state.snapshot for task in self.tasks)
         return copying or self._auditor.is_comparing_whole or self._indexer.is_busy
+
+    @property
+    def helpers_wanted(self) -> dict[TargetEndpoint, int]:
+        """Each reads on one of the source's connections, and so does this worker."""
+        targets = self._snapshotter.shared_targets | self._auditor.shared_targets
+        return dict.fromkeys(targets, self._source.copy_connections - 1)
 
     def satisfies(self, request: Request, *, with_share: bool) -> bool:
         if self._listed_at is None or self._recounter.is_busy or (with_share and self._indexer.is_busy):

@@ -61,7 +61,9 @@ class RequestQueue:
         self._records.write(REQUESTS, [{"id": id, "error": error}])
 
     def clear(self) -> None:
-        self._records.delete(REQUESTS, lease=[self._lease])
+        """With what the sync's helpers have left, whose names begin with the lease's."""
+        names = {name for (name,) in self._records.read(REQUESTS, ["lease"]) if name.startswith(self._lease)}
+        self._records.delete(REQUESTS, lease=names)
 
 
 def _goal_json(goal: Goal) -> str:

@@ -1,14 +1,15 @@
-"""Runs a sync: gets the lease, or has its holder do the work, and rides out outages of the targets."""
+"""Runs a sync: gets the lease, or helps its holder and has that do the work, and rides out outages of the targets."""
 
 import os
 import socket
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from sync_project.engine.rules.unmatched import has_patterns, new_patterns, stored_tasks, unmatched_patterns
+from sync_project.engine.runtime.helper import helping
 from sync_project.engine.runtime.overview import listed_sources, read_overview
 from sync_project.engine.runtime.requests import Request, RequestQueue
 from sync_project.engine.runtime.supervisor import OUTAGE_PATIENCE_SECONDS, pause_after
@@ -79,9 +80,10 @@ class _Run:
             self._connected_at = time.monotonic()
             first, *others = targets.values()
             queue = RequestQueue(first, lease_id(self._plan))
-            if not self._acquire(first, queue if self._request else None):
+            helped = [endpoint for endpoint, sink in targets.items() if sink.capabilities.takes_helpers]
+            if not self._acquire(first, queue if self._request else None, helped):
                 return self._statuses()
-            if not all(self._acquire(target, None) for target in others):
+            if not all(self._acquire(target, None, ()) for target in others):
                 return []
             self._check_patterns(targets)
             if self._request:
@@ -111,10 +113,9 @@ class _Run:
                 ):
                     raise error
 
-    def _acquire(self, sink: Sink, queue: RequestQueue | None) -> bool:
+    def _acquire(self, sink: Sink, queue: RequestQueue | None, helped: Collection[TargetEndpoint]) -> bool:
         """False if the lease is no longer needed: its holder has answered our request, or the wait was called off."""
-        lease, outcome, said = lease_id(self._plan), None, False
-        deadline = time.monotonic() + (self._goal.idle_seconds or float("inf"))
+        lease, outcome, said, idle_for = lease_id(self._plan), None, False, None
         with ExitStack() as stack:
             while not sink.lease.acquire(lease, self._goal.holder):
                 if not said and (holder := sink.lease.holder(lease)):
@@ -122,11 +123,15 @@ class _Run:
                     said = True
                 if queue and outcome is None:
                     outcome = stack.enter_context(queue.submitted(self._goal))
+                idle_for = idle_for or stack.enter_context(
+                    helping(self._plan, self._goal.holder, helped, self._observer)
+                )
                 self._pause(_POLL_SECONDS)
+                is_idle = idle_for() > (self._goal.idle_seconds or float("inf"))
                 error = outcome() if outcome else None
                 if error:
                     raise SyncError(error)
-                if error is not None or self._stop.is_set() or time.monotonic() > deadline:
+                if error is not None or self._stop.is_set() or is_idle:
                     return False
             return True
 

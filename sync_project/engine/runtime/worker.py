@@ -1,4 +1,4 @@
-"""The holder of a sync's lease: does all the writing, for its own goal and for others' requests."""
+"""The holder of a sync's lease: works for its own goal and for others' requests."""
 
 import threading
 import time
@@ -10,6 +10,7 @@ from sync_project.engine.runtime.lanes import Lanes
 from sync_project.engine.runtime.pipeline import Pipeline
 from sync_project.engine.runtime.requests import Request, RequestQueue
 from sync_project.engine.runtime.supervisor import SourceSupervisor
+from sync_project.engine.sharing.helpers import Helpers
 from sync_project.engine.state.cache import StateCache
 from sync_project.engine.tasks.ids import missing_source
 from sync_project.interfaces.plan import SourceEndpoint, SyncPlan, TargetEndpoint
@@ -42,6 +43,7 @@ class Worker:
         self._plan, self._queue, self._goal, self._own, self._observer = plan, queue, goal, own, observer
         self._targets = {endpoint: TargetDatabase(StateCache(sink)) for endpoint, sink in targets.items()}
         self._cleanups = [Cleanup(plan, *entry, observer) for entry in self._targets.items()]
+        self._helpers = {end: Helpers(plan, end, sink, goal.holder) for end, sink in targets.items()}
         self._ends_at = ends_at
         self._wake = threading.Event()
         self._lanes = Lanes(observer, self._wake.set)
@@ -65,6 +67,7 @@ class Worker:
                 self._lanes.collect()
                 worked = [supervisor.step(following, requests) for supervisor in self._supervisors]
                 self._serve_requests()
+                self._call_helpers()
                 if time.monotonic() - self._saved_at > self._save_seconds:
                     self._save_positions()
                     self._clean_up()
@@ -81,6 +84,8 @@ class Worker:
             self._lanes.close()
             for supervisor in self._supervisors:
                 supervisor.close()
+            for helpers in self._helpers.values():
+                helpers.close()
 
     def _pipeline(self, endpoint: SourceEndpoint, source: Source, listing: Listing) -> Pipeline:
         self._listings[endpoint] = listing
@@ -89,7 +94,14 @@ class Worker:
             if endpoint in route.sources and (error := missing_source(route, self._listings, known)):
                 raise error
         return Pipeline(
-            self._plan, endpoint, source, self._targets, self._lanes, self._observer, self._wake.set
+            self._plan,
+            endpoint,
+            source,
+            self._targets,
+            self._helpers,
+            self._lanes,
+            self._observer,
+            self._wake.set,
         )
 
     def _is_done(self) -> bool:
@@ -143,6 +155,11 @@ class Worker:
             self._requests = {
                 id: self._requests.get(id) or Request(goal) for id, goal in self._queue.pending().items()
             }
+
+    def _call_helpers(self) -> None:
+        wanted = [pipeline.helpers_wanted for pipeline in self._pipelines]
+        for endpoint, helpers in self._helpers.items():
+            helpers.step(sum(each.get(endpoint, 0) for each in wanted))
 
     def _clean_up(self, *, ending: bool = False) -> None:
         for cleanup in self._cleanups:

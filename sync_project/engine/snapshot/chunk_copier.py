@@ -1,106 +1,23 @@
-"""Threads that fill stages from one source, each with a connection to either end."""
+"""Threads that fill stages from one source. Each has one chunk at a time read, here or by a helper."""
 
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable
+from contextlib import nullcontext
 
-from sync_project.engine.rules.chunk_bounds import ChunkBounds
+from sync_project.engine.sharing.helpers import HOLDER
+from sync_project.engine.snapshot.snapshot_job import CancelledError, SnapshotJob
 from sync_project.engine.snapshot.stage_writer import StageWriter
-from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.sink import Sink
-from sync_project.interfaces.source import Chunk, Snapshot, Source, TableReader
-from sync_project.model.destination import Destination
+from sync_project.interfaces.source import Source, TableReader
 from sync_project.model.errors import UnavailableError
-from sync_project.model.rows import Rows
-from sync_project.model.schema import SourceSchema
 
 
-class _CancelledError(Exception):
-    pass
+class CopyConnections:
+    """Those of one thread. `place` is the worker that read its last chunk."""
 
-
-@dataclass(eq=False)
-class SnapshotJob:
-    """Its threads use nothing of the task but its mapping and a fork of its sink."""
-
-    task: TableTask
-    schema: SourceSchema
-    stage: Destination
-    transform: Callable[[Rows], Rows]
-    estimate: int
-    whole: bool
-    empty: bool
-    rows: int = 0
-    has_read: bool = False
-    cancelled: bool = False
-    snapshot: Snapshot | None = None
-    error: Exception | None = None
-    workers: int = 0
-    handed_out: bool = False
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-    _done: dict[str | None, Chunk] | None = None
-    _splitter: object = None
-    _next: Chunk = field(default_factory=lambda: Chunk(0, None, None))
-
-    @property
-    def progress(self) -> int:
-        """About how many source rows it has been through. Those that the source filters out never arrive."""
-        selection, chunks = self.schema.selection, self._next.number - self.workers
-        if not (selection and selection.condition) or self.task.source.rows_per_second:
-            return self.rows
-        return max(self.rows, min(self.estimate, chunks * self.task.mapping.settings.chunk_rows))
-
-    def copy_next_chunk(self, reader: TableReader, writer: StageWriter) -> None:
-        with self._lock:
-            chunk = self._claim(reader, writer)
-        if chunk is None:
-            return
-        table = self.task.mapping.table
-        if self.whole:
-            self.snapshot = reader.snapshot(table, self.schema)
-        rows = self.snapshot.rows if self.snapshot else reader.read(table, self.schema, chunk)
-        writer.write(self.stage, self._bounds.to_store(chunk), self._transformed(rows))
-
-    @cached_property
-    def _bounds(self) -> ChunkBounds:
-        return ChunkBounds(self.task.mapping, self.schema)
-
-    def _claim(self, reader: TableReader, writer: StageWriter) -> Chunk | None:
-        mapping = self.task.mapping
-        if self._done is None:
-            done = {self._bounds.from_store(chunk): rows for chunk, rows in writer.begin(self.stage).items()}
-            self._done, self.rows = {chunk.lower: chunk for chunk in done}, sum(done.values())
-            self.handed_out = self.empty
-        while not self.handed_out:
-            number, lower = self._next.number, self._next.lower
-            chunk = finished = self._done.pop(lower, None)
-            if chunk is None and self._done:  # a gap that an earlier worker left, up to its next chunk
-                chunk = Chunk(number, lower, min(self._done.values(), key=lambda later: later.number).lower)
-            elif chunk is None and self.whole:
-                chunk = Chunk(number, None, None)
-            elif chunk is None:
-                if self._splitter is None:
-                    rows = mapping.settings.chunk_rows
-                    self._splitter = reader.splitter(mapping.table, self.schema, rows, self.estimate)
-                chunk = Chunk(number, lower, reader.bound_after(mapping.table, self._splitter, lower))
-            self._next, self.handed_out = Chunk(chunk.number + 1, chunk.upper, None), chunk.upper is None
-            if finished is None:
-                return chunk
-        return None
-
-    def _transformed(self, blocks: Iterable[Rows]) -> Iterator[Rows]:
-        for rows in blocks:
-            if self.cancelled or self.error:
-                raise _CancelledError
-            yield self.transform(rows)
-            self.rows, self.has_read = self.rows + len(rows), True
-
-
-class _Connections:
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self._source, self.place = source, HOLDER
         self._reader: TableReader | None = None
         self._writers: dict[Sink, StageWriter] = {}
 
@@ -113,13 +30,17 @@ class _Connections:
             self._writers[sink] = StageWriter(sink)
         return self._writers[sink]
 
-    def all(self) -> list[TableReader | StageWriter]:
-        return [*filter(None, [self._reader]), *list(self._writers.values())]
+    def interrupt(self) -> None:
+        for end in self._all():
+            end.interrupt()
 
     def close(self) -> None:
-        ends, self._reader, self._writers = self.all(), None, {}
+        ends, self._reader, self._writers = self._all(), None, {}
         for end in ends:
             end.close()
+
+    def _all(self) -> list[TableReader | StageWriter]:
+        return [*filter(None, [self._reader]), *list(self._writers.values())]
 
 
 class ChunkCopier:
@@ -129,14 +50,16 @@ class ChunkCopier:
         self._source, self._wake = source, wake
         self._lock = threading.Lock()
         self._open: list[SnapshotJob] = []
-        self._threads: dict[threading.Thread, _Connections] = {}
+        self._threads: dict[threading.Thread, CopyConnections] = {}
+        self._cutter, self._cutting = CopyConnections(source), threading.Lock()
+        self._closed = threading.Event()
         self.ended: queue.SimpleQueue[SnapshotJob] = queue.SimpleQueue()
 
     def submit(self, job: SnapshotJob) -> None:
         with self._lock:
             self._open.append(job)
             for _ in range(self._source.copy_connections - len(self._threads)):
-                connections = _Connections(self._source)
+                connections = CopyConnections(self._source)
                 thread = threading.Thread(target=self._work, args=[connections], name="copy", daemon=True)
                 self._threads[thread] = connections
                 thread.start()
@@ -146,19 +69,22 @@ class ChunkCopier:
             jobs, self._open, threads = self._open, [], dict(self._threads)
         for job in jobs:
             job.cancelled = True
-        for connections in threads.values():
-            for end in connections.all():
-                end.interrupt()
+        self._closed.set()
+        for connections in (*threads.values(), self._cutter):
+            connections.interrupt()
         for thread in threads:
             thread.join(1)
 
-    def _work(self, connections: _Connections) -> None:
+    def _work(self, connections: CopyConnections) -> None:
         try:
             while job := self._take():
                 if not self._work_on(job, connections):
                     return
         finally:
             connections.close()
+            with self._cutting:
+                if not self._threads:
+                    self._cutter.close()
 
     def _take(self) -> SnapshotJob | None:
         """The first job that no thread has, so that small tables do not wait; or else the least served."""
@@ -173,19 +99,30 @@ class ChunkCopier:
                 job.workers += 1
             return job
 
-    def _work_on(self, job: SnapshotJob, connections: _Connections) -> bool:
+    def _work_on(self, job: SnapshotJob, connections: CopyConnections) -> bool:
         """False if this thread has retired."""
-        sink, reader = job.task.cache.sink, None
+        helpers, is_connected = job.helpers if job.is_shared else None, False
         try:
             if job.cancelled:
-                raise _CancelledError
-            reader = connections.reader()
-            job.copy_next_chunk(reader, connections.writer(sink))
+                raise CancelledError
+            with helpers.least_busy(connections.place) if helpers else nullcontext(HOLDER) as place:
+                connections.place = place
+                if place == HOLDER:
+                    reader, is_connected = connections.reader(), True
+                    writer = connections.writer(job.task.cache.sink)
+                    if chunk := job.next_chunk(reader, writer):
+                        job.copy(chunk, reader, writer)
+                else:
+                    connections.close()
+                    with self._cutting:
+                        self._cutter.reader()
+                    is_connected = True
+                    self._delegate(job, connections)
         except Exception as error:
             connections.close()
             with self._lock:
                 # The source may allow fewer connections than we would use.
-                if reader is None and isinstance(error, UnavailableError) and len(self._threads) > 1:
+                if not is_connected and isinstance(error, UnavailableError) and len(self._threads) > 1:
                     del self._threads[threading.current_thread()]
                     job.workers -= 1
                     return False
@@ -199,7 +136,24 @@ class ChunkCopier:
             self._seal(job, connections)
         return True
 
-    def _seal(self, job: SnapshotJob, connections: _Connections) -> None:
+    def _delegate(self, job: SnapshotJob, connections: CopyConnections) -> None:
+        """A chunk that a helper fails at is copied here, so that any fault is met as it would be without helpers."""
+        sink = job.task.cache.sink
+        with self._cutting:
+            try:
+                chunk = job.next_chunk(self._cutter.reader(), self._cutter.writer(sink))
+            except Exception:
+                self._cutter.close()
+                raise
+        if chunk is None:
+            return
+        rows = job.delegate(chunk, connections.place, lambda: connections.writer(sink), self._closed.is_set)
+        if rows is None:
+            job.copy(chunk, connections.reader(), connections.writer(sink))
+        else:
+            self._closed.wait(self._source.seconds_owed_for(rows))
+
+    def _seal(self, job: SnapshotJob, connections: CopyConnections) -> None:
         try:
             if job.error is None:
                 connections.writer(job.task.cache.sink).seal(job.stage)

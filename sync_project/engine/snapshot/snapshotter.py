@@ -2,18 +2,21 @@
 
 import functools
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
 from sync_project.engine.materialize.materializer import Occupancy
 from sync_project.engine.materialize.registry import materializer_of, retire
-from sync_project.engine.materialize.transform import NotFlagsError, shape_of, stamped
-from sync_project.engine.rules.view import as_seen_in, visible_rows, visible_schema
+from sync_project.engine.materialize.transform import NotFlagsError, shape_of
+from sync_project.engine.rules.view import as_seen_in, visible_schema
 from sync_project.engine.schema.differences import differences
 from sync_project.engine.schema.merge import shard_names
-from sync_project.engine.snapshot.chunk_copier import ChunkCopier, SnapshotJob
+from sync_project.engine.sharing.helpers import Helpers
+from sync_project.engine.snapshot.chunk_copier import ChunkCopier
 from sync_project.engine.snapshot.inspector import Inspection, Inspector
+from sync_project.engine.snapshot.snapshot_job import SnapshotJob
+from sync_project.engine.snapshot.stage_feed import StageFeed
 from sync_project.engine.state.lifecycle import (
     CatchingUp,
     Failed,
@@ -30,6 +33,7 @@ from sync_project.engine.tasks.dimensions import SyncedDimensions
 from sync_project.engine.tasks.faults import lock_reason
 from sync_project.engine.tasks.takeover import is_another_server
 from sync_project.engine.tasks.task import TableTask, by_cache
+from sync_project.interfaces.plan import TargetEndpoint
 from sync_project.interfaces.source import Source
 from sync_project.model.errors import BusyError, SyncError, TableError, unforeseen
 from sync_project.model.schema import SourceSchema
@@ -40,8 +44,10 @@ _LOCK_PAUSE_SECONDS = 1
 
 
 class Snapshotter:
-    def __init__(self, source: Source, wake: Callable[[], None]) -> None:
-        self._source = source
+    def __init__(
+        self, source: Source, helpers: Mapping[TargetEndpoint, Helpers], wake: Callable[[], None]
+    ) -> None:
+        self._source, self._helpers = source, helpers
         self._copier = ChunkCopier(source, wake)
         self._inspector = Inspector(source, wake)
         self._ended: list[SnapshotJob] = []
@@ -53,6 +59,13 @@ class Snapshotter:
     @property
     def stages(self) -> set[str]:
         return {job.stage.snapshot_id for job in self._jobs.values()}
+
+    @property
+    def shared_targets(self) -> set[TargetEndpoint]:
+        """Those with chunks left that a helper could take."""
+        return {
+            job.task.mapping.target for job in self._jobs.values() if job.is_shared and not job.handed_out
+        }
 
     def start(self, tasks: Collection[TableTask], dimensions: SyncedDimensions, *, aside: bool) -> bool:
         """Begins or resumes these tasks' snapshots. True if it began any. `aside` keeps this thread from waiting."""
@@ -69,6 +82,8 @@ class Snapshotter:
         idle.sort(key=lambda task: self._blocked_at.get(task, 0))
         new = {task: None for task in idle if task.state.snapshot is None or task.state.snapshot.whole}
         for task in [task for task in idle if task not in new][:_STARTS_AT_ONCE]:
+            assert task.state.snapshot is not None
+            self._helpers[task.mapping.target].recall(task.state.snapshot.id)
             with task.parking():
                 self._submit(task, self._source.estimate_rows(task.mapping.table))
         if new and not self._inspector.is_busy:
@@ -169,16 +184,12 @@ class Snapshotter:
         task.delay(Obstacle.LOCK, lock_reason(task, error))
 
     def _submit(self, task: TableTask, estimate: int) -> None:
-        state, materializer = task.state, materializer_of(task.mapping)
+        state, helpers = task.state, self._helpers[task.mapping.target]
         assert state.snapshot is not None
-        view = partial(visible_rows, task.mapping, state.source.view)
-        stamp = partial(stamped, task.mapping, state.snapshot.stamp)
-        transform = materializer.stage_transform(state)
         job = self._jobs[task.handle] = SnapshotJob(
             task,
-            materializer.schema_to_read(state),
-            materializer.stage(state),
-            lambda rows: transform(stamp(view(rows))),
+            StageFeed(task.mapping, state),
+            helpers if helpers.can_read(self._source) else None,
             estimate,
             state.snapshot.whole,
             state.lifecycle.from_log,
@@ -213,10 +224,10 @@ class Snapshotter:
 
 
 def _has_changed(job: SnapshotJob) -> bool:
-    source = job.task.source
+    source, schema = job.task.source, job.feed.schema
     try:
         now = source.describe(job.task.mapping.table)
-        return now is None or as_seen_in(job.schema, job.task.mapping, source, now) != job.schema
+        return now is None or as_seen_in(schema, job.task.mapping, source, now) != schema
     except (BusyError, TableError):
         return False
 

@@ -42,6 +42,11 @@ class StageWriter:
             self._sink.load(aliased(stage), counted())
             self._store.add_chunk(stage.snapshot_id, chunk, count, zero_dates)
 
+    def rows_of(self, stage: Destination, chunk: Chunk) -> int | None:
+        """None if the stage lacks the chunk."""
+        done = self._store.chunks(stage.snapshot_id)
+        return next((rows for each, rows in done.items() if each.number == chunk.number), None)
+
     def seal(self, stage: Destination) -> None:
         with self._sink.transaction():
             self._sink.index_stage(aliased(stage))

@@ -72,11 +72,11 @@ SINKS = {
 }
 
 PIPELINE = Vocabulary(
-    ignored="""name parallelism schema.operator.uid operator.uid.prefix schema-operator.rpc-timeout flink-conf
+    ignored="""name schema.operator.uid operator.uid.prefix schema-operator.rpc-timeout flink-conf
         sink.partitioning.strategy transform.decimal.precision.mode transform.async-execution.enabled
         transform.async-execution.timeout transform.async-execution.capacity
         transform.async-execution.worker-threads""",
-    renamed={"local-time-zone": "table.local-time-zone"},
+    renamed={"local-time-zone": "table.local-time-zone", "parallelism": "parallelism.default"},
     chosen={"execution.runtime-mode": ("scan.startup.mode", {"streaming": "", "batch": "snapshot"})},
     refused=dict.fromkeys(
         ("user-defined-function", "model"), "It needs a JVM. Use the functions of docs/expressions.md."

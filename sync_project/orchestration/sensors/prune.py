@@ -24,7 +24,11 @@ def pruning_sensor(project: Project, syncs: Collection[LoadedSync], *, running: 
         default_status=dg.DefaultSensorStatus.RUNNING if running else dg.DefaultSensorStatus.STOPPED,
     )
     def prune_sync_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        jobs = [job for s in syncs for job in (s.follow_job, s.materialize_job, s.verify_job, s.alarm_job)]
+        jobs = [
+            job
+            for s in syncs
+            for job in (s.follow_job, s.help_job, s.materialize_job, s.verify_job, s.alarm_job)
+        ]
         before = datetime.now(UTC) - timedelta(days=KEPT_DAYS)
         old = list(_finished(context, jobs, before))
         checks = internals.check_keys(context)

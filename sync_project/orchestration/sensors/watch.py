@@ -15,6 +15,7 @@ from sync_project.orchestration.assets.partitions import missing_partitions
 from sync_project.orchestration.background import BackgroundPoll, in_background
 from sync_project.orchestration.catching_up import is_current
 from sync_project.orchestration.discovery import DiscoveryCache
+from sync_project.orchestration.helper_runs import HelperRuns
 from sync_project.orchestration.runs import RunHistory
 from sync_project.orchestration.sensors.lingering import Lingering
 from sync_project.orchestration.sync import LoadedSync
@@ -59,7 +60,7 @@ def _shape(status: SyncStatus) -> object:
     }
 
 
-def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinition:
+def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition, helpers: HelperRuns) -> dg.SensorDefinition:
     poll = BackgroundPoll[SyncStatus]()
     discoverer = Discoverer(sync.cache)
     name = f"watch_{sync.identifier}"
@@ -67,7 +68,7 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
     @dg.sensor(
         name=name,
         description=_description(sync),
-        job=follow,
+        jobs=[follow, *helpers.jobs],
         minimum_interval_seconds=EVERY_ROUND,
         default_status=dg.DefaultSensorStatus.RUNNING,
         required_resource_keys=sync.required_resources,
@@ -92,6 +93,8 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
             for name, keys in missing_partitions(context.instance, mappings).items()
         ]
         decision = _decide(plan, status, runs := RunHistory(context, sync))
+        if status.holder and (requests := helpers.requests(plan, runs)):
+            return dg.SensorResult(requests, dynamic_partitions_requests=additions)
         while isinstance(decision, dg.SkipReason) and not (additions or plan.schedules.materialize):
             if not lingering.until_news(status, runs.live_following_run()) or lingering.is_paused:
                 break
@@ -100,7 +103,9 @@ def watch_sensor(sync: LoadedSync, follow: dg.JobDefinition) -> dg.SensorDefinit
             decision = _decide(plan, status, runs := RunHistory(context, sync))
         if isinstance(decision, dg.SkipReason):
             return dg.SensorResult(skip_reason=decision, dynamic_partitions_requests=additions)
-        return dg.SensorResult([decision], dynamic_partitions_requests=additions)
+        return dg.SensorResult(
+            [decision.with_replaced_attrs(job_name=follow.name)], dynamic_partitions_requests=additions
+        )
 
     return watch
 

@@ -68,6 +68,9 @@ class MySqlLease(HeartbeatLease[SinkSession]):
         with self.guarding(session):
             pass
 
+    def revoke(self, lease: str) -> None:
+        self._fence(lease)
+
     def erase(self) -> None:
         self._session.execute(
             "DELETE FROM _sync_leases WHERE id = %s AND token = %s", [self._id, self._token]

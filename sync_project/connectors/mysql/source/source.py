@@ -106,6 +106,12 @@ class MySqlSource(Source):
         forked._filters, forked._original, forked._limit = self._filters, self._server, self._limit
         return forked
 
+    def server_identity(self) -> str:
+        return f"{self._server.id} {self._server.installation}"
+
+    def seconds_owed_for(self, rows: int) -> float:
+        return self._limit.wait_for(rows)
+
     def chained_tables(self, schema: SourceSchema) -> Collection[TableName]:
         ancestors = native_of(schema).ancestors if schema.table.lookups else ()
         return [each.table for each in ancestors if each.definition and acting_keys(each.definition)]

@@ -71,6 +71,9 @@ class PostgresLease(HeartbeatLease[Session]):
                 raise TargetUnavailableError("The target's state has gone back, as after a restore.")
             yield
 
+    def revoke(self, lease: str) -> None:
+        self._fence([lease])
+
     def erase(self) -> None:
         self._session.execute(
             "DELETE FROM _sync.leases WHERE id = $1 AND token = $2", [self._id, self._token]

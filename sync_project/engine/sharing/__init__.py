@@ -1,0 +1,1 @@
+"""Lets other workers take chunks and ranges off the holder of a sync's lease."""
