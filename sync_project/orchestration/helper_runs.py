@@ -1,5 +1,7 @@
 """Runs that help a sync's holder. The sensor asks for them, and Dagster's launcher places them."""
 
+from contextlib import suppress
+
 import dagster as dg
 
 from sync_project.engine.runtime.helper import help_sync, helpers_wanted
@@ -49,7 +51,8 @@ def _wanted(plan: SyncPlan) -> int:
 def _help_job(sync: LoadedSync) -> dg.JobDefinition:
     @dg.op(name=f"assist_{sync.identifier}", required_resource_keys=sync.required_resources)
     def assist(context: dg.OpExecutionContext) -> None:
-        with working(context, sync) as stop:
+        # To be stopped is no failure: the holder does what is left.
+        with working(context, sync) as stop, suppress(dg.DagsterExecutionInterruptedError):
             help_sync(sync.plan(context.resources), context.run_id, _RunLog(context), stop, IDLE_SECONDS)
 
     return as_job(assist, sync.help_job, "Copies chunks and compares ranges for the run that holds the sync.")

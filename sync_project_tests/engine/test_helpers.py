@@ -70,9 +70,9 @@ def frozen_in_a_chunk(sync, tmp_path):
 
         def caught():
             second.send_signal(signal.SIGSTOP)
-            if sync.state(IN_A_CHUNK.format(second.pid)):
-                return True
-            second.send_signal(signal.SIGCONT)
+            if not (found := sync.state(IN_A_CHUNK.format(second.pid))):
+                second.send_signal(signal.SIGCONT)
+            return found
 
         wait_until(caught)
         yield second, log

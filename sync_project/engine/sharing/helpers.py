@@ -24,6 +24,7 @@ from sync_project.model.stored_schemas import Json
 POLL_SECONDS = 0.02
 LOOK_SECONDS = 0.25
 _CHECK_SECONDS = 1.0
+_REPEAT_SECONDS = 10.0
 HOLDER = ""  # where a helper's id would be
 
 
@@ -37,7 +38,8 @@ class Helpers:
     def __init__(self, plan: SyncPlan, endpoint: TargetEndpoint, sink: Sink, holder: str) -> None:
         self._plan, self._endpoint, self._sink, self._holder = plan, endpoint, sink, holder
         self._board = Board(sink, plan)
-        self._wanted, self._looked_at, self._polled_at = 0, 0.0, 0.0
+        self._wanted = 0
+        self._called_at = self._looked_at = self._polled_at = 0.0
         self._present: list[str] = []
         self._dismissed: set[str] = set()
         self._loads = Counter[str]()
@@ -54,11 +56,14 @@ class Helpers:
 
     def step(self, wanted: int) -> None:
         """Calls for so many helpers, and sees who has come. With none wanted, it asks the target nothing."""
-        if wanted != self._wanted:
+        now = time.monotonic()
+        # A former holder that wakes takes the call down, so it is repeated.
+        if wanted != self._wanted or (wanted and now - self._called_at > _REPEAT_SECONDS):
+            self._called_at = now
             self._board.put_call(Call(self._holder, wanted, salts_of(self._plan)) if wanted else None)
             self._wanted, self._present = wanted, self._present if wanted else []
-        if wanted and time.monotonic() - self._looked_at > LOOK_SECONDS:
-            self._present, self._looked_at = self._board.offers(), time.monotonic()
+        if wanted and now - self._looked_at > LOOK_SECONDS:
+            self._present, self._looked_at = self._board.offers(), now
 
     def recall(self, stage: str) -> None:
         """Before a snapshot is resumed. After this, no chunk that was handed out earlier can arrive."""
