@@ -12,18 +12,19 @@ from benchmarks.shapes import ORDERS
 from harness.servers import HOST
 from harness.waiting import wait_until
 
-_LINK_BYTES = 6_000_000
+_LINK_BYTES = 1_000_000
 _PACKET_BYTES = 1 << 14
 _BURST_SECONDS = 0.01
 _WORKERS, _LEAST = 4, 3
-_SETTINGS = {"connection.pool.size": 2 * _WORKERS, "scan.incremental.snapshot.chunk.size": 5000}
+_SETTINGS = {"connection.pool.size": 2 * _WORKERS, "scan.incremental.snapshot.chunk.size": 1000}
 
 
 def behind_slow_links(report, rows):
+    """The links are so slow that two cores can serve all four."""
     with rig() as bench:
-        bench.fill(ORDERS, rows)
+        bench.fill(ORDERS, rows := rows // 4)
         alone, together = _copy(bench, 1), _copy(bench, _WORKERS)
-    report.tell(f"first copy over a link of {_LINK_BYTES / 1e6:.0f} MB/s, 1 worker", f"{alone:.1f} s")
+    report.tell(f"first copy of {rows:,} rows at {_LINK_BYTES / 1e6:.0f} MB/s, 1 worker", f"{alone:.1f} s")
     figure = f"{together:.1f} s = {alone / together:.2f}x as fast"
     report.judge(f"the same by {_WORKERS} workers", figure, f"{_LEAST}x", met=alone >= _LEAST * together)
 

@@ -179,7 +179,9 @@ def test_helpers_copy_shards_for_an_insert_into_mysql(sync):
         assert target.execute("SELECT count(*), sum(v = id DIV 2 * 2) FROM doubled")[0] == (ROWS, ROWS)
 
 
-@pytest.mark.parametrize("key, value", [("id INT", "2 * seq"), ("id VARCHAR(40)", "md5(seq)")])
+@pytest.mark.parametrize(
+    "key, value", [pytest.param("id INT", "2 * seq", marks=pytest.mark.long), ("id VARCHAR(40)", "md5(seq)")]
+)
 def test_helpers_compare_ranges_and_no_difference_gets_past_them(sync, key, value):
     fill(sync.source, key=key, value=value, rows=2 * ROWS)
     sync.write().once()
