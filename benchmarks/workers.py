@@ -13,7 +13,7 @@ from harness.servers import HOST
 from harness.waiting import wait_until
 
 _LINK_BYTES = 1_000_000
-_PACKET_BYTES = 1 << 14
+_PACKET_BYTES = 1 << 12
 _BURST_SECONDS = 0.01
 _WORKERS, _LEAST = 4, 3
 _SETTINGS = {"connection.pool.size": 2 * _WORKERS, "scan.incremental.snapshot.chunk.size": 1000}

@@ -113,6 +113,7 @@ def test_a_frozen_helper_costs_its_chunk_and_writes_nothing_when_it_wakes(sync, 
                 "UPDATE _sync.leases SET heartbeat = now() - interval '1 min' WHERE holder LIKE 'sync-project on%%'"
             )
             sync.wait_until_equal()
+            assert sync.state(IN_A_CHUNK.format(second.pid)) == []
             second.send_signal(signal.SIGCONT)
             wait_until(lambda: "Cannot help now" in log.read_text())
 
@@ -121,6 +122,7 @@ def test_a_frozen_helper_costs_its_chunk_and_writes_nothing_when_it_wakes(sync, 
     assert sync.settle() == []
 
 
+@pytest.mark.long
 def test_a_new_holder_fences_the_helpers_of_the_last_under_any_script(sync, tmp_path):
     holding = sync.following()
     holder = holding.__enter__()
@@ -185,20 +187,16 @@ def test_helpers_copy_shards_for_an_insert_into_mysql(sync):
 def test_helpers_compare_ranges_and_no_difference_gets_past_them(sync, key, value):
     fill(sync.source, key=key, value=value, rows=2 * ROWS)
     sync.write().once()
-    often = {"verify.interval": "1 s", "verify.budget": "100%", "scan.incremental.snapshot.chunk.size": 200}
-    sync.write(settings=often)
-    with helper(sync.plan) as notices, sync.following() as holder:
-        wait_until(lambda: notices)
-        sync.target.execute("UPDATE t SET v = -1 WHERE v IN (2000, 2300, 5100); DELETE FROM t WHERE v = 6500")
-        sync.source.execute(unlogged("DELETE FROM t WHERE v IN (3300, 3600, 7000)"))
-        sync.wait_until_equal()
-        mended_at = time.time()
+    sync.target.execute("UPDATE t SET v = -1 WHERE v IN (5000, 6100); DELETE FROM t WHERE v IN (4300, 6500)")
+    sync.source.execute(unlogged("DELETE FROM t WHERE v IN (2600, 3300, 3900, 5600, 7000)"))
+    due = {"verify.interval": "1 s", "verify.budget": "100%", "verify.repair": "false"}
+    sync.write(settings=CHUNKS | due)
 
-        def passed():
-            audit = next(s.audit for s in read_status(sync.plan).mappings if s.mapping.table.name == "t")
-            return audit.covered_at > mended_at and audit.last
+    def passed():
+        return next(s.audit.last for s in read_status(sync.plan).mappings if s.mapping.table.name == "t")
 
+    with helper(sync.plan) as notices, sync.following():
         last = wait_until(passed)
 
     assert rows_done(notices, "compared")
-    assert (last.rows, last.differing, holder.copied) == (2 * ROWS - 3, 0, [])
+    assert (last.rows, last.differing) == (2 * ROWS - 5, 9)

@@ -16,7 +16,7 @@ from sync_project.interfaces.reports import Observer
 from sync_project.interfaces.sink import Sink
 from sync_project.model.errors import LeaseLostError, SyncError, unforeseen
 
-_CHECK_SECONDS = 1.0
+_CHECK_SECONDS = 2.0
 _LEAVING_SECONDS = 5
 
 
@@ -131,11 +131,10 @@ class _Helper(threading.Thread):
                 self.wanted_at = checked_at = time.monotonic()
                 if id not in board.offers():
                     raise LeaseLostError("The holder has given this worker's pieces to others.")
-                now = board.call()
-                if not (
-                    assignments.are_running or (now and (now.holder, now.salts) == (call.holder, call.salts))
-                ):
-                    return
+                if not assignments.are_running:
+                    now = board.call()
+                    if not now or (now.holder, now.salts) != (call.holder, call.salts):
+                        return
 
 
 def _leave(sink: Sink, board: Board, id: str) -> None:

@@ -75,8 +75,8 @@ class Board:
         found = self._records.read(REQUESTS, ["id", "error"], id=ids)
         return {id: json.loads(answer) for id, answer in found if answer}
 
-    def remove(self, id: int) -> None:
-        self._records.delete(REQUESTS, id=[id])
+    def remove(self, ids: Collection[int]) -> None:
+        self._records.delete(REQUESTS, id=ids)
 
     def helpers_on(self, stage: str) -> set[str]:
         """Those that were given a chunk of it, under any script."""
