@@ -18,6 +18,7 @@ from benchmarks import (
     selecting,
     small_transactions,
     throughput,
+    workers,
 )
 from benchmarks.peers import contests
 from benchmarks.report import Report
@@ -38,6 +39,7 @@ PARTS = {
     "latency": latency.under_dagster,
     "lag": small_transactions.near_and_far,
     "audit": audit.cost,
+    "workers": workers.behind_slow_links,
     "tenfold": throughput.tenfold,
     "peers": contests.on_mariadb,
     "debezium": contests.on_mysql,

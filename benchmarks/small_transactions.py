@@ -1,16 +1,14 @@
 """From a commit until it is visible, beside sysbench's writes to many tables: on loopback, and over a network."""
 
-import os
 import subprocess
 import time
-from contextlib import contextmanager
 from statistics import quantiles
 
+from benchmarks import sysbench
 from benchmarks.rig import BenchmarkError, rig
 from harness.distance import DistantPort
-from harness.programs import debian_program
 
-_TABLES, _ROWS, _RATE, _SECONDS = 32, 20_000, 200, 40
+_RATE, _SECONDS = 200, 40
 _ROUND_TRIP_SECONDS = 0.02
 _MOST_ROUND_TRIPS, _MOST_NEAR_SECONDS = 10, 0.05
 _LOOK_SECONDS, _PAUSE_SECONDS = 0.003, 0.037
@@ -18,13 +16,12 @@ _LOOK_SECONDS, _PAUSE_SECONDS = 0.003, 0.037
 
 def near_and_far(report, _rows):
     with rig() as bench:
-        with _sysbench(bench, "prepare") as filling:
-            filling.wait()
+        sysbench.run(bench, "prepare")
         bench.source.execute("CREATE TABLE beat (id INT PRIMARY KEY, n INT); INSERT INTO beat VALUES (1, 0)")
         bench.ours()
         median, high = _lags(bench)
         report.judge(
-            f"lag beside sysbench on {_TABLES} tables, on loopback",
+            f"lag beside sysbench on {sysbench.TABLES} tables, on loopback",
             f"p50 {1000 * median:.0f} ms, p99 {1000 * high:.0f} ms",
             f"p99 {1000 * _MOST_NEAR_SECONDS:.0f} ms",
             met=high <= _MOST_NEAR_SECONDS,
@@ -48,7 +45,7 @@ def _lags(bench):
     lags = []
     with bench.sync.process(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
         _lag(bench)
-        with _sysbench(bench, f"--rate={_RATE}", f"--time={_SECONDS}", "run") as traffic:
+        with sysbench.running(bench, f"--rate={_RATE}", f"--time={_SECONDS}", "run") as traffic:
             while traffic.poll() is None:
                 lags.append(_lag(bench))
                 time.sleep(_PAUSE_SECONDS)
@@ -65,30 +62,3 @@ def _lag(bench):
             raise BenchmarkError("A change has not arrived.")
         time.sleep(_LOOK_SECONDS)
     return time.perf_counter() - start
-
-
-@contextmanager
-def _sysbench(bench, *words):
-    program, source = debian_program("sysbench", "sysbench", "sysbench"), bench.source
-    command = [
-        program.path,
-        program.prefix / "share/sysbench/oltp_write_only.lua",
-        "--mysql-host=127.0.0.1",
-        f"--mysql-port={source.server.port}",
-        "--mysql-user=root",
-        f"--mysql-db={source.name}",
-        f"--tables={_TABLES}",
-        f"--table-size={_ROWS}",
-        "--rand-type=uniform",
-        "--create-secondary=off",
-        *words,
-    ]
-    scripts = {"LUA_PATH": f"{program.prefix}/share/sysbench/?.lua"}
-    environment = {**os.environ, **program.environment, **scripts}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-    if process.returncode:
-        raise BenchmarkError("sysbench failed.")

@@ -80,6 +80,9 @@ class PostgresLease(HeartbeatLease[Session]):
                 session.flush()
             _check_held(held.rows)
 
+    def revoke(self, lease: str) -> None:
+        self._fence([lease])
+
     def erase(self) -> None:
         self._session.execute(
             "DELETE FROM _sync.leases WHERE id = $1 AND token = $2", [self._id, self._token]
