@@ -1,5 +1,6 @@
 """Writes options.md from the option models. Run it after changing one."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from sync_project.connectors.common.option_types import Takes
@@ -11,14 +12,12 @@ HEADING = """# Options
 
 <!-- Written by make_options.py from the option models and flink_options.py. Edit those, not this page. -->
 
-[Scripts](sql.md#options) says how options layer, and lists those of lookups and of `SET`, such as
-`verify.interval`, `verify.budget` and `verify.repair`. Options marked ✓ mean the
-same in a catalog, `SET`, `WITH` and a hint. Keys take any letter case. A duration is a number with `ms`, `s`, `min` or
-`h`, or else milliseconds. Paths are relative to the project folder.
-
-The second table of each type has the other options of its Flink connectors. `sync-project check` lists those of a
-script that have no effect.
+[Scripts](sql.md#options) says how options layer; those marked ✓ mean the same in every layer. Keys take any letter case.
+A duration is a number with `ms`, `s`, `min` or `h`, or else milliseconds. Paths are relative to the project folder.
+Each type has its own options and the [shared ones](#shared-options). [Flink's other options](#flinks-options) come last,
+where a `*` covers the names that no other row has.
 """
+OPTION_COLUMNS = ["Option", "Takes", "Default", "Anywhere", "Meaning"]
 
 
 def default_of(field):
@@ -32,19 +31,12 @@ def default_of(field):
     return f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
 
-def section(kind, model):
-    rows = [
-        f"\n## `'type' = '{kind}'`\n",
-        "| Option | Takes | Default | Anywhere | Meaning |",
-        "|---|---|---|---|---|",
-    ]
-    for key, name in sorted(model.fields_by_key().items()):
+def option_rows(model):
+    for key, name in model.fields_by_key().items():
         field = model.model_fields[name]
         anywhere = "✓" if key in model.tuning_keys else ""
-        meaning = field.description.replace("|", r"\|")
         takes = "".join(check.values for check in field.metadata if isinstance(check, Takes))
-        rows.append(f"| `{key}` | {takes} | {default_of(field)} | {anywhere} | {meaning} |")
-    return "\n".join(rows) + "\n" + flink_table(kind)
+        yield f"`{key}`", takes, default_of(field), anywhere, field.description.replace("|", r"\|")
 
 
 def fate_of(rule):
@@ -57,14 +49,35 @@ def fate_of(rule):
     return f"Only {taken}, with no effect. {rule.reason}" if taken else f"Refused. {rule.reason}"
 
 
-def flink_table(kind):
-    rows = [f"| {', '.join(f'`{key}`' for key in rule.keys)} | {fate_of(rule)} |\n" for rule in RULES[kind]]
-    return "\n| Flink's option | Here |\n|---|---|\n" + "".join(rows)
+def flink_rows(rules):
+    return [(", ".join(f"`{key}`" for key in rule.keys), fate_of(rule)) for rule in rules]
+
+
+def kinds_by_row(rows_by_kind):
+    kinds = defaultdict(list)
+    for kind, rows in rows_by_kind.items():
+        for row in rows:
+            kinds[row].append(kind)
+    return kinds
+
+
+def section(title, columns, rows):
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return f"\n## {title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}\n{lines}"
 
 
 def page():
-    types = "".join(section(kind, connector.options) for kind, connector in CONNECTORS.items())
-    return f"{HEADING}{types}\n## Flink's settings\n{flink_table(SET)}"
+    options = kinds_by_row({kind: option_rows(connector.options) for kind, connector in CONNECTORS.items()})
+    shared = sorted((*row, ", ".join(kinds)) for row, kinds in options.items() if len(kinds) > 1)
+    sections = [section("Shared options", [*OPTION_COLUMNS, "Types"], shared)]
+    for kind in CONNECTORS:
+        own = sorted(row for row, kinds in options.items() if kinds == [kind])
+        sections.append(section(f"`'type' = '{kind}'`", OPTION_COLUMNS, own))
+    flink = kinds_by_row(
+        {kind: flink_rows(RULES[kind]) for kind in CONNECTORS} | {"`SET`": flink_rows(RULES[SET])}
+    )
+    rows = [(", ".join(kinds), *row) for row, kinds in flink.items()]
+    return HEADING + "".join(sections) + section("Flink's options", ["Of", "Option", "Here"], rows)
 
 
 if __name__ == "__main__":

@@ -377,9 +377,7 @@ def test_a_random_value_differs_by_row_and_holds_within_an_expression():
 
 def test_the_docs_list_exactly_the_functions_that_there_are():
     text = (Path(__file__).parents[2] / "docs/expressions.md").read_text()
-    rows = re.findall(
-        r"^\| (`.*?) \|", text.partition("\n## Functions")[2].partition("\n## ")[0], re.MULTILINE
-    )
+    rows = re.findall(r"(?m)^\|.*", text.partition("\n## Functions")[2].partition("\n## ")[0])
     assert {name for row in rows for name in re.findall(r"`([A-Z]\w*)", row)} == set(FUNCTIONS) - {"ITEM"}
 
 
