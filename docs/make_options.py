@@ -12,9 +12,9 @@ HEADING = """# Options
 
 <!-- Written by make_options.py from the option models and flink_options.py. Edit those, not this page. -->
 
-[Scripts](sql.md#options) says how options layer; those marked ✓ mean the same in every layer. Keys take any letter case.
+[Scripts](sql.md#options) says how options layer; those marked ✓ mean the same in each. Keys take any letter case.
 A duration is a number with `ms`, `s`, `min` or `h`, or else milliseconds. Paths are relative to the project folder.
-Each type has its own options and the [shared ones](#shared-options). [Flink's other options](#flinks-options) come last,
+A type has its own options and the [shared ones](#shared-options). [Flink's other options](#flinks-options) come last,
 where a `*` covers the names that no other row has.
 """
 OPTION_COLUMNS = ["Option", "Takes", "Default", "Anywhere", "Meaning"]
