@@ -65,7 +65,7 @@ _JDBC_CONNECTOR = (
     _no_effect("compatible-mode", "Only MySQL's dialect is spoken.", "mysql"),
     _no_effect("connection.max-retry-timeout sink.max-retries", _RETRIES),
     _no_effect("scan.fetch-size scan.auto-commit scan.partition.column scan.partition.num", _CHUNKS),
-    _no_effect("filter.handling.policy", "Rows are filtered after they are read."),
+    _no_effect("filter.handling.policy", "The sync decides which filters a source is sent."),
     _refused(
         "scan.partition.lower-bound scan.partition.upper-bound",
         "In Flink it leaves rows out. Put the bounds in a WHERE.",
