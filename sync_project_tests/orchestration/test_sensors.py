@@ -133,6 +133,13 @@ def test_a_wrong_password_gets_a_run_so_that_it_is_seen(shop, project, load, ins
     assert decide(load(), instance) == "run"
 
 
+def test_the_tick_of_a_scheduled_sync_names_a_wrong_password(shop, project, load, instance):
+    project.write("shop", "SET 'schedule.cron' = '@daily';" + copy_of("a"))
+    (project.root / ".env").write_text("SYNC_SECRET_SRC=wrong\n")
+    reason = decide(load(), instance)
+    assert "runs on its schedule" in reason and "Access denied" in reason
+
+
 def test_a_tick_does_not_wait_for_a_silent_server(project, load, instance, silent_port, monkeypatch):
     monkeypatch.setattr(loading, "DISCOVERY_SECONDS", 0.2)
     project.create_tables("a", "b")

@@ -134,7 +134,7 @@ def _decide(plan: SyncPlan, status: SyncStatus, runs: RunHistory) -> dg.RunReque
     if status.holder:
         return dg.SkipReason(f"A worker holds this sync: {status.holder.name}.")
     if plan.schedules.materialize:
-        return dg.SkipReason("This sync runs on its schedule.")
+        return dg.SkipReason(" ".join(["This sync runs on its schedule.", *map(str, status.problems)]))
     # A lasting fault starts a run too, because people see and are alerted to failed runs.
     faults = [str(problem) for problem in status.problems if not isinstance(problem, UnavailableError)]
     if not status.work and not faults:
