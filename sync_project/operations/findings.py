@@ -107,7 +107,7 @@ def _lag(
     if backlog and status.mapping.table in backlog.ages:
         message = f"The oldest change that is waiting is {spoken(lag)} old."
     elif not lag:
-        message = "No change is waiting."
+        message = "No change was waiting when this was checked."
     elif backlog:
         message = f"The last {spoken(lag)} of the source's log are unapplied, and may hold changes to it."
     else:

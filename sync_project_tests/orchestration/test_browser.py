@@ -52,6 +52,6 @@ def test_a_user_sees_the_lineage_materializes_a_table_and_reads_its_checks(proje
 
         visit(page, f"{asset}?view=checks", text("Succeeded"))
         text("lag").first.click()
-        text("No change is waiting.").wait_for()
+        text("No change was waiting when this was checked.").wait_for()
         text("no_altered_values").first.click()
         page.get_by_text("Values that the target could not hold as they were: 1.").wait_for()
