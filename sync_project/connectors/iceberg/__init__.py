@@ -1,0 +1,1 @@
+"""Apache Iceberg as a target and as a catalog."""

@@ -1,0 +1,165 @@
+"""Copy-on-write: a file that has a changed row is written anew, and the others are left alone."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sync_project.connectors.iceberg.files import FILE_BYTES, File, FileSet
+from sync_project.connectors.iceberg.sink.rows import TaskRows, assigned, identities, positions
+from sync_project.connectors.iceberg.types import decoded
+from sync_project.interfaces.records import ALTERED_VALUES, RecordStore
+from sync_project.model.destination import Deletes, Destination, NetChanges
+from sync_project.model.errors import DriftError
+from sync_project.model.rows import Rows
+from sync_project.model.settings import Mutation
+from sync_project.model.zero_dates import as_python
+
+_SMALL_BYTES, _SMALL_ROWS, _MERGED_AT_ONCE = 2 << 20, 25_000, 8
+
+
+def write(table: TaskRows, changes: NetChanges) -> int:
+    """Returns the number of rows that were gained."""
+    files, rows = table.files, table.encode(changes.rows.table)
+    before = sum(file.rows for file in files.files.values())
+    if table.into.schema.key:
+        _upsert(table, rows, changes.gone)
+    else:
+        files.add(rows.filter(pc.invert(changes.gone)))
+        compared = [name for name in rows.column_names if name not in table.into.schema.volatile]
+        _remove_twins(table, rows.filter(changes.gone).select(compared))
+    if not table.into.staged:
+        merge_small_files(files)
+    return sum(file.rows for file in files.files.values()) - before
+
+
+def _upsert(table: TaskRows, rows: pa.Table, gone: pa.BooleanArray) -> None:
+    files, into, key = table.files, table.into, list(table.into.schema.key)
+    keys, numbers = rows.select(key), pa.arange(0, len(rows))
+    holders: list[tuple[File, pa.ChunkedArray]] = []
+    found: list[pa.Array] = []
+    for file in sorted(files.files.values(), key=lambda file: -file.rows):
+        if len(near := numbers.filter(files.may_hold(file, keys).combine_chunks())):
+            is_there = pc.is_valid(positions(keys.take(near), files.read(file, key))).combine_chunks()
+            holders.append((file, near))
+            found.append(near.filter(is_there))
+    new = pc.and_not(pc.invert(pc.is_in(numbers, pa.concat_arrays([numbers[:0], *found]))), gone)
+    for (file, near), there in zip(holders, found, strict=True):
+        # A new key joins the file whose range it is in, so that ranges stay apart.
+        joining = near[:0] if files.spec.fields else near.filter(new.take(near))
+        if len(joining):
+            new = pc.and_not(new, pc.is_in(numbers, joining))
+        if not (len(joining) or len(there)):
+            continue
+        old, staying = files.read(file), there.filter(pc.invert(gone.take(there)))
+        leaving = there if into.overwrites else there.filter(gone.take(there))
+        parts = [old.filter(pc.is_null(positions(old, keys.take(leaving)))), files.complete(rows.take(joining))]
+        if into.overwrites:
+            parts.append(files.complete(_updated(into, rows.take(staying), old)))
+        files.rewrite(file, pa.concat_tables(parts))
+    files.add(rows.filter(new))
+
+
+def _updated(into: Destination, rows: pa.Table, old: pa.Table) -> pa.Table:
+    """A row keeps what it has in users' columns, and loses what it has in those that its source has dropped."""
+    kept = [
+        name
+        for name in old.column_names
+        if name not in rows.column_names
+        if into.schema.find(name) or not (into.layout.find(name) or into.mutation is Mutation.REPLACE)
+    ]
+    where = positions(rows, old.select(into.schema.key)) if kept else None
+    for name in kept:
+        rows = rows.append_column(name, old.column(name).take(where))
+    return rows
+
+
+def _remove_twins(table: TaskRows, gone: pa.Table) -> None:
+    files, wanted = table.files, identities(gone).combine_chunks()
+    owed = Counter(pc.index_in(wanted, wanted).to_pylist())
+    for file in table.own_files(gone):
+        if not owed.total():
+            break
+        rows, chosen = files.read(file), []
+        twins = pc.if_else(table.own(rows, live=True), positions(rows, gone), None)
+        numbers = pc.indices_nonzero(pc.is_valid(twins))
+        for number, twin in zip(numbers.to_pylist(), twins.drop_null().to_pylist(), strict=True):
+            if owed[twin]:
+                owed[twin] -= 1
+                chosen.append(number)
+        if chosen:
+            goes = pc.is_in(pa.arange(0, len(rows)), pa.array(chosen))
+            is_kept = table.into.deletes is Deletes.MARK
+            files.rewrite(file, marked(table, rows, goes) if is_kept else rows.filter(pc.invert(goes)))
+    if owed.total():
+        raise DriftError(f"{table.into.table} lacks a row that the source has deleted or changed.")
+
+
+def marked(table: TaskRows, rows: pa.Table, where: pa.ChunkedArray) -> pa.Table:
+    marks = table.encode(table.into.deletion_marks())
+    return assigned(rows, where, {name: marks.column(name)[0] for name in marks.column_names})
+
+
+def clear(table: TaskRows) -> int:
+    count, files = table.count(), table.files
+    for file in table.own_files():
+        if not table.into.scope:
+            del files.files[file.path]
+        elif pc.any(own := table.own(rows := files.read(file))).as_py():
+            files.rewrite(file, rows.filter(pc.invert(own)))
+    return count
+
+
+def rewrite_columns(table: TaskRows, moves: Mapping[str, str], values: pa.Table) -> None:
+    constants, column = table.encode(values), table.into.layout.column
+    for file in table.own_files():
+        rows = table.files.read(file)
+        if pc.any(own := table.own(rows, live=True)).as_py():
+            moved = {to: decoded(pc.if_else(own, rows.column(of), None), column(of).type) for to, of in moves.items()}
+            new = dict(zip(moved, table.encode(pa.table(moved)).columns, strict=True))
+            new |= {name: constants.column(name)[0] for name in constants.column_names}
+            table.files.rewrite(file, assigned(rows, own, new))
+
+
+def merge_small_files(files: FileSet) -> None:
+    groups: dict[str, list[File]] = {}
+    for file in files.files.values():
+        if file.size < _SMALL_BYTES and file.rows < _SMALL_ROWS:
+            groups.setdefault(repr(file.partition), []).append(file)
+    for group in (group for group in groups.values() if len(group) >= _MERGED_AT_ONCE):
+        parts: list[pa.Table] = []
+        for file in group:
+            parts.append(files.read(files.files.pop(file.path)))
+            if file is group[-1] or sum(part.nbytes for part in parts) > FILE_BYTES:
+                files.add(pa.concat_tables(parts))
+                parts = []
+
+
+def keep_originals(records: RecordStore, into: Destination, rows: Rows) -> int:
+    kept = []
+    for name, originals in rows.originals.items():
+        keys = _key_texts(into, rows.table.filter(pc.is_valid(originals)))
+        place = {"table_schema": into.table.namespace, "table_name": into.table.name, "column_name": name}
+        for key, original in zip(keys, originals.drop_null().to_pylist(), strict=True):
+            kept.append({**place, "key": key, "original": original, "generation": into.snapshot_id})
+    records.write(ALTERED_VALUES, kept)
+    return len(kept)
+
+
+def forget_originals(records: RecordStore, into: Destination, changes: NetChanges) -> int:
+    where: dict[str, list[object]] = {"generation": [into.snapshot_id]}
+    if not (into.has_altered_values and into.schema.key and records.count(ALTERED_VALUES, **where)):
+        return 0
+    where["key"] = [*_key_texts(into, changes.rows.table)]
+    if changes.changed is not None:
+        where["column_name"] = [*changes.changed]
+    count = records.count(ALTERED_VALUES, **where)
+    records.delete(ALTERED_VALUES, 0, **where)
+    return count
+
+
+def _key_texts(into: Destination, rows: pa.Table) -> list[str]:
+    keys = zip(*(as_python(rows.column(name)) for name in into.schema.key), strict=True)
+    return [json.dumps([*map(str, key)]) for key in keys] if into.schema.key else [""] * len(rows)
