@@ -354,6 +354,17 @@ RULES: Mapping[str, tuple[Rule, ...]] = {
     "hologres": _HOLOGRES,
     "starrocks": _STARROCKS,
     "duckdb": (_no_effect("sink.parallelism", _PARALLEL),),
+    "iceberg": (
+        _no_effect("sink.parallelism", _PARALLEL),
+        _no_effect("sink.compaction.*", "Small files are always merged."),
+        _no_effect("job.id.prefix", "A commit is known by the position that it carries."),
+        _no_effect("io-impl", "pyiceberg picks its own by the warehouse's scheme."),
+        _no_effect("cache-enabled cache.* clients property-version", "They tune Iceberg's Java client."),
+        _no_effect("s3.path-style-access", "An 's3.endpoint' is addressed by path.", "true"),
+        _refused(
+            "catalog-impl hadoop.conf.* hadoop-conf-dir hive-conf-dir", "It needs a JVM. See docs/iceberg.md."
+        ),
+    ),
     SET: _SETTINGS,
 }
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from sync_project.connectors.common.options import METADATA_COLUMNS, CatalogOptions
@@ -13,6 +14,7 @@ from sync_project.connectors.duckdb.options import (
     DuckDbOptions,
 )
 from sync_project.connectors.hologres.options import HOLOGRES_CAPABILITIES, HOLOGRES_SCHEMAS, HologresOptions
+from sync_project.connectors.iceberg.options import ICEBERG_CAPABILITIES, STATE_NAMESPACE, IcebergOptions
 from sync_project.connectors.mysql.options import MYSQL_CAPABILITIES, SYSTEM_DATABASES, MySqlOptions
 from sync_project.connectors.postgres.options import (
     DEFAULT_SCHEMA,
@@ -25,6 +27,7 @@ from sync_project.connectors.starrocks.options import (
     STARROCKS_DATABASES,
     StarRocksOptions,
 )
+from sync_project.model.errors import SyncError
 from sync_project.model.settings import SinkCapabilities
 
 if TYPE_CHECKING:
@@ -146,6 +149,30 @@ def _browse_duckdb(catalog: str, options: DuckDbOptions, secrets: Collection[str
     return DuckDbCatalog(catalog, options, secrets)
 
 
+def _connect_iceberg(
+    catalog: str, options: IcebergOptions, database: str, secrets: Collection[str]
+) -> "Sink":
+    _need_pyiceberg(catalog)
+    from sync_project.connectors.iceberg.sink.sink import IcebergSink
+
+    return IcebergSink(catalog, options, database, secrets)
+
+
+def _browse_iceberg(catalog: str, options: IcebergOptions, secrets: Collection[str]) -> "Catalog":
+    _need_pyiceberg(catalog)
+    from sync_project.connectors.iceberg.catalog import IcebergCatalog
+
+    return IcebergCatalog(catalog, options, secrets)
+
+
+def _need_pyiceberg(catalog: str) -> None:
+    if not find_spec("pyiceberg"):
+        raise SyncError(
+            f"The catalog `{catalog}` needs pyiceberg, which is not installed.",
+            "Install sync-project with its extra [iceberg].",
+        )
+
+
 def _browse_mysql(catalog: str, options: MySqlOptions, secrets: Collection[str]) -> "Catalog":
     from sync_project.connectors.mysql.catalog import MySqlCatalog
 
@@ -222,5 +249,10 @@ CONNECTORS: Mapping[str, Connector] = {
         DuckDbOptions,
         _browse_duckdb,
         target=TargetRole(_connect_duckdb, DUCKDB_CAPABILITIES, DUCKDB_SCHEMA, "schemaname", DUCKDB_SCHEMAS),
+    ),
+    "iceberg": Connector(
+        IcebergOptions,
+        _browse_iceberg,
+        target=TargetRole(_connect_iceberg, ICEBERG_CAPABILITIES, "", "", re.compile(STATE_NAMESPACE)),
     ),
 }

@@ -1,5 +1,7 @@
 """Column types as each kind of server spells them, for people to read. No server is asked."""
 
+from importlib.util import find_spec
+
 from sync_project.connectors.duckdb import types as duckdb
 from sync_project.connectors.hologres import storage as hologres
 from sync_project.connectors.mysql.definition import INTEGER_BYTES, ColumnDefinition
@@ -35,6 +37,10 @@ def _stored(catalog_type: str, data_type: DataType, *, in_key: bool) -> str:
             return str(starrocks.stored_type(data_type, in_key=in_key, zone="UTC"))
         case "duckdb":
             return duckdb.type_sql(data_type)
+        case "iceberg" if find_spec("pyiceberg"):
+            from sync_project.connectors.iceberg.types import stored_type
+
+            return str(stored_type(data_type))
     return _sized(_MYSQL_NAMES.get(data_type.kind, data_type.kind), data_type.length, data_type.scale)
 
 

@@ -36,6 +36,12 @@ def check_references(option: Option, model: type[CatalogOptions]) -> None:
             "or ${vars.name}, which reads SYNC_VAR_NAME.",
             option.place,
         )
+    if option.key.endswith("uri") and re.search(r"://[^/@:]*:(?!\$\{[^}]*\}@).*@", option.value):
+        raise SyncError(
+            f"The value of '{option.key}' holds a password, and would be shown in plans.",
+            "Write ${secret_values.name} in the password's place.",
+            option.place,
+        )
     if variables_in(option.value) and option.key not in model.connection_keys() | SECRET_KEYS:
         raise SyncError(
             f"The option '{option.key}' cannot come from a secret, because its value is shown in plans.",

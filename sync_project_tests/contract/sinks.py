@@ -22,6 +22,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from sync_project_tests.connectors.duckdb.adapter import DuckDbSink
 from sync_project_tests.connectors.hologres.imitation import SHIM, Guard
+from sync_project_tests.connectors.iceberg.adapter import IcebergSink
 from sync_project_tests.connectors.mysql.sink.adapter import MySqlSink
 from sync_project_tests.connectors.starrocks.sink import StarRocksSink
 
@@ -125,5 +126,6 @@ SINKS = {
     "starrocks": StarRocksSink,
     "mysql": MySqlSink,
     "duckdb": DuckDbSink,
+    "iceberg": IcebergSink,
 }
 INSERT_ONLY = {"mysql"}

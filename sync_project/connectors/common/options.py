@@ -22,7 +22,16 @@ METADATA_COLUMNS = "catalog.table.metadata-columns"
 HASH_SALT = "columns.hash.salt"
 _SSH_SECRETS = ("ssh.private-key", "ssh.passphrase", "ssh.password")
 SSH_KEYS = ("ssh.hostname", "ssh.port", "ssh.username", "ssh.host-key", "ssh.private-key-file", *_SSH_SECRETS)
-SECRET_KEYS = frozenset({"password", HASH_SALT, *_SSH_SECRETS})
+ICEBERG_SECRETS = (
+    *("credential", "token", "header.authorization", "gcs.oauth2.token"),
+    *(f"adls.{key}" for key in ("account-key", "client-secret", "connection-string", "sas-token")),
+    *(
+        f"{service}.{key}"
+        for service in ("client", "glue", "s3")
+        for key in ("access-key-id", "secret-access-key", "session-token")
+    ),
+)
+SECRET_KEYS = frozenset({"password", HASH_SALT, *_SSH_SECRETS, *ICEBERG_SECRETS})
 _LOGIN_KEYS = frozenset({"username", "password", "ssl-ca", "ssl-cert", "ssl-key", *SSH_KEYS})
 
 MergeRule = Callable[[Any, Any], Any]

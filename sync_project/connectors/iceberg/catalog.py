@@ -71,18 +71,24 @@ class IcebergCatalog:
                 rows, read = pa.Table.from_batches([batch]), {}
                 for name in columns:
                     values, ours = rows.column(name), read_type(stored[name])
-                    read[name] = as_type(values, ours) if stored_type(ours) == stored[name] else _texts(values)
+                    read[name] = (
+                        as_type(values, ours) if stored_type(ours) == stored[name] else _texts(values)
+                    )
                 yield pa.table(read)
 
     def lookup(self, database: str, table: TableName, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
         names = list(dict.fromkeys([*columns, *keys.column_names]))
         with self._client.translating():
             schema = description(self._table(table).schema(), (), {}).schema
-        hits = (rows.filter(pc.is_valid(positions_in(rows, keys))) for rows in self.scan(database, table, names))
+        hits = (
+            rows.filter(pc.is_valid(positions_in(rows, keys))) for rows in self.scan(database, table, names)
+        )
         return pa.concat_tables([no_rows(map(schema.column, names)), *hits]).select(columns)
 
     def upsert(self, database: str, table: TableName, rows: pa.Table, mutation: Mutation) -> None:
-        raise SyncError(f"Only CTAS and CDAS can write to {self._client.place}.", "Write rows with pyiceberg.")
+        raise SyncError(
+            f"Only CTAS and CDAS can write to {self._client.place}.", "Write rows with pyiceberg."
+        )
 
     def close(self) -> None:
         self._client.close()
@@ -94,5 +100,7 @@ class IcebergCatalog:
 
 
 def _texts(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    texts = [f"\\x{v.hex()}" if isinstance(v, bytes) else v if v is None else str(v) for v in as_python(values)]
+    texts = [
+        f"\\x{v.hex()}" if isinstance(v, bytes) else v if v is None else str(v) for v in as_python(values)
+    ]
     return pa.chunked_array([texts], pa.large_string())

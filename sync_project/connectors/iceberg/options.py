@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, SecretStr, ValidationInfo, create_model
+from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, create_model
 
 from sync_project.connectors.common.option_types import Name, one_of, whole_number
 from sync_project.connectors.common.options import ICEBERG_SECRETS, MergeRule, must_agree, option
@@ -49,12 +49,13 @@ def partitions_in(text: str) -> dict[str, tuple[str, ...]]:
     return {table.strip(): tuple(map(str.strip, terms.split(","))) for table, _, terms in entries}
 
 
-def _read_warehouse(text: str, info: ValidationInfo) -> str:
+def _read_warehouse(text: str | Path, info: ValidationInfo) -> str | Path:
     """With a catalog server, it may be a name that only the server knows."""
-    served = info.data.get("uri") or info.data.get("catalog_type")
-    text = text if served else text.removeprefix("file://")
-    if served and not (info.data.get("uri") or "").startswith("sqlite"):
+    text, uri = str(text), info.data.get("uri", "")
+    served = uri or info.data.get("catalog_type")
+    if served and not uri.startswith("sqlite"):
         return text
+    text = text.removeprefix("file://")
     if re.match(r"\w+://", text):
         if served:
             return text
@@ -62,7 +63,7 @@ def _read_warehouse(text: str, info: ValidationInfo) -> str:
     path = os.path.realpath(Path((info.context or {}).get("root", ""), os.path.expanduser(text)))
     if not text or re.search("[?#%]", path):
         raise ValueError("Give a folder, such as 'lake', with no ?, # or % in its path.")
-    return path
+    return Path(path)
 
 
 class _Options(TargetOptions):
@@ -78,7 +79,7 @@ class _Options(TargetOptions):
         "catalog-type", "The kind of catalog, where 'uri' does not tell it.", ""
     )
     uri: str = option("uri", "The catalog's address. Without one, it is catalog.db in the warehouse.", "")
-    warehouse: Annotated[str, AfterValidator(_read_warehouse)] = option(
+    warehouse: Annotated[str | Path, AfterValidator(_read_warehouse), Field(validate_default=True)] = option(
         "warehouse", "A folder, absolute or relative to the project's, or what the catalog takes for one.", ""
     )
     default_database: Name = option("default-database", "The namespace of names that give none.", "default")
@@ -86,10 +87,12 @@ class _Options(TargetOptions):
         "sink.buffer-flush.interval-ms", "How long changes may gather before they are written.", 60_000
     )
     partition_key: Annotated[str, AfterValidator(lambda text: partitions_in(text) and text)] = option(
-        PARTITION_KEY, "The partitions of new tables, as in shop.orders:day(placed),region;shop.users:land.", ""
+        PARTITION_KEY,
+        "The partitions of new tables, as in shop.orders:day(placed),region;shop.users:land.",
+        "",
     )
-    new_table_properties: Annotated[str, AfterValidator(lambda text: text if properties_in(text) else "")] = option(
-        TABLE_PROPERTIES, "Iceberg's properties for new tables, as in name=value;name=value.", ""
+    new_table_properties: Annotated[str, AfterValidator(lambda text: text if properties_in(text) else "")] = (
+        option(TABLE_PROPERTIES, "Iceberg's properties for new tables, as in name=value;name=value.", "")
     )
 
     @property
@@ -100,10 +103,6 @@ class _Options(TargetOptions):
     def database_in(cls, written: Mapping[str, str]) -> str:
         return super().database_in(written) or "default"
 
-    def contradiction(self) -> tuple[str, str] | None:
-        is_named = self.uri or self.warehouse or self.catalog_type
-        return None if is_named else ("warehouse", "Give a folder, such as 'lake', or a catalog's 'uri'.")
-
     def properties(self) -> dict[str, str]:
         """For pyiceberg."""
         given = {key: self.value_of(key) for key in (*PASSED_ON, "uri", "warehouse")}
@@ -111,7 +110,7 @@ class _Options(TargetOptions):
         given["type"] = self.catalog_type
         if self.catalog_file:
             given |= {"type": "sql", "uri": f"sqlite:///{self.catalog_file}?timeout=60"}
-        if self.warehouse.startswith("/") and (self.catalog_file or self.uri.startswith("sqlite")):
+        if isinstance(self.warehouse, Path):
             given["warehouse"] = f"file://{self.warehouse}"
         return {key: value for key, value in given.items() if value}
 
@@ -125,7 +124,10 @@ if TYPE_CHECKING:
     IcebergOptions = _Options
 else:
     _FIELDS: dict[str, Any] = {
-        re.sub(r"\W", "_", key): (SecretStr | None if key in ICEBERG_SECRETS else str | None, option(key, "", None))
+        re.sub(r"\W", "_", key): (
+            SecretStr | None if key in ICEBERG_SECRETS else str | None,
+            option(key, "", None),
+        )
         for key in PASSED_ON
     }
     IcebergOptions = create_model("IcebergOptions", __base__=_Options, __module__=__name__, **_FIELDS)

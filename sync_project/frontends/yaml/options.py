@@ -9,6 +9,7 @@ from sync_project.frontends.yaml.document import Entry
 from sync_project.model.errors import SyncError
 
 _CLAUSES = "starrocks.create.table.properties"
+_ICEBERG = "table.properties"
 _BUCKETS, _PROPERTY = "table.create.num-buckets", "table.create.properties."
 
 
@@ -16,13 +17,14 @@ _BUCKETS, _PROPERTY = "table.create.num-buckets", "table.create.properties."
 class Vocabulary:
     """`chosen` has our key, and our value for each of Flink's that can be met. An empty one sets nothing.
 
-    `refused` has the remedy for the keys that start so.
+    `refused` has the remedy for the keys that start so. Keys lose their `prefix`.
     """
 
     ignored: str = ""
     renamed: Mapping[str, str] = field(default_factory=dict)
     chosen: Mapping[str, tuple[str, Mapping[str, str]]] = field(default_factory=dict)
     refused: Mapping[str, str] = field(default_factory=dict)
+    prefix: str = ""
 
     def translate(self, entries: Iterable[Entry]) -> list[Option]:
         options: dict[str, Option] = {}
@@ -47,7 +49,7 @@ class Vocabulary:
         for start, remedy in self.refused.items():
             if key.startswith(start):
                 raise SyncError(f"The option '{key}' is not supported.", remedy, entry.place)
-        return replace(entry.option(), key=self.renamed.get(key, key))
+        return replace(entry.option(), key=self.renamed.get(key, key.removeprefix(self.prefix)))
 
 
 def choice(entry: Entry, values: Mapping[str, str]) -> str:
@@ -67,6 +69,16 @@ _MUTATIONS = {m: m.replace("_", "") for m in ("insert_or_update", "insert_or_rep
 SINKS = {
     "postgres": Vocabulary("name"),
     "duckdb": Vocabulary("name"),
+    "iceberg": Vocabulary(
+        "name",
+        chosen={
+            "catalog.properties.type": (
+                "catalog-type",
+                {"hadoop": "", "hive": "hive", "rest": "rest", "glue": "glue", "sql": "sql"},
+            )
+        },
+        prefix="catalog.properties.",
+    ),
     "starrocks": Vocabulary("name", renamed={"dbname": "database-name"}),
     "hologres": Vocabulary("name", chosen={"mutatetype": ("mutatetype", _MUTATIONS)}),
 }
@@ -138,9 +150,22 @@ def _is_table_clause(key: str) -> bool:
 
 def as_table_property(sink: str, option: Option) -> Option:
     """One of a transform's 'table-options' is a property of the server's, unless it is an option of ours."""
-    prefix = {"starrocks": _PROPERTY, "hologres": "table_property."}.get(sink, "")
+    prefix = {"starrocks": _PROPERTY, "hologres": "table_property.", "iceberg": f"{_ICEBERG}."}.get(sink, "")
     ours = option.key.startswith((prefix, "sink.", "schema.change.", _BUCKETS, _CLAUSES))
     return option if ours else replace(option, key=prefix + option.key)
+
+
+def with_iceberg_properties(options: Sequence[Option]) -> list[Option]:
+    """Joins the `table.properties.*` into one option. Of two, the later wins."""
+    parts = [option for option in options if f"{option.key}.".startswith(f"{_ICEBERG}.")]
+    pairs = []
+    for part in parts:
+        name = part.key.removeprefix(_ICEBERG).removeprefix(".")
+        if name and ";" in part.value:
+            raise SyncError(f"The value of '{part.key}' is not valid.", "Give no semicolon.", part.place)
+        pairs.append(f"{name}={part.value}" if name else part.value)
+    joined = [Option(_ICEBERG, ";".join(pairs), parts[-1].place)] if parts else []
+    return [*(option for option in options if option not in parts), *joined]
 
 
 def with_starrocks_clauses(options: Sequence[Option]) -> list[Option]:

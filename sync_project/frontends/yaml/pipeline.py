@@ -48,6 +48,8 @@ def parse_pipeline(content: bytes, file: str, sync: str, variables: Variables) -
         of_transfer = [option for option in writing if option.key == "database-name"]
         writing = flink.with_starrocks_clauses([option for option in writing if option not in of_transfer])
         writing.append(Option("dbname", of_transfer[0].value if of_transfer else _NO_DATABASE, sink.place))
+    if sink_type.value == "iceberg":
+        writing = flink.with_iceberg_properties(writing)
     stem = re.sub(r"\W", "_", sync)
     sink_name = (
         re.sub("[^a-z0-9]", "", f"{sync.lower()}sink") if sink_type.value == "hologres" else f"{stem}_sink"

@@ -4,7 +4,12 @@ from collections.abc import Collection, Sequence
 
 from sync_project.frontends.description import ColumnList, Option, Pattern, RouteRule, TransformRule
 from sync_project.frontends.yaml.document import Block, Entry
-from sync_project.frontends.yaml.options import as_table_property, choice, with_starrocks_clauses
+from sync_project.frontends.yaml.options import (
+    as_table_property,
+    choice,
+    with_iceberg_properties,
+    with_starrocks_clauses,
+)
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.settings import Metadata
 
@@ -62,6 +67,9 @@ def transform_rules(
                 each for each in sink_options if each.key.startswith(("table.create.", "starrocks."))
             ]
             options = with_starrocks_clauses([*inherited, *options])
+        if sink == "iceberg" and options:
+            inherited = [each for each in sink_options if each.key.startswith("table.properties")]
+            options = with_iceberg_properties([*inherited, *options])
         if converter := block.take("converter-after-transform"):
             options.append(
                 Option("sink.soft-delete", choice(converter, {"soft_delete": "true"}), converter.place)

@@ -9,8 +9,20 @@ from pyiceberg.transforms import IdentityTransform, parse_transform
 from pyiceberg.types import NestedField
 
 from sync_project.connectors.iceberg.files import FileSet
-from sync_project.connectors.iceberg.options import PARTITION_KEY, TABLE_PROPERTIES, partitions_in, properties_in
-from sync_project.connectors.iceberg.types import accepts, converted, encoded, promotes, read_type, stored_type
+from sync_project.connectors.iceberg.options import (
+    PARTITION_KEY,
+    TABLE_PROPERTIES,
+    partitions_in,
+    properties_in,
+)
+from sync_project.connectors.iceberg.types import (
+    accepts,
+    converted,
+    encoded,
+    promotes,
+    read_type,
+    stored_type,
+)
 from sync_project.model.destination import Destination, LayoutChange
 from sync_project.model.errors import TableError
 from sync_project.model.schema import DELETED_AT
@@ -66,7 +78,9 @@ def alter(files: FileSet, change: LayoutChange) -> None:
     added = [column for column in new.columns if column.name not in fields]
     for column in added:
         id = files.last_field_id = files.last_field_id + 1
-        fields[column.name] = NestedField(id, column.name, stored_type(column.type), doc=column.comment or None)
+        fields[column.name] = NestedField(
+            id, column.name, stored_type(column.type), doc=column.comment or None
+        )
     ids = {each.field_id for each in fields.values()}
     identifiers = [id for id in before.schema.identifier_field_ids if id in ids]
     order = [*new.names, *(name for name in fields if not new.find(name))]

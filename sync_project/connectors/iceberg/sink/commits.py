@@ -24,12 +24,13 @@ from pyiceberg.table.refs import SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
+from sync_project.connectors.iceberg.catalog import KEY, key_of
 from sync_project.connectors.iceberg.client import Client
 from sync_project.connectors.iceberg.files import File, FileSet, delete_files
 from sync_project.model.errors import TableError
 from sync_project.model.schema import TableName
 
-KEY, COMMIT = "sync.key", "sync.commit"
+COMMIT = "sync.commit"
 MAX_AGE, MIN_SNAPSHOTS = "history.expire.max-snapshot-age-ms", "history.expire.min-snapshots-to-keep"
 _AGE_MILLISECONDS, _MOST_SNAPSHOTS = 30 * 60_000, 100
 
@@ -43,8 +44,7 @@ def files_of(table: Table) -> FileSet:
                 "Have it rewrite the table's data files, or drop the table.",
             )
         files[entry.data_file.file_path] = File.of(entry.data_file)
-    key = [name for name in json.loads(properties.get(KEY, "[]")) if name in table.schema().column_names]
-    last_id = table.metadata.last_column_id
+    key, last_id = key_of(table), table.metadata.last_column_id
     return FileSet(table.io, table.location(), table.schema(), table.spec(), key, properties, last_id, files)
 
 
@@ -61,7 +61,10 @@ def shape_of(files: FileSet) -> dict[str, Any]:
 
 
 def from_shape(io: FileIO, shape: Mapping[str, Any], files: list[File]) -> FileSet:
-    schema, spec = Schema.model_validate_json(shape["schema"]), PartitionSpec.model_validate_json(shape["spec"])
+    schema, spec = (
+        Schema.model_validate_json(shape["schema"]),
+        PartitionSpec.model_validate_json(shape["spec"]),
+    )
     rest = list(shape["key"]), dict(shape["properties"]), shape["last_field_id"]
     return FileSet(io, shape["location"], schema, spec, *rest, {file.path: file for file in files})
 
@@ -134,7 +137,9 @@ def _evolution(old: TableMetadata, files: FileSet) -> tuple[list[update.TableUpd
     schema_id = next((each.schema_id for each in old.schemas if each == files.schema), None)
     if schema_id is None:
         schema_id = max(each.schema_id for each in old.schemas) + 1
-        updates.append(update.AddSchemaUpdate(schema=files.schema.model_copy(update={"schema_id": schema_id})))
+        updates.append(
+            update.AddSchemaUpdate(schema=files.schema.model_copy(update={"schema_id": schema_id}))
+        )
     if schema_id != old.current_schema_id:
         updates.append(update.SetCurrentSchemaUpdate(schema_id=schema_id))
     spec = next((each for each in old.partition_specs if each.fields == files.spec.fields), None)
@@ -168,7 +173,9 @@ def _write_snapshot(
             entries.setdefault(spec_id, []).append(listed)
     for file in added.values():
         data_file = file.data_file(files.schema, spec)
-        listed = ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, snapshot_id=id, data_file=data_file)
+        listed = ManifestEntry.from_args(
+            status=ManifestEntryStatus.ADDED, snapshot_id=id, data_file=data_file
+        )
         entries.setdefault(spec.spec_id, []).append(listed)
     manifests, version = [], old.format_version
     for spec_id, group in entries.items():
@@ -220,7 +227,9 @@ def _delete_unlisted(io: FileIO, old: TableMetadata, new: TableMetadata, expired
     paths = logs[0] - logs[1]
     if expired:
         ids = {snapshot.snapshot_id for snapshot in new.snapshots}
-        paths |= _paths(io, expired) - _paths(io, [s for s in new.snapshots if s.parent_snapshot_id not in ids])
+        paths |= _paths(io, expired) - _paths(
+            io, [s for s in new.snapshots if s.parent_snapshot_id not in ids]
+        )
     delete_files(io, paths)
 
 
@@ -229,7 +238,10 @@ def _paths(io: FileIO, snapshots: list[Snapshot]) -> set[str]:
     for snapshot in snapshots:
         paths.add(snapshot.manifest_list)
         for manifest in snapshot.manifests(io):
-            paths |= {manifest.manifest_path, *(e.data_file.file_path for e in manifest.fetch_manifest_entry(io))}
+            paths |= {
+                manifest.manifest_path,
+                *(e.data_file.file_path for e in manifest.fetch_manifest_entry(io)),
+            }
     return paths
 
 

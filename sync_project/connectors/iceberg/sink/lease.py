@@ -82,7 +82,11 @@ class StateLease:
 
     def holder(self, lease: str) -> Holder | None:
         found = self._store.read()[LEASES].get(lease)
-        return Holder(found["holder"], datetime.fromtimestamp(found["beat"], UTC)) if found and _is_live(found) else None
+        return (
+            Holder(found["holder"], datetime.fromtimestamp(found["beat"], UTC))
+            if found and _is_live(found)
+            else None
+        )
 
     def check(self, state: State) -> None:
         if state[LEASES].get(self._id, {}).get("token") != self._token:
@@ -97,7 +101,10 @@ class StateLease:
         self._released.set()
         lock, self._lock = self._lock, None
         if lock:
-            with lock, suppress(SyncError, OSError):  # The file stays to tell of a lease that was not given up.
+            with (
+                lock,
+                suppress(SyncError, OSError),
+            ):  # The file stays to tell of a lease that was not given up.
                 self._store.change(leave)
                 _lock_path(self._token).unlink()
 

@@ -24,7 +24,9 @@ def publish(stage: TaskRows, table: TaskRows, old: TableSchema | None) -> None:
     altering.alter(files, LayoutChange(into.table, old or into.layout, into.layout))
     if table.count():
         _merge(stage, table, list(key) if set(key) <= set(names) else [], stamps)
-    elif _fits(stage.files, files) and all(c.type == into.layout.column(c.name).type for c in stage.into.layout.columns):
+    elif _fits(stage.files, files) and all(
+        c.type == into.layout.column(c.name).type for c in stage.into.layout.columns
+    ):
         files.files |= stage.files.files
     else:
         for file in stage.files.files.values():

@@ -33,7 +33,9 @@ class TaskRows:
 
     def encode(self, rows: pa.Table) -> pa.Table:
         column = self.into.layout.column
-        return pa.table({n: encoded(rows.column(n), column(n).type, self.stored(n)) for n in rows.column_names})
+        return pa.table(
+            {n: encoded(rows.column(n), column(n).type, self.stored(n)) for n in rows.column_names}
+        )
 
     def own(self, rows: pa.Table, *, live: bool = False) -> pa.ChunkedArray:
         tests = [pc.equal(rows.column(name), value).fill_null(False) for name, value in self.into.scope]
@@ -56,7 +58,9 @@ class TaskRows:
         into, within = self.into, self.into.within.map(self.encode)
         match = None if match is None else self.encode(match)
         names = [*columns, *(name for name, _ in into.scope), *[into.schema.end_column] * into.has_marks]
-        names += [n for each in (match, within.lower, within.upper) if each is not None for n in each.column_names]
+        names += [
+            n for each in (match, within.lower, within.upper) if each is not None for n in each.column_names
+        ]
         names = [name for name in dict.fromkeys(names) if self.stored(name)]
         for file in self.own_files(match):
             if self._is_outside(file, within.lower, within.upper):
@@ -99,7 +103,9 @@ def identities(rows: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(*pieces, pa.scalar(b":", pa.large_binary()))
 
 
-def assigned(rows: pa.Table, where: pa.ChunkedArray, values: dict[str, pa.Scalar | pa.ChunkedArray]) -> pa.Table:
+def assigned(
+    rows: pa.Table, where: pa.ChunkedArray, values: dict[str, pa.Scalar | pa.ChunkedArray]
+) -> pa.Table:
     """Where the mask is true, these columns get these values."""
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     return pa.table(columns | {name: pc.if_else(where, new, columns[name]) for name, new in values.items()})

@@ -104,9 +104,13 @@ class Session:
             self.store.change(forget)
 
     def _commit(self, opened: _Transaction, check: Callable[[State], None]) -> None:
-        changed = {place: files for place, files in opened.after.items() if _differ(opened.before[place], files)}
+        changed = {
+            place: files for place, files in opened.after.items() if _differ(opened.before[place], files)
+        }
         tables = {p: _pending(opened, p) for p in changed if isinstance(p, TableName)}
-        stages = {p: f and commits.difference(opened.before[p], f) for p, f in changed.items() if isinstance(p, str)}
+        stages = {
+            p: f and commits.difference(opened.before[p], f) for p, f in changed.items() if isinstance(p, str)
+        }
 
         def apply(state: State) -> None:
             check(state)
@@ -158,7 +162,9 @@ class Session:
         if old and old.schema.model_dump_json() != change["old_schema"]:
             return None
         io = old.io if old else self.store.io_for(change["shape"]["location"])
-        new = commits.from_shape(io, change["shape"], [*files.values(), *(File(**f) for f in change["added"])])
+        new = commits.from_shape(
+            io, change["shape"], [*files.values(), *(File(**f) for f in change["added"])]
+        )
         new.properties[COMMIT] = change["id"]
         return new
 

@@ -97,7 +97,9 @@ class StateTable:
             self._files, self._state = None, State()
         elif not self._table or table.metadata_location != self._table.metadata_location:
             if table.properties.get(_FORMAT) != str(FORMAT_VERSION):
-                raise SyncError(f"This release cannot read the state in {self._name}.", "Upgrade sync-project.")
+                raise SyncError(
+                    f"This release cannot read the state in {self._name}.", "Upgrade sync-project."
+                )
             files = commits.files_of(table)
             rows = [row for file in files.files.values() for row in files.read(file).to_pylist()]
             self._files, self._state = files, State({row["kind"]: json.loads(row["records"]) for row in rows})
@@ -105,7 +107,9 @@ class StateTable:
         return self._state
 
     def _commit(self, state: State) -> bool:
-        files = self._files or FileSet(*self.place_for(self._name), _SCHEMA, PartitionSpec(), [], _PROPERTIES, 2)
+        files = self._files or FileSet(
+            *self.place_for(self._name), _SCHEMA, PartitionSpec(), [], _PROPERTIES, 2
+        )
         files = files.copy()
         files.files, files.written = {}, []
         texts = {kind: json.dumps(records) for kind, records in _filled(state).items()}

@@ -55,7 +55,10 @@ def _upsert(table: TaskRows, rows: pa.Table, gone: pa.BooleanArray) -> None:
             continue
         old, staying = files.read(file), there.filter(pc.invert(gone.take(there)))
         leaving = there if into.overwrites else there.filter(gone.take(there))
-        parts = [old.filter(pc.is_null(positions(old, keys.take(leaving)))), files.complete(rows.take(joining))]
+        parts = [
+            old.filter(pc.is_null(positions(old, keys.take(leaving)))),
+            files.complete(rows.take(joining)),
+        ]
         if into.overwrites:
             parts.append(files.complete(_updated(into, rows.take(staying), old)))
         files.rewrite(file, pa.concat_tables(parts))
@@ -117,7 +120,10 @@ def rewrite_columns(table: TaskRows, moves: Mapping[str, str], values: pa.Table)
     for file in table.own_files():
         rows = table.files.read(file)
         if pc.any(own := table.own(rows, live=True)).as_py():
-            moved = {to: decoded(pc.if_else(own, rows.column(of), None), column(of).type) for to, of in moves.items()}
+            moved = {
+                to: decoded(pc.if_else(own, rows.column(of), None), column(of).type)
+                for to, of in moves.items()
+            }
             new = dict(zip(moved, table.encode(pa.table(moved)).columns, strict=True))
             new |= {name: constants.column(name)[0] for name in constants.column_names}
             table.files.rewrite(file, assigned(rows, own, new))
