@@ -116,6 +116,14 @@ def sshd():
 
 
 @functools.cache
+def seaweedfs():
+    def install(prefix):
+        _announce("SeaweedFS", "conda-forge", prefix)
+        run([sys.executable, Path(__file__).with_name("conda_install.py"), prefix, "seaweedfs"])
+
+    return Program(cached("seaweedfs", install) / "bin/weed", emulator=_x86_64_emulator())
+
+
 def chromium():
     for name in ("chromium", "chromium-browser", "google-chrome"):
         if path := shutil.which(name):

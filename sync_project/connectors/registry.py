@@ -14,7 +14,7 @@ from sync_project.connectors.duckdb.options import (
     DuckDbOptions,
 )
 from sync_project.connectors.hologres.options import HOLOGRES_CAPABILITIES, HOLOGRES_SCHEMAS, HologresOptions
-from sync_project.connectors.iceberg.options import ICEBERG_CAPABILITIES, STATE_NAMESPACE, IcebergOptions
+from sync_project.connectors.iceberg.options import ICEBERG_CAPABILITIES, RESERVED_NAMESPACES, IcebergOptions
 from sync_project.connectors.mysql.options import MYSQL_CAPABILITIES, SYSTEM_DATABASES, MySqlOptions
 from sync_project.connectors.postgres.options import (
     DEFAULT_SCHEMA,
@@ -253,6 +253,6 @@ CONNECTORS: Mapping[str, Connector] = {
     "iceberg": Connector(
         IcebergOptions,
         _browse_iceberg,
-        target=TargetRole(_connect_iceberg, ICEBERG_CAPABILITIES, "", "", re.compile(STATE_NAMESPACE)),
+        target=TargetRole(_connect_iceberg, ICEBERG_CAPABILITIES, "", "", RESERVED_NAMESPACES),
     ),
 }

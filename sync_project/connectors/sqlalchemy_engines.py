@@ -8,6 +8,7 @@ import psycopg
 import sqlalchemy
 
 from sync_project.connectors.common.options import CatalogOptions
+from sync_project.connectors.iceberg.options import IcebergOptions
 from sync_project.connectors.mysql import client as mysql
 from sync_project.connectors.mysql.options import MySqlOptions
 from sync_project.connectors.postgres import client as postgres
@@ -30,6 +31,8 @@ def create_engine(
         logins = [
             MySqlOptions.model_construct(hostname=h, port=p, **shared) for h, p in options.sql_addresses
         ]
+    elif isinstance(options, IcebergOptions):
+        raise SyncError(f"The catalog `{catalog}` has no server that runs SQL.", "Use read_table.")
     else:
         raise SyncError(
             f"The catalog `{catalog}` has no SQLAlchemy engine, which would lock the sync out of its file.",

@@ -16,6 +16,7 @@ from sync_project.model.settings import MappingSettings, Pace, SinkCapabilities
 
 ICEBERG_CAPABILITIES = SinkCapabilities(atomic=True, makes_tables=True, shares_tables=False)
 STATE_NAMESPACE = "_sync"
+RESERVED_NAMESPACES = re.compile(rf"{STATE_NAMESPACE}|.*[./?#].*", re.DOTALL)  # a namespace becomes a path
 PARTITION_KEY, TABLE_PROPERTIES = "partition.key", "table.properties"
 _PACE = Pace(batch_bytes=16 << 20, save_seconds=60, poll_seconds=1)
 _PLAIN_PROPERTIES = """py-io-impl prefix scope audience resource oauth2-server-uri ssl.cabundle ssl.client.cert

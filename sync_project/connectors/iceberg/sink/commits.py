@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.io import FileIO
 from pyiceberg.manifest import (
     DataFileContent,
@@ -105,7 +106,11 @@ def commit(
         ),
         *([update.RemoveSnapshotsUpdate(snapshot_ids=[s.snapshot_id for s in expired])] if expired else []),
     ]
-    done = client.catalog.commit_table(table, tuple(requirements), tuple(updates))
+    try:
+        done = client.catalog.commit_table(table, tuple(requirements), tuple(updates))
+    except CommitFailedException:
+        delete_files(files.io, [*(m.manifest_path for m in snapshot.manifests(files.io)), snapshot.manifest_list])
+        raise
     _delete_unlisted(files.io, before, done.metadata, expired)
     return Table(table.name(), done.metadata, done.metadata_location, table.io, client.catalog)
 

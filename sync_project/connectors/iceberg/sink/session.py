@@ -15,7 +15,7 @@ from sync_project.connectors.iceberg.sink import commits
 from sync_project.connectors.iceberg.sink.commits import COMMIT
 from sync_project.connectors.iceberg.sink.state import Edit, State, StateTable
 from sync_project.interfaces.records import CHECKPOINTS, TASKS
-from sync_project.model.errors import BusyError, LeaseLostError
+from sync_project.model.errors import BusyError, LeaseLostError, TableError
 from sync_project.model.schema import TableName
 
 STAGES, PENDING = "stages", "pending"
@@ -129,7 +129,7 @@ class Session:
         if tables:
             try:
                 self.finish(list(tables), check)
-            except BusyError as error:  # The transaction counts, so its work must not be tried again.
+            except (BusyError, TableError) as error:  # The transaction counts, so it must not be tried again.
                 raise LeaseLostError(error.cause) from None
 
     def _make(self, name: TableName, change: dict[str, Any]) -> bool:
@@ -144,7 +144,11 @@ class Session:
                 self.client.catalog.drop_table(table.name())
                 delete_files(table.io, paths)
                 return True
-            if (files := self._changed(table and self._files_of(name, table), change)) is None:
+            try:
+                files = self._changed(table and self._files_of(name, table), change)
+            except TableError:  # the task's next step meets it, and tells the user
+                return False
+            if files is None:
                 return False
             try:
                 done = commits.commit(self.client, name, table, files, {"sync.position": change["position"]})

@@ -201,7 +201,10 @@ class IcebergSink(MirrorSink):
             files = self._session.files(into.snapshot_id if into.staged else into.table)
             if files is None:
                 raise DriftError(f"{into.table} is gone from the target.")
-            yield TaskRows(files, into)
+            try:
+                yield TaskRows(files, into)
+            except FileNotFoundError:
+                raise DriftError(f"A file of {into.table} is gone from the target.") from None
 
 
 def _quoted(name: str) -> str:

@@ -5,8 +5,10 @@ A commit to it fails if another came first. That is all that it needs of a catal
 
 import json
 import random
+import re
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -84,7 +86,9 @@ class StateTable:
     def place_for(self, name: TableName) -> tuple[FileIO, str]:
         """Where the catalog would put a new table."""
         self.client.create_namespace(name.namespace)
-        staged = self.client.catalog.create_table_transaction((name.namespace, name.name), _SCHEMA)
+        folder = re.sub(r"[^\w-]", "_", name.name)  # catalogs put a name into the path as it is
+        folder += f"_{zlib.crc32(name.name.encode()):08x}" * (folder != name.name)
+        staged = self.client.catalog.create_table_transaction((name.namespace, folder), _SCHEMA)
         location = staged.table_metadata.location.rstrip("/")
         return self.io_for(location), location
 

@@ -1,0 +1,113 @@
+"""What other readers find, and how users ask for it."""
+
+import json
+
+import polars
+import pytest
+from pyiceberg.catalog.sql import SqlCatalog
+
+from harness.syncing import unlogged
+from sync_project.connectors import registry
+from sync_project.model.errors import SyncError
+from sync_project.orchestration.resources import CatalogResource
+
+TABLE = """CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(5), n INT, price DECIMAL(9, 2), at DATETIME(6), gone INT);
+           INSERT INTO t SELECT seq, CONCAT('é', seq % 2), seq, seq / 7, '2024-02-29' + INTERVAL seq DAY, 1
+           FROM seq_1_to_6"""
+
+
+def test_polars_and_read_table_get_equal_rows_after_schema_changes(sync):
+    sync.source.execute(TABLE)
+    sync.write(settings={"schema.change.behavior": "evolve", "scan.incremental.snapshot.chunk.size": 2}).once()
+    ids = {field.name: field.field_id for field in sync.target.table("t").schema().fields}
+    sync.source.execute(
+        """ALTER TABLE t CHANGE v w VARCHAR(9), MODIFY n BIGINT, MODIFY price DECIMAL(12, 2), DROP gone, ADD more INT;
+           UPDATE t SET n = 5000000000, more = 1 WHERE id = 1; DELETE FROM t WHERE id = 2"""
+    )
+    sync.settle()
+    table, wanted = sync.target.table("t"), list(sync.source.execute("SELECT * FROM t ORDER BY id"))
+
+    assert [table.schema().find_field(name).field_id for name in ("w", "n")] == [ids["v"], ids["n"]]
+    assert len(json.loads(table.current_snapshot().summary["sync.position"])) == 1
+    frame = polars.scan_iceberg(table.metadata_location, reader_override="native")
+    assert frame.sort("id").collect().rows() == wanted
+    assert frame.filter(polars.col("id") == 5).collect().rows() == [wanted[3]]
+    options = {"warehouse": str(sync.target.folder), "default-database": "sink"}
+    resource = CatalogResource(type="iceberg", options=options, secrets={})
+    assert sorted(resource.read_table("t")["n"]) == sorted(row[2] for row in wanted)
+
+
+def test_names_stay_text(sync):
+    name = "../a b?#"
+    sync.source.execute(
+        f"""CREATE TABLE `{name}` (`k.1` INT PRIMARY KEY, `k` INT, `K é` INT); INSERT INTO `{name}` VALUES (1, 2, 3)"""
+    )
+    sync.once()
+    sync.source.execute(f"UPDATE `{name}` SET k = 4")
+    sync.once()
+
+    found = sync.target.lake.load_table(("sink", name))
+    assert found.scan().to_arrow().to_pylist() == [{"k.1": 1, "k": 4, "K é": 3}]
+    assert found.location().startswith(f"file://{sync.target.folder}/sink/___a_b___")
+
+
+@pytest.mark.long
+def test_a_partition_column_may_get_another_type(sync):
+    sync.source.execute(TABLE)
+    sync.write("CREATE TABLE t PARTITIONED BY (n, price) AS TABLE src.t").settle()
+    for change in ("ALTER TABLE t MODIFY n BIGINT", "ALTER TABLE t MODIFY price DECIMAL(12, 3)", "DO 0"):
+        sync.source.execute(f"{change}; UPDATE t SET n = n + 1 WHERE id < 3")
+        sync.settle()
+    sync.source.execute(unlogged("DELETE FROM t WHERE id = 1"))
+    assert (sync.repair(), sync.differences()) == ([], [])
+
+
+def test_a_pipeline_of_flink_cdc(sync):
+    sync.source.execute(TABLE)
+    database, folder = sync.source.name, sync.target.folder
+    sync.path.unlink()
+    sync.path = sync.path.with_suffix(".yaml")
+    sync.path.write_text(f"""
+source:
+  type: mysql
+  hostname: 127.0.0.1
+  port: {sync.source.server.port}
+  username: root
+  password: ""
+  tables: {database}.t
+sink:
+  type: iceberg
+  name: Lake
+  catalog.properties.type: hadoop
+  catalog.properties.warehouse: {folder}
+  partition.key: {database}.t:v,month(at)
+  table.properties.write.parquet.compression-codec: snappy
+  sink.compaction.enabled: true
+""")
+    sync.once()
+
+    table = SqlCatalog("sync_sink", uri=f"sqlite:///{folder}/catalog.db").load_table((database, "t"))
+    assert [field.name for field in table.spec().fields] == ["v", "at_month"]
+    assert table.properties["write.parquet.compression-codec"] == "snappy"
+    assert sorted(table.scan("v = 'é1' and at >= '2024-03-02T00:00:00'").to_arrow()["id"].to_pylist()) == [3, 5]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"warehouse": "s3://lake"}, "needs a catalog"),
+        ({"uri": "postgresql://me:hunter2@127.0.0.1/lake"}, "holds a password"),
+        ({"table.properties": "format-version=3"}, "format-version=2"),
+        ({"hadoop.conf.fs": "x"}, "JVM"),
+    ],
+)
+def test_bad_options_are_refused(sync, options, message):
+    with pytest.raises(SyncError, match=message) as caught:
+        sync.write(target_options=options).once()
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setattr(registry, "find_spec", lambda name: None)
+    with pytest.raises(SyncError, match=r"extra \[iceberg\]"):
+        registry.CONNECTORS["iceberg"].browse("lake", None, ())
