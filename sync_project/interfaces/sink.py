@@ -65,6 +65,13 @@ class Sink(SinkPrimitives):
                 lacking[index] = self.count(place, count) < count
         return lacking
 
+    def overtaken_tasks(self) -> Collection[str]:
+        """Those with a committed change that never reached their table, since others had changed it first."""
+        return ()
+
+    def forget_overtaken(self, task: str) -> None:
+        """In the transaction that asks for its new snapshot."""
+
     def linked_tables(self, tables: Collection[TableName]) -> Collection[tuple[TableName, TableName]]:
         """The pairs of these tables that a user's foreign key joins. They have to be written together."""
         return ()

@@ -34,6 +34,14 @@ def should_return(mapping: TableMapping, state: TaskState, listing: Listing) -> 
 def check_rows(tasks: Iterable[TableTask]) -> None:
     """Asks for new snapshots of the tables that someone has dropped or emptied at the target."""
     for cache, published in by_cache(task for task in tasks if task.state.published).items():
+        overtaken = cache.sink.overtaken_tasks()
+        for task in (task for task in published if task.id in overtaken):
+            with cache.transaction():
+                cache.sink.forget_overtaken(task.id)
+                if task.state.is_streaming:
+                    task.apply(
+                        Invalidated("others changed the target table while a change was being written")
+                    )
         occupancy = cache.sink.occupancy({task.mapping.target_table for task in published})
         for task in published:
             materializer_of(task.mapping).check_rows(task, occupancy)

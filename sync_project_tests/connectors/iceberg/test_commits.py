@@ -101,7 +101,7 @@ def test_a_change_that_another_engine_has_overtaken_asks_for_a_new_copy(sync, mo
     sync.source.execute("UPDATE t SET v = 2")
     monkeypatch.setattr(Session, "_make", overtaken)
 
-    assert (sync.once() + sync.once(), sync.differences()) == (["t"], [])
+    assert (sync.settle(), sync.settle()) == (["t"], [])
 
 
 def test_a_stage_is_written_once_and_a_change_rewrites_one_file(lake):
@@ -119,7 +119,9 @@ def test_following_does_not_pile_up_files(lake):
     with worker(lake) as sink:
         limits = "history.expire.max-snapshot-age-ms=0;write.metadata.previous-versions-max=2"
         into = published(sink, [0], properties=limits)
-        lake.table("t").manage_snapshots().create_tag(first := lake.table("t").snapshots()[0].snapshot_id, "first").commit()
+        lake.table("t").manage_snapshots().create_tag(
+            first := lake.table("t").snapshots()[0].snapshot_id, "first"
+        ).commit()
         for n in range(1, 30):
             ids = [n, *[pick.randrange(n)] * (n % 5 == 0)]
             sink.write(into, NetChanges.of(rows(ids, n)))

@@ -9,7 +9,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 from harness.syncing import unlogged
 from sync_project.connectors import registry
 from sync_project.model.errors import SyncError
-from sync_project.orchestration.resources import CatalogResource
+from sync_project.orchestration import load_sync_definitions
 
 TABLE = """CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(5), n INT, price DECIMAL(9, 2), at DATETIME(6), gone INT);
            INSERT INTO t SELECT seq, CONCAT('é', seq % 2), seq, seq / 7, '2024-02-29' + INTERVAL seq DAY, 1
@@ -18,7 +18,9 @@ TABLE = """CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(5), n INT, price DECIMA
 
 def test_polars_and_read_table_get_equal_rows_after_schema_changes(sync):
     sync.source.execute(TABLE)
-    sync.write(settings={"schema.change.behavior": "evolve", "scan.incremental.snapshot.chunk.size": 2}).once()
+    sync.write(
+        settings={"schema.change.behavior": "evolve", "scan.incremental.snapshot.chunk.size": 2}
+    ).once()
     ids = {field.name: field.field_id for field in sync.target.table("t").schema().fields}
     sync.source.execute(
         """ALTER TABLE t CHANGE v w VARCHAR(9), MODIFY n BIGINT, MODIFY price DECIMAL(12, 2), DROP gone, ADD more INT;
@@ -32,8 +34,7 @@ def test_polars_and_read_table_get_equal_rows_after_schema_changes(sync):
     frame = polars.scan_iceberg(table.metadata_location, reader_override="native")
     assert frame.sort("id").collect().rows() == wanted
     assert frame.filter(polars.col("id") == 5).collect().rows() == [wanted[3]]
-    options = {"warehouse": str(sync.target.folder), "default-database": "sink"}
-    resource = CatalogResource(type="iceberg", options=options, secrets={})
+    resource = load_sync_definitions(sync.path.parent.parent).resources["dst"]
     assert sorted(resource.read_table("t")["n"]) == sorted(row[2] for row in wanted)
 
 
@@ -89,7 +90,10 @@ sink:
     table = SqlCatalog("sync_sink", uri=f"sqlite:///{folder}/catalog.db").load_table((database, "t"))
     assert [field.name for field in table.spec().fields] == ["v", "at_month"]
     assert table.properties["write.parquet.compression-codec"] == "snappy"
-    assert sorted(table.scan("v = 'é1' and at >= '2024-03-02T00:00:00'").to_arrow()["id"].to_pylist()) == [3, 5]
+    assert sorted(table.scan("v = 'é1' and at >= '2024-03-02T00:00:00'").to_arrow()["id"].to_pylist()) == [
+        3,
+        5,
+    ]
 
 
 @pytest.mark.parametrize(

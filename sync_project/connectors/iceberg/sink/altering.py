@@ -122,13 +122,19 @@ def _loses_deleted(marks: pa.ChunkedArray, old: pa.ChunkedArray, new: pa.Chunked
     return bool(new.filter(marks.is_valid()).null_count > old.filter(marks.is_valid()).null_count)
 
 
+def _part_id(source: NestedField, position: int) -> int:
+    """No earlier spec of the table has used it for another column."""
+    return _FIRST_PARTITION_ID + 100 * source.field_id + position
+
+
 def _spec(old: PartitionSpec, successors: dict[int, NestedField]) -> PartitionSpec:
-    parts, last_id = [], old.last_assigned_field_id
+    parts = []
     for part in old.fields:
         source = successors.get(part.source_id)
         if source and source.field_id == part.source_id:
             parts.append(part)
         elif source and part.transform.can_transform(source.field_type):
-            last_id += 1
-            parts.append(PartitionField(source.field_id, last_id, part.transform, part.name))
+            parts.append(
+                PartitionField(source.field_id, _part_id(source, len(parts)), part.transform, part.name)
+            )
     return PartitionSpec(*parts, spec_id=old.spec_id)

@@ -109,7 +109,9 @@ def commit(
     try:
         done = client.catalog.commit_table(table, tuple(requirements), tuple(updates))
     except CommitFailedException:
-        delete_files(files.io, [*(m.manifest_path for m in snapshot.manifests(files.io)), snapshot.manifest_list])
+        delete_files(
+            files.io, [*(m.manifest_path for m in snapshot.manifests(files.io)), snapshot.manifest_list]
+        )
         raise
     _delete_unlisted(files.io, before, done.metadata, expired)
     return Table(table.name(), done.metadata, done.metadata_location, table.io, client.catalog)

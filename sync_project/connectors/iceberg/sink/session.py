@@ -102,6 +102,10 @@ class Session:
 
         if outcomes:
             self.store.change(forget)
+        for name in (
+            name for name, _, made in outcomes if not made
+        ):  # the worker starts over, and finds the mark
+            raise LeaseLostError(f"Another engine changed {name} while a change was being written.")
 
     def _commit(self, opened: _Transaction, check: Callable[[State], None]) -> None:
         changed = {

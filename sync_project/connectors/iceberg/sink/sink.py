@@ -152,17 +152,20 @@ class IcebergSink(MirrorSink):
         return self.scan(place, columns, None)
 
     def count(self, into: Destination, limit: int | None = None) -> int:
-        if self._is_overtaken(into):
-            return 0
         with self._rows(into) as table:
             return table.count()
+
+    def overtaken_tasks(self) -> Collection[str]:
+        return set(self._session.state[OVERTAKEN])
+
+    def forget_overtaken(self, task: str) -> None:
+        self._session.edit(lambda state: state[OVERTAKEN].pop(task, None))
 
     def clear(self, into: Destination) -> int:
         with self._rows(into) as table:
             return writing.clear(table)
 
     def publish(self, stage: Destination, into: Destination, old: TableSchema | None) -> None:
-        self._session.edit(lambda state: state[OVERTAKEN].pop(into.task, None))
         with self._rows(stage) as staged:
             if not self._session.files(into.table):
                 files = FileSet(staged.files.io, staged.files.location, *altering.new_shape(into))
@@ -187,16 +190,11 @@ class IcebergSink(MirrorSink):
     def _new(self, into: Destination) -> FileSet:
         return FileSet(*self._store.place_for(into.table), *altering.new_shape(into))
 
-    def _is_overtaken(self, into: Destination) -> bool:
-        return not into.staged and into.task in self._session.state[OVERTAKEN]
-
     @contextmanager
     def _rows(self, into: Destination) -> Iterator[TaskRows]:
         if self._interrupted:
             self._interrupted = False
             raise TargetUnavailableError("The work was interrupted.")
-        if self._is_overtaken(into):
-            raise DriftError(f"Another engine rewrote {into.table} while a change was being written.")
         with self._client.translating():
             files = self._session.files(into.snapshot_id if into.staged else into.table)
             if files is None:
