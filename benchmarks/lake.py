@@ -1,7 +1,11 @@
-"""Iceberg: the first copy beside plain Parquet, and changes beside pyiceberg's own upsert."""
+"""Iceberg: the first copy beside plain Parquet, and changes beside pyiceberg's own upsert.
+
+Those two start with the rows in memory, so the reach is for the sink alone. Whole runs are told beside it.
+"""
 
 import random
-import time
+from contextlib import closing
+from dataclasses import replace
 
 import pyarrow.parquet as pq
 from pyiceberg.catalog.sql import SqlCatalog
@@ -9,47 +13,82 @@ from pyiceberg.catalog.sql import SqlCatalog
 from benchmarks.rig import rig
 from benchmarks.shapes import ORDERS
 from harness.syncing import mysql_catalog
+from sync_project.connectors.iceberg.options import IcebergOptions
+from sync_project.connectors.iceberg.sink.sink import IcebergSink
+from sync_project.model.destination import Destination, NetChanges, TableKind
+from sync_project.model.rows import Rows
+from sync_project.model.schema import TableName
+from sync_project.model.settings import MappingSettings
 
 CHANGES = 2000
 
 
 def beside_parquet_and_upsert(report, rows):
     with rig() as bench:
-        bench.sync.path.write_text(
-            mysql_catalog("src", bench.source)
-            + "CREATE CATALOG dst WITH ('type' = 'iceberg', 'warehouse' = 'lake');\n"
-            + f"CREATE DATABASE dst.sink AS DATABASE src.{bench.source.name};"
-        )
-        bench.fill(ORDERS, rows)
-        copy, idle = bench.ours(), bench.ours()
+        whole_runs(report, bench, rows)
         folder = bench.folder / "lake"
         lake = SqlCatalog("dst", uri=f"sqlite:///{folder}/catalog.db", warehouse=f"file://{folder}")
-        table = lake.load_table(("sink", ORDERS.name))
-        copied = table.scan().to_arrow()
-        floor = bench.seconds(lambda: pq.write_table(copied, folder / "floor.parquet", compression="zstd"))
-        report.beside_floor(f"Iceberg: first copy of {rows:,} rows", copy, floor, 1.5)
-        report.tell("Iceberg: a run with nothing to do", f"{idle.seconds:.1f} s")
-        theirs = lake.create_table(("sink", "theirs"), copied.schema)
-        for task in table.scan().plan_files():  # in files of the same size
-            theirs.append(pq.read_table(task.file.file_path.removeprefix("file://")).cast(copied.schema))
-        for keys, among in (("recent", range(rows - rows // 100, rows)), ("random", range(1, rows))):
-            ids = random.Random(1).sample(among, min(CHANGES, len(among)))
-            _change(report, bench, table, theirs, keys, ids)
-        bench.ours("verify")
+        with closing(IcebergSink("dst", IcebergOptions(warehouse=str(folder)), "sink", ())) as sink:
+            sink.lease.acquire("benchmark", "the benchmark")
+            _sink_alone(report, bench, lake, sink)
 
 
-def _change(report, bench, table, theirs, keys, ids):
-    before = {snapshot.snapshot_id for snapshot in table.snapshots()}
-    bench.source.execute(f"UPDATE {ORDERS.name} SET {ORDERS.update} WHERE {ORDERS.among_sql(ids)}")
-    ours = bench.ours()
-    news = [snapshot for snapshot in table.refresh().snapshots() if snapshot.snapshot_id not in before]
-    written = sum(int(snapshot.summary["added-records"]) for snapshot in news)
-    changed = table.scan(f"id in ({', '.join(map(str, ids))})").to_arrow()
-    start = time.perf_counter()
-    theirs.upsert(changed, ["id"])
-    upsert = time.perf_counter() - start
-    figure = (
-        f"{ours.seconds:.1f} s, {ours.megabytes} MB, {written / len(ids):.0f} rows written for each; "
-        f"upsert {upsert:.1f} s"
+def whole_runs(report, bench, rows):
+    def tell(work, *command):
+        cost = bench.ours(*command)
+        report.tell(f"Iceberg, whole run: {work}", f"{cost.seconds:.1f} s, {cost.megabytes} MB")
+
+    bench.sync.path.write_text(
+        mysql_catalog("src", bench.source)
+        + "CREATE CATALOG dst WITH ('type' = 'iceberg', 'warehouse' = 'lake');\n"
+        + f"CREATE DATABASE dst.sink AS DATABASE src.{bench.source.name};"
     )
-    report.judge(f"Iceberg: {len(ids):,} {keys} keys", figure, "10x faster", met=ours.seconds * 10 <= upsert)
+    bench.fill(ORDERS, rows)
+    tell(f"first copy of {rows:,} rows")
+    tell("nothing to do")
+    for keys, numbers in _samples(rows):
+        bench.source.execute(f"UPDATE {ORDERS.name} SET {ORDERS.update} WHERE {ORDERS.among_sql(numbers)}")
+        tell(f"{len(numbers):,} {keys} keys")
+    tell("verify", "verify")
+
+
+def _samples(rows):
+    """Recent keys are among the last hundredth."""
+    for keys, among in (("recent", range(rows - rows // 100, rows)), ("random", range(1, rows))):
+        yield keys, random.Random(1).sample(among, min(CHANGES, len(among)))
+
+
+def _sink_alone(report, bench, lake, sink):
+    copied = lake.load_table(("sink", ORDERS.name)).scan().to_arrow().sort_by("id")
+    layout, step = sink.describe(TableName("sink", ORDERS.name)).schema, MappingSettings.chunk_rows
+    into = Destination("task", TableName("sink", "ours"), layout, layout, "stage_task_1")
+    chunks = [copied.slice(start, step) for start in range(0, len(copied), step)]
+
+    def copy():
+        sink.create_stage(stage := replace(into, kind=TableKind.STAGE))
+        for chunk in chunks:
+            sink.load(stage, [Rows(chunk)])
+        with sink.transaction():
+            sink.publish(stage, into, None)
+
+    ours = bench.seconds(copy)
+    floor = bench.seconds(lambda: pq.write_table(copied, bench.folder / "floor.parquet", compression="zstd"))
+    figure = f"{ours:.2f} s = {ours / floor:.2f}x Parquet's {floor:.2f} s"
+    report.judge("Iceberg, sink alone: first copy", figure, "1.5x", met=ours <= 1.5 * floor)
+    theirs = lake.create_table(("sink", "theirs"), copied.schema)
+    for chunk in chunks:
+        theirs.append(chunk)
+    for keys, numbers in _samples(len(copied)):
+        changed = copied.take(numbers)
+        changed = changed.set_column(2, changed.field(2), changed.column("article"))
+        _change(report, bench, sink, into, theirs, keys, changed)
+
+
+def _change(report, bench, sink, into, theirs, keys, changed):
+    ours = bench.seconds(lambda: sink.write(into, NetChanges.of(Rows(changed))))
+    upsert = bench.seconds(lambda: theirs.upsert(changed, ["id"]))
+    written = int(theirs.catalog.load_table(("sink", "ours")).current_snapshot().summary["added-records"])
+    figure = f"{ours:.2f} s, upsert {upsert:.2f} s; {written / len(changed):.0f} rows written for each"
+    report.judge(
+        f"Iceberg, sink alone: {len(changed):,} {keys} keys", figure, "10x faster", met=ours * 10 <= upsert
+    )

@@ -16,7 +16,7 @@ from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.typedef import Record
-from pyiceberg.types import BinaryType, DecimalType
+from pyiceberg.types import BinaryType, DecimalType, PrimitiveType
 
 from sync_project.connectors.iceberg.types import as_numbers, stored_arrow_type
 from sync_project.model.errors import TableError
@@ -123,10 +123,11 @@ class FileSet:
 
     def bounds(self, file: File, name: str) -> tuple[pa.Scalar, pa.Scalar] | None:
         found = next(each for each in self.schema.fields if each.name == name)
-        pair, arrow = file.bounds.get(str(found.field_id)), stored_arrow_type(found.field_type)
-        if pair is None or pa.types.is_floating(arrow):  # NaN is outside them
-            return None
-        lower, upper = (pa.scalar(from_bytes(found.field_type, bytes.fromhex(v)), arrow) for v in pair)
+        stored = found.field_type
+        pair, arrow = file.bounds.get(str(found.field_id)), stored_arrow_type(stored)
+        if pair is None or not isinstance(stored, PrimitiveType) or pa.types.is_floating(arrow):
+            return None  # NaN is outside the bounds of floats
+        lower, upper = (pa.scalar(from_bytes(stored, bytes.fromhex(v)), arrow) for v in pair)
         return lower, upper
 
     def may_hold(self, file: File, rows: pa.Table) -> pa.ChunkedArray:
@@ -160,7 +161,7 @@ class FileSet:
         for each, values in zip(self.schema.fields, rows.columns, strict=True):
             if each.required and values.null_count:
                 raise TableError(f"The column {each.name} is required, and a row has no value for it.")
-            if not each.field_type.is_primitive:
+            if not isinstance(each.field_type, PrimitiveType):
                 continue
             nulls[str(each.field_id)] = values.null_count
             if values.null_count < len(values) and str(each.field_type) not in ("float", "double", "uuid"):
@@ -180,7 +181,7 @@ class FileSet:
                 store_schema=False,
                 dictionary_pagesize_limit=64 << 10,
             )
-            size = stream.tell()  # type: ignore[attr-defined]
+            size = stream.tell()
         self.files[path] = File(path, len(rows), size, partition, bounds, nulls)
 
 

@@ -113,7 +113,9 @@ class Session:
         }
         tables = {p: _pending(opened, p) for p in changed if isinstance(p, TableName)}
         stages = {
-            p: f and commits.difference(opened.before[p], f) for p, f in changed.items() if isinstance(p, str)
+            p: commits.difference(opened.before[p], f) if f else None
+            for p, f in changed.items()
+            if isinstance(p, str)
         }
 
         def apply(state: State) -> None:
@@ -149,7 +151,7 @@ class Session:
                 delete_files(table.io, paths)
                 return True
             try:
-                files = self._changed(table and self._files_of(name, table), change)
+                files = self._changed(self._files_of(name, table) if table else None, change)
             except TableError:  # the task's next step meets it, and tells the user
                 return False
             if files is None:
@@ -180,10 +182,11 @@ class Session:
         if isinstance(place, str):
             state = self.state
             shape, files = state[STAGES].get(place), state.get(f"files of {place}", {}).values()
-            io = shape and self.store.io_for(shape["location"])
-            return commits.from_shape(io, shape, [File(**file) for file in files]) if shape else None
+            if shape is None:
+                return None
+            return commits.from_shape(self.store.io_for(shape["location"]), shape, [File(**f) for f in files])
         change, table = self.state[PENDING].get(_key(place)), self.client.load(place)
-        found = table and self._files_of(place, table)
+        found = self._files_of(place, table) if table else None
         if change and _last_commit(table) == change["after"]:
             return (self._changed(found, change) or found) if change["shape"] else None
         return found

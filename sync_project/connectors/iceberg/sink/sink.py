@@ -83,7 +83,7 @@ class IcebergSink(MirrorSink):
     def describe(self, table: TableName) -> TableDescription | None:
         with self._client.translating():
             files = self._session.files(table)
-        return files and description(files.schema, files.key, files.properties)
+        return description(files.schema, files.key, files.properties) if files else None
 
     def occupancy(self, tables: Collection[TableName], /) -> dict[TableName, bool]:
         with self._client.translating():
@@ -113,7 +113,8 @@ class IcebergSink(MirrorSink):
                 had = description(table.schema, table.key, {}).schema
                 altering.alter(files, LayoutChange(stage.table, had, stage.layout))
             else:
-                files = self._new(stage)
+                io, location = self._store.place_for(stage.table)
+                files = FileSet(io, location, *altering.new_shape(stage))
             self._session.put(stage.snapshot_id, files)
 
     def drop_stage(self, name: str) -> None:
@@ -186,9 +187,6 @@ class IcebergSink(MirrorSink):
     def drop_table(self, table: TableName) -> None:
         with self.transaction(), self._client.translating():
             self._session.put(table, None)
-
-    def _new(self, into: Destination) -> FileSet:
-        return FileSet(*self._store.place_for(into.table), *altering.new_shape(into))
 
     @contextmanager
     def _rows(self, into: Destination) -> Iterator[TaskRows]:
