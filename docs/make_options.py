@@ -32,8 +32,10 @@ def default_of(field):
 
 
 def option_rows(model):
-    for key, name in model.fields_by_key().items():
-        field = model.model_fields[name]
+    fields = {key: model.model_fields[name] for key, name in model.fields_by_key().items()}
+    if passed_on := ", ".join(f"`{key}`" for key, field in fields.items() if not field.description):
+        yield passed_on, "", "", "", "Passed on to the connector's library."
+    for key, field in ((key, field) for key, field in fields.items() if field.description):
         anywhere = "✓" if key in model.tuning_keys else ""
         takes = "".join(check.values for check in field.metadata if isinstance(check, Takes))
         yield f"`{key}`", takes, default_of(field), anywhere, field.description.replace("|", r"\|")

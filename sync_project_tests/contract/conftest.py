@@ -10,7 +10,8 @@ def pytest_generate_tests(metafunc):
     able = [
         name for name, sink in SINKS.items() if needed <= sink.can and (needed or name not in INSERT_ONLY)
     ]
-    slow = [name for name in able if needed & getattr(SINKS[name], "slow", set())]
+    topics = {*needed, metafunc.module.__name__.rpartition(".test_")[2]}
+    slow = [name for name in able if topics & getattr(SINKS[name], "slow", set())]
     cases = [pytest.param(name, marks=[pytest.mark.long] * (name in slow)) for name in able]
     metafunc.parametrize("sink", cases, indirect=True)
 

@@ -6,7 +6,7 @@ An adapter is a context manager, made from the test's `request`, that has a fres
 - `rows(table, columns)`: lists of what its driver reads, or None if the table or a column is missing
 - `execute(statement)`, for SQL that every target reads alike
 - `can`: which of ABILITIES it has
-- `slow`, if any: those whose tests only `make test-long` runs
+- `slow`, if any: the abilities and test files whose tests only `make test-long` runs
 
 A sink in INSERT_ONLY makes no tables, so it runs only the tests that need `inserts` and nothing else.
 

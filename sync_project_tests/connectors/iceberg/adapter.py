@@ -11,6 +11,7 @@ from pyiceberg.exceptions import NoSuchTableError
 class IcebergSink:
     name = "sink"
     can = frozenset({"keyless", "long keys", "partitions", "soft-delete"})
+    slow = frozenset({"history", "long keys", "soft-delete", "verifying"})
 
     def __init__(self, request):
         self.folder = request.getfixturevalue("tmp_path") / "lake"

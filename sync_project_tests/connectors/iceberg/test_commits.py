@@ -6,6 +6,8 @@ from contextlib import closing
 import pyarrow as pa
 import pytest
 
+from harness.syncing import traffic
+from harness.waiting import wait_until
 from sync_project.connectors.iceberg.options import IcebergOptions
 from sync_project.connectors.iceberg.sink import lease
 from sync_project.connectors.iceberg.sink.session import Session
@@ -130,3 +132,30 @@ def test_following_does_not_pile_up_files(lake):
     assert sorted(lake.rows("t", ["id", "v"])) == sorted(wanted.items())
     assert lake.table("t").scan(snapshot_id=first).to_arrow().to_pylist() == [{"id": 0, "v": 0}]
     assert sum(path.is_file() for path in lake.folder.rglob("*")) < 50
+
+
+@pytest.mark.long
+def test_kills_cost_no_copy_of_keyless_tables_cascades_or_histories(sync):
+    def commits():
+        return sync.target.table("keyless").metadata.last_sequence_number
+
+    sync.source.execute(
+        """CREATE TABLE parent (id INT PRIMARY KEY); CREATE TABLE keyless (v INT);
+           CREATE TABLE child (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES parent (id) ON DELETE CASCADE);
+           CREATE TABLE counter (id INT PRIMARY KEY, n INT); INSERT INTO counter VALUES (1, -1)"""
+    )
+    mirrors = "".join(f"CREATE TABLE {name} AS TABLE src.{name};" for name in ("parent", "child", "keyless"))
+    sync.write(f"{mirrors} CREATE TABLE versions WITH ('sink.mode' = 'history') AS TABLE src.counter").once()
+    change = """INSERT INTO parent VALUES ({0}); INSERT INTO child VALUES ({0}, {0}); INSERT INTO keyless VALUES (1), (1);
+                DELETE FROM parent WHERE id = {0} - 9; DELETE FROM keyless LIMIT 1; UPDATE counter SET n = n + 1"""
+    with traffic(sync.source, change.format):
+        for _ in range(5):
+            before = commits()
+            with sync.process():  # The kill lands between the commits of one batch's tables.
+                wait_until(lambda before=before: commits() > before)
+
+    assert sync.settle("parent", "child", "keyless") == []
+    ((last,),) = sync.source.execute("SELECT n FROM counter")
+    assert sorted(sync.target.rows("versions", ["n"])) == [(n,) for n in range(-1, last + 1)]
+    stored = sync.target.lake.load_table(("_sync", "sink")).scan().to_arrow().to_pylist()
+    assert "Copied again" not in str(stored)

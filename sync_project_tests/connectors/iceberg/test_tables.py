@@ -1,14 +1,18 @@
 """What other readers find, and how users ask for it."""
 
 import json
+from contextlib import closing
 
 import polars
+import pyarrow as pa
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 
 from harness.syncing import unlogged
 from sync_project.connectors import registry
+from sync_project.connectors.iceberg.options import IcebergOptions
 from sync_project.model.errors import SyncError
+from sync_project.model.schema import TableName
 from sync_project.orchestration import load_sync_definitions
 
 TABLE = """CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(5), n INT, price DECIMAL(9, 2), at DATETIME(6), gone INT);
@@ -36,6 +40,20 @@ def test_polars_and_read_table_get_equal_rows_after_schema_changes(sync):
     assert frame.filter(polars.col("id") == 5).collect().rows() == [wanted[3]]
     resource = load_sync_definitions(sync.path.parent.parent).resources["dst"]
     assert sorted(resource.read_table("t")["n"]) == sorted(row[2] for row in wanted)
+
+
+def test_the_catalog_can_be_browsed(sync):
+    sync.source.execute(TABLE)
+    sync.once()
+    options, name = IcebergOptions(warehouse=str(sync.target.folder)), TableName("sink", "t")
+
+    with closing(registry.CONNECTORS["iceberg"].browse("dst", options, ())) as lake:
+        assert (lake.databases(), lake.tables("sink"), lake.tables("none")) == (["sink"], [name], [])
+        assert lake.describe("sink", name).schema.key == ("id",)
+        assert lake.preview("sink", name, 1).select(["id", "price"]).to_pylist() == [
+            {"id": "1", "price": "0.14"}
+        ]
+        assert lake.lookup("sink", name, pa.table({"id": [2, 9]}), ["v"]).to_pylist() == [{"v": "é0"}]
 
 
 def test_names_stay_text(sync):
