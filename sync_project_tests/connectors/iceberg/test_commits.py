@@ -146,7 +146,8 @@ def test_kills_cost_no_copy_of_keyless_tables_cascades_or_histories(sync):
     )
     mirrors = "".join(f"CREATE TABLE {name} AS TABLE src.{name};" for name in ("parent", "child", "keyless"))
     sync.write(f"{mirrors} CREATE TABLE versions WITH ('sink.mode' = 'history') AS TABLE src.counter").once()
-    change = """INSERT INTO parent VALUES ({0}); INSERT INTO child VALUES ({0}, {0}); INSERT INTO keyless VALUES (1), (1);
+    change = """INSERT INTO parent VALUES ({0}); INSERT INTO child VALUES ({0}, {0});
+                INSERT INTO keyless VALUES (1), (1);
                 DELETE FROM parent WHERE id = {0} - 9; DELETE FROM keyless LIMIT 1; UPDATE counter SET n = n + 1"""
     with traffic(sync.source, change.format):
         for _ in range(5):
