@@ -22,6 +22,7 @@ from sync_project.connectors.iceberg.types import as_numbers, stored_arrow_type
 from sync_project.model.errors import TableError
 
 FILE_BYTES = 32 << 20  # in memory
+_SMALL_BYTES, _SMALL_ROWS, _SMALL = FILE_BYTES // 8, 25_000, "-small"
 _LONGEST_BOUND = 256
 _FIELD_ID = b"PARQUET:field_id"
 
@@ -43,6 +44,11 @@ class File:
         bounds = {str(id): [lower[id].hex(), upper[id].hex()] for id in lower if id in upper}
         partition = [_plain(found.partition[n]) for n in range(len(found.partition))]
         return File(found.file_path, found.record_count, found.file_size_in_bytes, partition, bounds, {})
+
+    @property
+    def is_small(self) -> bool:
+        """Its name tells. By its size on disk, a full file that compresses well would be merged again and again."""
+        return self.path.endswith(f"{_SMALL}.parquet")
 
     def data_file(self, schema: Schema, spec: PartitionSpec) -> DataFile:
         partition = []
@@ -157,7 +163,8 @@ class FileSet:
             yield [_plain(groups.column(name)[index].as_py()) for name in values], rows.take(numbers.values)
 
     def _write(self, rows: pa.Table, partition: list[Any]) -> None:
-        path, bounds, nulls = f"{self.location}/data/{uuid.uuid4()}.parquet", {}, {}
+        mark = _SMALL * (rows.nbytes < _SMALL_BYTES and len(rows) < _SMALL_ROWS)
+        path, bounds, nulls = f"{self.location}/data/{uuid.uuid4()}{mark}.parquet", {}, {}
         for each, values in zip(self.schema.fields, rows.columns, strict=True):
             if each.required and values.null_count:
                 raise TableError(f"The column {each.name} is required, and a row has no value for it.")

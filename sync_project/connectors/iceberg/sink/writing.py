@@ -17,7 +17,7 @@ from sync_project.model.rows import Rows
 from sync_project.model.settings import Mutation
 from sync_project.model.zero_dates import as_python
 
-_SMALL_BYTES, _SMALL_ROWS, _MERGED_AT_ONCE = 2 << 20, 25_000, 8
+_MERGED_AT_ONCE = 8
 
 
 def write(table: TaskRows, changes: NetChanges) -> int:
@@ -132,7 +132,7 @@ def rewrite_columns(table: TaskRows, moves: Mapping[str, str], values: pa.Table)
 def merge_small_files(files: FileSet) -> None:
     groups: dict[str, list[File]] = {}
     for file in files.files.values():
-        if file.size < _SMALL_BYTES and file.rows < _SMALL_ROWS:
+        if file.is_small:
             groups.setdefault(repr(file.partition), []).append(file)
     for group in (group for group in groups.values() if len(group) >= _MERGED_AT_ONCE):
         parts: list[pa.Table] = []
