@@ -25,6 +25,7 @@ from sync_project.model.rows import arrow_type, as_type, repeated
 from sync_project.model.schema import Column
 from sync_project.model.settings import Flags
 from sync_project.model.types import DataType, Kind
+from sync_project.model.zero_dates import as_python
 from sync_project.model.zones import zone_named
 from sync_project.planning.dimensions import DimensionTable, catalog_hints
 from sync_project.planning.roles import Role
@@ -139,7 +140,7 @@ def _cells(values: pa.ChunkedArray, zone: str) -> Sequence[Cell]:
     # Going through text gives the float's shortest digits, which a direct cast to double would not.
     if values.type == pa.float32():
         values = values.cast(pa.string()).cast(pa.float64())
-    return [_cell(value, zone) for value in values.to_pylist()]
+    return [_cell(value, zone) for value in as_python(values)]
 
 
 def _cell(value: object, zone: str) -> Cell:

@@ -1,7 +1,9 @@
 """What other readers find, and how users ask for it."""
 
 import json
+import threading
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import polars
 import pyarrow as pa
@@ -127,6 +129,26 @@ def test_bad_options_are_refused(sync, options, message):
     with pytest.raises(SyncError, match=message) as caught:
         sync.write(target_options=options).once()
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_catalog_servers_refusal_shows_no_secret(sync, monkeypatch):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = {
+                "error": {"message": f"No {self.headers['Authorization']}", "type": "Denied", "code": 401}
+            }
+            self.send_response(401)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+    sync.source.execute(TABLE)
+    monkeypatch.setenv("SYNC_SECRET_TOKEN", "hunter2")
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        options = {"uri": f"http://127.0.0.1:{server.server_port}", "token": "${secret_values.token}"}
+        with pytest.raises(SyncError, match=r"No Bearer \*\*\*.*credentials"):
+            sync.write(target_options=options).once()
+        server.shutdown()
 
 
 def test_a_missing_extra_is_named(monkeypatch):
