@@ -116,6 +116,14 @@ def padded(table: pa.Table, schema: TableSchema) -> Rows:
     return Rows(pa.table(columns))
 
 
+def row_numbers_by_key(keys: Sequence[pa.ChunkedArray], *aggregates: str) -> list[pa.Array]:
+    """For each distinct key, an aggregate of the numbers of its rows: `min`, `max` or `list`."""
+    names = [f"key{n}" for n in range(len(keys))]
+    numbered = pa.table([*keys, pa.arange(0, len(keys[0]))], [*names, "n"])
+    groups = numbered.group_by(names, use_threads=False).aggregate([("n", each) for each in aggregates])
+    return [groups.column(f"n_{each}").combine_chunks() for each in aggregates]
+
+
 def positions_in(rows: pa.Table, others: pa.Table) -> pa.Array:
     """For each row, the number of one of `others` that equals it in their columns, or null."""
     count, key = len(others), others.column_names

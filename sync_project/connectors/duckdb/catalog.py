@@ -13,7 +13,7 @@ from sync_project.connectors.duckdb.tables import STAGE_PREFIX, Table, quoted
 from sync_project.interfaces.catalog import PREVIEW_WIDTH, TableDescription
 from sync_project.model.destination import Destination, NetChanges, TableKind
 from sync_project.model.errors import TableError
-from sync_project.model.rows import Rows, no_rows
+from sync_project.model.rows import Rows, no_rows, row_numbers_by_key
 from sync_project.model.schema import TableName
 from sync_project.model.settings import Mutation
 
@@ -84,10 +84,8 @@ class DuckDbCatalog:
             if not all(map(layout.find, layout.key)):  # the key takes its default
                 layout = replace(layout, key=())
             if layout.key:
-                names = [f"key{n}" for n in range(len(layout.key))]
-                numbered = pa.table([*map(rows.column, layout.key), pa.arange(0, len(rows))], [*names, "n"])
                 winner = "min" if mutation is Mutation.IGNORE else "max"
-                rows = rows.take(numbered.group_by(names).aggregate([("n", winner)]).column(f"n_{winner}"))
+                rows = rows.take(*row_numbers_by_key(rows.select(layout.key).columns, winner))
             into = replace(into, layout=layout, schema=layout, mutation=mutation, has_altered_values=False)
             write(Table.of(self._session, into), NetChanges.of(Rows(rows), fresh=True))
 

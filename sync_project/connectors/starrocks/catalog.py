@@ -18,7 +18,7 @@ from sync_project.connectors.starrocks.tables import inspect
 from sync_project.interfaces.catalog import PREVIEW_WIDTH, TableDescription
 from sync_project.model.destination import Destination, TableKind
 from sync_project.model.errors import TableError
-from sync_project.model.rows import arrow_type, no_rows, positions_in
+from sync_project.model.rows import arrow_type, no_rows, positions_in, row_numbers_by_key
 from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.model.settings import Mutation
 
@@ -93,10 +93,8 @@ class StarRocksCatalog:
         if mutation is Mutation.IGNORE:
             taken = self.lookup(database, table, rows.select(key), key)
             rows = rows.filter(pc.is_null(positions_in(rows, taken)))
-        names = [f"key{n}" for n in range(len(key))]
-        numbered = pa.table([*map(rows.column, key), pa.arange(0, len(rows))], [*names, "n"])
         winner = "min" if mutation is Mutation.IGNORE else "max"
-        rows = rows.take(numbered.group_by(names).aggregate([("n", winner)]).column(f"n_{winner}"))
+        rows = rows.take(*row_numbers_by_key(rows.select(key).columns, winner))
         for load in result_loads(into, existing, rows, pa.repeat(False, len(rows))):
             Loader(session.address, database, lambda: session.cluster).load(load, UNFENCED)
 

@@ -119,8 +119,16 @@ def _job(tasks: Sequence[TableTask]) -> _Job:
 
 
 def _run(job: _Job, closed: threading.Event) -> None:
+    with closing(job.sink):
+        wanted, prune = _source_indexes(job)
+        if not closed.is_set():
+            job.sink.mirror_indexes(job.table, wanted, prune=prune)
+
+
+def _source_indexes(job: _Job) -> tuple[list[tuple[str, ...]], bool]:
+    """The columns of each, and whether these are known to be all."""
     wanted: list[tuple[str, ...]] = []
-    prune = job.complete
+    is_complete = job.complete
     with ExitStack() as stack:
         sources = {mapping.source: source for mapping, source, _ in job.shards}
         forks = {
@@ -130,9 +138,7 @@ def _run(job: _Job, closed: threading.Event) -> None:
             source = forks[mapping.source]
             indexes = source.indexes(mapping.table)
             is_gone = not indexes and source.describe(mapping.table) is None
-            prune &= not (is_gone or are_ahead_of(seen, indexes))
+            is_complete &= not (is_gone or are_ahead_of(seen, indexes))
             usable = (index for index in translated(mapping, seen, indexes) if not index.obstacle)
             wanted += (tuple(map(job.layout.alias, index.columns)) for index in usable)
-    with closing(job.sink):
-        if not closed.is_set():
-            job.sink.mirror_indexes(job.table, list(dict.fromkeys(wanted)), prune=prune)
+    return list(dict.fromkeys(wanted)), is_complete

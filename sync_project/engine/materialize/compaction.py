@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from sync_project.model.changes import CHANGE_KIND
 from sync_project.model.destination import Deletes, Destination, NetChanges
 from sync_project.model.errors import not_unique
-from sync_project.model.rows import Rows, key_text
+from sync_project.model.rows import Rows, key_text, row_numbers_by_key
 from sync_project.model.settings import Mutation
 
 _FEW_ROWS = 100
@@ -68,10 +68,8 @@ def key_ends(rows: Rows, key: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     columns = [*map(rows.table.column, key)]
     if len(rows) <= _FEW_ROWS and all(column.type in _PLAIN_TYPES for column in columns):
         return _few_key_ends(columns)
-    names = [f"key{n}" for n in range(len(key))]
-    numbered = pa.table([*columns, pa.arange(0, len(rows))], names=[*names, "n"])
-    ends = numbered.group_by(names, use_threads=False).aggregate([("n", "min"), ("n", "max")])
-    return ends.column("n_min").combine_chunks(), ends.column("n_max").combine_chunks()
+    first, last = row_numbers_by_key(columns, "min", "max")
+    return first, last
 
 
 def _few_key_ends(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, pa.Array]:

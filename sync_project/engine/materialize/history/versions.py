@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.engine.materialize.compaction import key_ends
-from sync_project.model.rows import Rows, positions_in
+from sync_project.model.rows import Rows, positions_in, row_numbers_by_key
 from sync_project.model.schema import VALID_FROM, VALID_TO, VERSION, TableSchema
 from sync_project.model.status import Version
 
@@ -140,13 +140,6 @@ def _are_equal(
 
 def _by_key(keys: pa.Table) -> tuple[pa.Array, pa.Array]:
     """An order that keeps that of each key's rows and brings them together, and where in it each key starts."""
-    names = [f"key{n}" for n in range(keys.num_columns)]
-    numbered = pa.table([*keys.columns, pa.arange(0, len(keys))], [*names, "n"])
-    lists = (
-        numbered.group_by(names, use_threads=False)
-        .aggregate([("n", "list")])
-        .column("n_list")
-        .combine_chunks()
-    )
+    [lists] = row_numbers_by_key(keys.columns, "list")
     groups = pc.list_parent_indices(lists)
     return lists.flatten(), pc.not_equal(pc.pairwise_diff(groups), 0).fill_null(True)
