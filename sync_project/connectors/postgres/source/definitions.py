@@ -86,6 +86,16 @@ class Definition:
         )
 
 
+def parts_sql(oid: str) -> str:
+    """An array of the table and all its partitions. `pg_partition_tree` would wait for a lock on each."""
+    return f"""ARRAY(WITH RECURSIVE tree (oid) AS (
+        SELECT {oid} UNION ALL
+        SELECT inhrelid FROM tree JOIN pg_inherits link ON inhparent = tree.oid
+        WHERE (SELECT relispartition FROM pg_class WHERE oid = inhrelid)
+            AND to_jsonb(link) ->> 'inhdetachpending' IS DISTINCT FROM 'true'
+    ) SELECT oid FROM tree)"""
+
+
 def read_definition(session: Session, table: TableName) -> Definition | None:
     found = session.rows(
         """SELECT c.oid::bigint, relkind = 'p' FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.names import table_sql
-from sync_project.connectors.postgres.source.definitions import Definition
+from sync_project.connectors.postgres.source.definitions import Definition, parts_sql
 from sync_project.connectors.postgres.source.dependencies import with_dependencies
 from sync_project.model.errors import TableError
 from sync_project.model.schema import TableName
@@ -24,8 +24,7 @@ _HOLDERS = f"""
               WHERE {_IS_IDENTITY} ORDER BY attnum),
         {BLOCKS_WRITES}
     FROM pg_class part
-    WHERE relkind <> 'p'
-        AND part.oid = ANY(ARRAY(SELECT relid::oid FROM pg_partition_tree($1::bigint::oid)) || $1::bigint::oid)
+    WHERE relkind <> 'p' AND part.oid = ANY({parts_sql("$1::bigint::oid")})
 """
 
 

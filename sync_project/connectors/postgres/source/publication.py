@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 from sync_project.connectors.postgres.client import RefusedError
 from sync_project.connectors.postgres.names import literal, quoted, table_sql
+from sync_project.connectors.postgres.source.definitions import parts_sql
 from sync_project.connectors.postgres.source.dependencies import dependencies_sql
 from sync_project.connectors.postgres.source.identity import BLOCKS_WRITES, publishes_generated
 from sync_project.connectors.postgres.source.session import SourceSession, is_busy
@@ -18,8 +19,7 @@ from sync_project.model.schema import TableName
 
 _MEMBERS = """pg_publication p JOIN pg_publication_rel member ON prpubid = p.oid AND pubname = $1
     JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = c.relnamespace"""
-_PARTS = f"""{_MEMBERS}
-    JOIN pg_class part ON part.oid = ANY(ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) || c.oid)"""
+_PARTS = f"{_MEMBERS} JOIN pg_class part ON part.oid = ANY({parts_sql('c.oid')})"
 # A partition that was unlogged for a while has a new file. Without its key, a table may have had duplicates.
 _CONTINUITY = """concat_ws(' ', p.xmin, member.oid,
     (SELECT oid FROM pg_constraint WHERE conrelid = part.oid AND contype = 'p'),

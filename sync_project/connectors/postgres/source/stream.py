@@ -18,7 +18,7 @@ from sync_project.connectors.postgres.source.session import SourceSession
 from sync_project.connectors.postgres.source.slot import Slot
 from sync_project.interfaces.source import Cursor
 from sync_project.model.changes import Batch, ChangeEvent, SelfWrites, SnapshotNeeded, TableDropped, Truncate
-from sync_project.model.errors import TableError, UnreadableLogError
+from sync_project.model.errors import BusyError, TableError, UnreadableLogError
 
 MOST_IDLE_BYTES = 16 << 20  # of others' log that a slot may hold on to before it is moved on
 SLOT_LOST = "its replication slot is gone, or no longer has the log"
@@ -171,6 +171,9 @@ class WalStream:
             except TableError as error:
                 task.ending = SnapshotNeeded(task.cursor.task, error.cause, error.remedy)
                 events.append(task.ending)
+            except BusyError as error:
+                error.task = task.cursor.task
+                raise
         # An INSERT removes its rows by a new snapshot, so the stream of a truncated table ends too.
         self._tasks = [task for task in self._tasks if not task.ending]
         committed_at, self._bytes = self._committed_at, 0
