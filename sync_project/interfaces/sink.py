@@ -82,6 +82,10 @@ class Sink(SinkPrimitives):
         """Those on which others hold a lock that a write, or DDL, may have to wait for, each with who holds it."""
         return {}
 
+    def search_cost(self, into: Destination, gone: pa.Table) -> int:
+        """For a table with no key. Finding these rows takes about as long as writing so many others."""
+        return 0
+
     def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
         """Tells what `scan` gives for rows once they are written, but for the spelling of JSON."""
         return lambda rows: rows

@@ -128,6 +128,12 @@ class ResultTable(Table):
         found = set(tuples(self.fetch(keys, self.schema.key, ending="FOR UPDATE")))
         return pa.array([key in found for key in tuples(keys)], pa.bool_())
 
+    def probe(self, rows: pa.Table) -> None:
+        """As `SinkSession.probe`, before writing these rows. The table's first row stands for a lock on all."""
+        locking, key = "FOR UPDATE /*!80001 NOWAIT */", self.schema.key
+        if self.session.probe(self.sql, locking) and key:
+            self.fetch(rows.select(key), key, ending=locking)
+
     def upsert(self, rows: pa.Table) -> pa.Table:
         """Returns the rows that it left out, because another row has their value of a unique index."""
         self._check_not_null(rows)

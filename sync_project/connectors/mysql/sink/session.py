@@ -6,6 +6,9 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
+from pymysql.constants.SERVER_STATUS import SERVER_STATUS_IN_TRANS
+from pymysql.cursors import DictCursor
+
 from sync_project.connectors.mysql.client import DISK_FULL, Address, RefusedError, Session, quoted
 from sync_project.model.errors import (
     BusyError,
@@ -20,6 +23,7 @@ from sync_project.model.schema import TableName
 _SETTINGS = """SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
     innodb_lock_wait_timeout = 5, lock_wait_timeout = 5, sql_safe_updates = 0, unique_checks = 1"""
 _LOCKED_OUT = (1205, 1213)
+_PROBE_TIMED_OUT, _PROBE_REFUSED = 3024, 3572
 # Both servers count these waits in whole seconds, and only MariaDB takes 0.
 _PATIENT_WAIT, _BRIEF_WAIT, _HURRIED_WAIT = "5", "1", "1 /*M! - 1 */"
 _HURRY_LASTS_SECONDS = 5
@@ -36,10 +40,14 @@ class _WritingSession(Session):
     _wait = _PATIENT_WAIT
     _timed_out_at = float("-inf")
 
+    @property
+    def is_hurried(self) -> bool:
+        return time.monotonic() - self._timed_out_at < _HURRY_LASTS_SECONDS
+
     def limit_wait(self) -> None:
         """All tables wait while one does. Tables are often locked together, and their waits must not add up."""
-        hurried = time.monotonic() - self._timed_out_at < _HURRY_LASTS_SECONDS
-        wait = (_HURRIED_WAIT if hurried else _BRIEF_WAIT) if _is_writing_table.get() else _PATIENT_WAIT
+        brief = _HURRIED_WAIT if self.is_hurried else _BRIEF_WAIT
+        wait = brief if _is_writing_table.get() else _PATIENT_WAIT
         if wait != self._wait:
             self.rows(f"SET innodb_lock_wait_timeout = {wait}, lock_wait_timeout = {wait}")
             self._wait = wait
@@ -49,15 +57,22 @@ class _WritingSession(Session):
         try:
             with super().errors():
                 yield
+        except RefusedError as error:
+            if error.code == _PROBE_REFUSED:
+                raise self._busy() from None
+            raise
         except UnavailableError as error:
             if DISK_FULL.search(error.cause.partition(" is unavailable: ")[2]):
                 raise DiskFullError(error.cause) from None
             arguments = error.__context__.args if error.__context__ else ()
             if arguments and arguments[0] in _LOCKED_OUT:
                 self._timed_out_at = time.monotonic()
-                cause = f"Another session of catalog {self.address.catalog} holds a lock.{self._locker()}"
-                raise BusyError(cause) from None
+            if arguments and arguments[0] in (*_LOCKED_OUT, _PROBE_TIMED_OUT):
+                raise self._busy() from None
             raise TargetUnavailableError(error.cause) from None
+
+    def _busy(self) -> BusyError:
+        return BusyError(f"Another session of catalog {self.address.catalog} holds a lock.{self._locker()}")
 
     def _locker(self) -> str:
         """The server tells this only to a user with PROCESS, and does not tell whose lock a past wait was for."""
@@ -80,6 +95,7 @@ class SinkSession:
         self._opened: _WritingSession | None = None
         self._has_database = False
         self._largest_statement = 0
+        self._is_mariadb = False
 
     def has_database(self) -> bool:
         self.open()
@@ -101,6 +117,13 @@ class SinkSession:
         with session.errors(), session.connection.cursor() as cursor:
             return int(cursor.execute(self._checked(statement), parameters))
 
+    def explain(self, query: str) -> dict[str, Any]:
+        """The first step of its plan. Newer servers of MySQL give a tree unless they are asked for a table."""
+        session = self._ready()
+        with session.errors(), session.connection.cursor(DictCursor) as cursor:
+            cursor.execute(self._checked(f"EXPLAIN /*!80032 FORMAT=TRADITIONAL */ {query}"))
+            return dict(cursor.fetchall()[0])
+
     def execute_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
         session = self._ready()
         with session.errors(), session.connection.cursor() as cursor:
@@ -117,6 +140,21 @@ class SinkSession:
                 self.execute("ROLLBACK")
             raise
         self.execute("COMMIT")
+
+    def probe(self, table_sql: str, locking: str = "") -> bool:
+        """Soon after a lock, raises BusyError for another that MySQL would wait a second for. True if it looked.
+
+        NOWAIT covers only rows, so a time limit covers the table.
+        """
+        if not self.open().is_hurried or self._is_mariadb:
+            return False
+        self.rows(f"SELECT /*+ MAX_EXECUTION_TIME(20) */ 1 FROM {table_sql} LIMIT 1 {locking}")
+        return True
+
+    def is_in_transaction(self) -> bool:
+        """An error does not bring the server's status, so this takes a round trip."""
+        self.execute("DO 0")
+        return bool(vars(self.open().connection)["server_status"] & SERVER_STATUS_IN_TRANS)
 
     def interrupt(self) -> None:
         if self._opened:
@@ -146,7 +184,8 @@ class SinkSession:
                 session = _WritingSession(self.address)
             except UnavailableError as error:
                 raise TargetUnavailableError(error.cause, error.remedy) from None
-            self._largest_statement = session.value("SELECT @@max_allowed_packet") - 16
+            packet, version = session.rows("SELECT @@max_allowed_packet, VERSION()")[0]
+            self._largest_statement, self._is_mariadb = packet - 16, "MariaDB" in version
             try:
                 session.rows(f"USE {quoted(self.database)}")
                 self._has_database = True

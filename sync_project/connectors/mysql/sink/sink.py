@@ -1,8 +1,9 @@
 """A MySQL or MariaDB database as a target. It serves INSERT INTO alone."""
 
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from sync_project.connectors.mysql.sink import altered_values, state_tables
 from sync_project.connectors.mysql.sink.foreign_keys import ForeignKeys
 from sync_project.connectors.mysql.sink.key_listing import KeyListing
 from sync_project.connectors.mysql.sink.lease import MySqlLease
+from sync_project.connectors.mysql.sink.locked_tables import LockedTables
 from sync_project.connectors.mysql.sink.result_table import ResultTable, native_columns
 from sync_project.connectors.mysql.sink.result_writer import ResultWriter
 from sync_project.connectors.mysql.sink.session import SinkSession, grant_remedy, writing_to
@@ -26,12 +28,13 @@ from sync_project.connectors.mysql.sink.values import as_table
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.interfaces.sink import Sink
 from sync_project.model.destination import Destination, NetChanges, TableKind, Written
-from sync_project.model.errors import SyncError, TableError, not_unique
+from sync_project.model.errors import BusyError, SyncError, TableError, not_unique
 from sync_project.model.rows import Rows, key_text
 from sync_project.model.schema import TableName
 from sync_project.model.stages import task_of_stage
 
 _DENIED = (1044, 1142)
+_READS_PER_WRITE = 100
 # Preparing a statement tests the privileges for it, and does not run it.
 _NEEDED = (
     "CREATE TABLE _sync_probe (id INT PRIMARY KEY)",
@@ -58,6 +61,7 @@ class MySqlSink(Sink):
         self._tables: dict[tuple[str, str], ResultTable] = {}
         self._key_listing = KeyListing(self._session)
         self._results = ResultWriter(self._foreign_keys())
+        self._locked = LockedTables(self._session)
         self.lease = lease or MySqlLease(self._session)
         self.records = MySqlRecords(self._session)
 
@@ -98,8 +102,12 @@ class MySqlSink(Sink):
     def occupancy(self, tables: Collection[TableName], /) -> dict[TableName, bool]:
         session, found = self._session, {}
         for table in tables:
-            with suppress(RefusedError):  # `describe` says what is wrong
-                found[table] = bool(session.rows(f"SELECT 1 FROM {quoted(table.name)} LIMIT 1"))
+            try:
+                with suppress(TableError), writing_to(table):  # `describe` says what is wrong
+                    session.probe(quoted(table.name))
+                    found[table] = bool(session.rows(f"SELECT 1 FROM {quoted(table.name)} LIMIT 1"))
+            except BusyError:  # a write will meet the same lock, and name it
+                found[table] = True
         return found
 
     @contextmanager
@@ -107,11 +115,20 @@ class MySqlSink(Sink):
         self._results = ResultWriter(self._foreign_keys())
         try:
             with self.lease.guarding(self._session):
-                yield
+                with self._locked.failing_if_found():
+                    yield
                 self._results.finish()
         except BaseException:
             self._tables.clear()
             raise
+
+    def expect_writes(self) -> None:
+        self._locked.begin_batch()
+
+    def contested_tables(
+        self, written: Collection[TableName], altered: Collection[TableName]
+    ) -> Mapping[TableName, str]:
+        return {table: error.cause for table, error in self._locked.found.items()}
 
     def stages(self) -> set[str]:
         names = (name for (name,) in self._session.rows("SHOW TABLES LIKE %s", [f"{OWN_PREFIX}%"]))
@@ -143,6 +160,8 @@ class MySqlSink(Sink):
         table = stage_sql(into.snapshot_id) if into.staged else quoted(into.table.name)
         query = f"SELECT COUNT(*) FROM (SELECT 1 FROM {table} LIMIT {limit or 2**63}) AS found"
         with writing_to(into.table):
+            if not into.staged:
+                self._session.probe(table)
             return int(self._session.value(query))
 
     def pages(self, place: Destination, columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -209,14 +228,16 @@ class MySqlSink(Sink):
             if into.staged:
                 grown = Stage(session, into).write(changes)
             else:
-                rows = changes.rows.table
-                self._results.write(
-                    into, self._table(into), rows.filter(changes.gone), rows.filter(pc.invert(changes.gone))
-                )
+                self._locked.attempt(into, partial(self._write_results, into, changes))
                 grown = 0  # an INSERT's rows are counted by its keys
             forgotten = altered_values.forget_rows(session, into, changes.rows.table)
             staying = changes.only(pc.invert(changes.gone)).rows
             return Written(grown, altered_values.keep(session, into, staying) - forgotten)
+
+    def search_cost(self, into: Destination, gone: pa.Table) -> int:
+        with writing_to(into.table):
+            read = self._locked.attempt(into, lambda: self._probed(into, gone).rows_read_to_find(gone))
+        return (read or 0) // _READS_PER_WRITE
 
     def spellings(self, into: Destination, match: pa.Table, limit: int) -> pa.Table | None:
         with writing_to(into.table):
@@ -234,6 +255,16 @@ class MySqlSink(Sink):
 
     def read_back(self, into: Destination) -> Callable[[pa.Table], pa.Table]:
         return self._table(into).read_back
+
+    def _write_results(self, into: Destination, changes: NetChanges) -> None:
+        rows, gone = changes.rows.table, changes.gone
+        self._results.write(into, self._probed(into, rows), rows.filter(gone), rows.filter(pc.invert(gone)))
+
+    def _probed(self, into: Destination, rows: pa.Table) -> ResultTable:
+        table = self._table(into)
+        if self._locked.is_searching:
+            table.probe(rows)
+        return table
 
     def _foreign_keys(self) -> ForeignKeys:
         return ForeignKeys(self._session, self._key_listing)

@@ -72,12 +72,21 @@ class Table(ABC):
         """For each of these rows, takes away one that equals it."""
         removed = 0
         for row, count in Counter(literals(rows)).items():
-            where = " AND ".join(map(self.identical_sql, rows.column_names, row))
+            where = self._same_row_sql(rows.column_names, row)
             removed += self.session.execute(f"DELETE FROM {self.sql} WHERE {where} LIMIT {count}")
         return removed
 
+    def rows_read_to_find(self, rows: pa.Table) -> int:
+        """The server's estimate for `delete_equal_rows`, going by the first of them."""
+        where = self._same_row_sql(rows.column_names, literals(rows.slice(0, 1))[0])
+        plan = self.session.explain(f"SELECT 1 FROM {self.sql} WHERE {where}")
+        return int(plan["rows"] or 0) * int(rows.num_rows)
+
     def equal_sql(self, names: Sequence[str], values: Sequence[str]) -> str:
         return " AND ".join(f"{self.column_sql(n)} = {value}" for n, value in zip(names, values, strict=True))
+
+    def _same_row_sql(self, names: Sequence[str], values: Sequence[str]) -> str:
+        return " AND ".join(map(self.identical_sql, names, values))
 
     def _terms(self, bound: pa.Table) -> Terms:
         return list(zip(map(self.column_sql, bound.column_names), literals(bound)[0], strict=True))

@@ -224,4 +224,7 @@ class InsertWriter(ChangeWriter):
         if into.schema.key and changes.gone.true_count and into.deletes is Deletes.REMOVE:
             held = self._withdrawal.clear(changes.rows.table.select(into.schema.key).filter(changes.gone))
             changes = changes.only(pc.invert(pc.replace_with_mask(changes.gone, changes.gone, held)))
+        if not into.schema.key and changes.gone.true_count and into.deletes is Deletes.REMOVE:
+            cost = self._task.cache.sink.search_cost(into, changes.rows.table.filter(changes.gone))
+            self._batch.check_quick(self._task, cost, "deletes that have no index to find their rows")
         return self._sink.write(into, changes).altered_values

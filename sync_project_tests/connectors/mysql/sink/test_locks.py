@@ -2,7 +2,11 @@
 
 import pytest
 
+from harness.syncing import numbers
 from harness.waiting import wait_until
+from sync_project.connectors.mysql.sink.sink import MySqlSink
+from sync_project.engine.stream import applier
+from sync_project.engine.tasks.task import TableTask
 
 
 @pytest.mark.parametrize("holding", ["SELECT * FROM r FOR UPDATE", "LOCK TABLES r READ"])
@@ -22,4 +26,53 @@ def test_a_locked_table_holds_up_no_other(sync, holding):
             told = f"connection {other.thread_id()} (user root)" if "UPDATE" in holding else "holds a lock"
             wait_until(lambda: told in str(sync.target.execute("SELECT state FROM _sync_units")))
         wait_until(lambda: sync.rows("r", "id n") == [(1, 2)])
+    assert seen.copied == []
+
+
+@pytest.mark.long_on_mysql
+@pytest.mark.parametrize("holding", ["rows", pytest.param("tables", marks=pytest.mark.long)])
+def test_tables_that_are_locked_together_are_found_together(sync, holding, monkeypatch):
+    locked = [f"t{n}" for n in range(6)]
+    for name in [*locked, "u"]:
+        for database in (sync.source, sync.target):
+            database.execute(f"CREATE TABLE {name} (id INT PRIMARY KEY, n INT)")
+        sync.source.execute(f"INSERT INTO {name} VALUES (1, 1), (2, 1)")
+    sync.insert("".join(f"INSERT INTO {name} SELECT * FROM src.{name};" for name in [*locked, "u"])).once()
+    found, contested = [], MySqlSink.contested_tables
+
+    def noting(sink, *tables):
+        found.append({table.name for table in contested(sink, *tables)})
+        return contested(sink, *tables)
+
+    monkeypatch.setattr(MySqlSink, "contested_tables", noting)
+    locks = {
+        "rows": [f"SELECT * FROM {name} WHERE id = 2 FOR UPDATE" for name in locked],
+        "tables": ["LOCK TABLES " + ", ".join(f"{name} WRITE" for name in locked)],
+    }
+    updates = "".join(f"UPDATE {name} SET n = 2;" for name in [*locked, "u"])
+    with sync.target.server.connect(sync.target.name) as other, other.cursor() as cursor:
+        for statement in ["BEGIN", *locks[holding]]:
+            cursor.execute(statement)
+        sync.source.execute(f"BEGIN; {updates} COMMIT")
+        with sync.following() as seen:
+            wait_until(lambda: sync.rows("u", "id n") == [(1, 2), (2, 2)], timeout=20)
+            assert any(len(names.intersection(locked)) >= len(locked) - 1 for names in found)
+    assert sync.once() == seen.copied == []
+    assert all(sync.rows(name, "id n") == [(1, 2), (2, 2)] for name in locked)
+
+
+@pytest.mark.long_on_mysql
+@pytest.mark.parametrize("index", ["", pytest.param(", KEY (id)", marks=pytest.mark.long)])
+def test_deletes_that_read_a_keyless_table_again_and_again_go_beside_the_others(sync, index, monkeypatch):
+    monkeypatch.setattr(applier, "QUICK_ROWS", 200)
+    for database, keyless, other in ((sync.source, "t", "u"), (sync.target, "r", "s")):
+        database.execute(f"CREATE TABLE {keyless} (id INT{index}); CREATE TABLE {other} (id INT PRIMARY KEY)")
+    sync.source.execute(f"INSERT INTO t SELECT n FROM {numbers(1000)}")
+    sync.insert("INSERT INTO r SELECT * FROM src.t; INSERT INTO s SELECT * FROM src.u").once()
+    delays, delay = [], TableTask.delay
+    monkeypatch.setattr(TableTask, "delay", lambda task, *why: (delays.append(why[1]), delay(task, *why)))
+    with sync.following() as seen:
+        sync.source.execute("DELETE FROM t WHERE id >= 900")
+        wait_until(lambda: sync.rows("r", "id") == [(n,) for n in range(900)])
+    assert any("have no index" in reason for reason in delays) == (not index)
     assert seen.copied == []
