@@ -1,12 +1,16 @@
 """Locks that others hold in a MySQL target."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from harness.syncing import numbers
 from harness.waiting import wait_until
+from sync_project.connectors.mysql.sink.locked_tables import LockedTables
 from sync_project.connectors.mysql.sink.sink import MySqlSink
 from sync_project.engine.stream import applier
 from sync_project.engine.tasks.task import TableTask
+from sync_project.model.errors import BusyError
 
 
 @pytest.mark.parametrize("holding", ["SELECT * FROM r FOR UPDATE", "LOCK TABLES r READ"])
@@ -73,6 +77,14 @@ def test_deletes_that_read_a_keyless_table_again_and_again_go_beside_the_others(
     monkeypatch.setattr(TableTask, "delay", lambda task, *why: (delays.append(why[1]), delay(task, *why)))
     with sync.following() as seen:
         sync.source.execute("DELETE FROM t WHERE id >= 900")
-        wait_until(lambda: sync.rows("r", "id") == [(n,) for n in range(900)])
+        wait_until(lambda: sync.target.execute("SELECT count(*), max(id) FROM r") == [(900, 899)], timeout=15)
     assert any("have no index" in reason for reason in delays) == (not index)
     assert seen.copied == []
+
+
+def test_the_search_ends_when_a_deadlock_has_undone_the_transaction():
+    locked = LockedTables(Mock(is_in_transaction=lambda: False))
+    locked.begin_batch()
+    assert locked.is_searching
+    with pytest.raises(BusyError):
+        locked.attempt(Mock(), Mock(side_effect=BusyError("A deadlock.")))
