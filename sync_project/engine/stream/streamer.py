@@ -41,7 +41,7 @@ class Streamer:
         self.slow_at = 0.0
         self.guards = self.has_delayed = self._has_bystanders = False
         self.hurry = False
-        self._hurry_until, self._blocked_at = 0.0, float("-inf")
+        self._hurry_until, self._tried_at, self._blocked_at = 0.0, 0.0, float("-inf")
         self._written: set[TableTask] = set()  # by the batch or the publication that was last tried
         self._altered: set[TableTask] = set()
 
@@ -111,6 +111,7 @@ class Streamer:
 
     def publish(self, copying: Collection[TableTask]) -> bool:
         """True if it tried to publish any stage. `copying` are all the tasks that are due to be published."""
+        self._tried_at = time.monotonic()
         try:
             return self.has_stages and publish_ready(self._tasks.values(), copying, shared=self.is_shared)
         except DelayedError as error:
@@ -141,6 +142,7 @@ class Streamer:
     @contextmanager
     def _handling_faults(self) -> Iterator[None]:
         """The batch has been undone, so the reader starts again from the checkpoints."""
+        self._tried_at = time.monotonic()
         try:
             yield
         except SpoiledBatchError as error:
@@ -166,9 +168,7 @@ class Streamer:
             self._delay(blocked(waiting[0], error))
 
     def _is_another_lock(self, error: DelayedError) -> bool:
-        return (
-            error.obstacle is Obstacle.LOCK and time.monotonic() - self._blocked_at < _LOCKS_IN_A_ROW_SECONDS
-        )
+        return error.obstacle is Obstacle.LOCK and self._tried_at - self._blocked_at < _LOCKS_IN_A_ROW_SECONDS
 
     def _look_ahead(self) -> None:
         """Notes the tasks of the next batches too, since each DDL may have a batch to itself."""

@@ -25,7 +25,7 @@ class LockedTables:
         self.is_searching = False
 
     def begin_batch(self) -> None:
-        self.found, self.is_searching = {}, self._session.open().is_hurried
+        self.found, self.is_searching = {}, self._session.is_hurried
 
     def attempt(self, into: Destination, work: Callable[[], _Result]) -> _Result | None:
         """None if the work is left out."""

@@ -141,12 +141,17 @@ class SinkSession:
             raise
         self.execute("COMMIT")
 
+    @property
+    def is_hurried(self) -> bool:
+        """Whether it has lately waited for a lock in vain."""
+        return self._opened is not None and self._opened.is_hurried
+
     def probe(self, table_sql: str, locking: str = "") -> bool:
-        """Soon after a lock, raises BusyError for another that MySQL would wait a second for. True if it looked.
+        """Raises BusyError for a lock that MySQL would wait a second for. False if MariaDB has no need of it.
 
         NOWAIT covers only rows, so a time limit covers the table.
         """
-        if not self.open().is_hurried or self._is_mariadb:
+        if self._is_mariadb:
             return False
         self.rows(f"SELECT /*+ MAX_EXECUTION_TIME(20) */ 1 FROM {table_sql} LIMIT 1 {locking}")
         return True

@@ -100,14 +100,15 @@ class MySqlSink(Sink):
         return [f"Logged in to {place}, version {version}.", f"May create tables in {place}."]
 
     def occupancy(self, tables: Collection[TableName], /) -> dict[TableName, bool]:
-        session, found = self._session, {}
+        session, found, has_met_lock = self._session, {}, False
         for table in tables:
             try:
                 with suppress(TableError), writing_to(table):  # `describe` says what is wrong
-                    session.probe(quoted(table.name))
+                    if has_met_lock:
+                        session.probe(quoted(table.name))
                     found[table] = bool(session.rows(f"SELECT 1 FROM {quoted(table.name)} LIMIT 1"))
             except BusyError:  # a write will meet the same lock, and name it
-                found[table] = True
+                found[table] = has_met_lock = True
         return found
 
     @contextmanager
@@ -119,7 +120,8 @@ class MySqlSink(Sink):
                     yield
                 self._results.finish()
         except BaseException:
-            self._tables.clear()
+            if not self._session.is_hurried:  # Describing them all again would slow the search for locks.
+                self._tables.clear()
             raise
 
     def expect_writes(self) -> None:
@@ -160,7 +162,7 @@ class MySqlSink(Sink):
         table = stage_sql(into.snapshot_id) if into.staged else quoted(into.table.name)
         query = f"SELECT COUNT(*) FROM (SELECT 1 FROM {table} LIMIT {limit or 2**63}) AS found"
         with writing_to(into.table):
-            if not into.staged:
+            if self._session.is_hurried and not into.staged:
                 self._session.probe(table)
             return int(self._session.value(query))
 
@@ -258,7 +260,12 @@ class MySqlSink(Sink):
 
     def _write_results(self, into: Destination, changes: NetChanges) -> None:
         rows, gone = changes.rows.table, changes.gone
-        self._results.write(into, self._probed(into, rows), rows.filter(gone), rows.filter(pc.invert(gone)))
+        try:
+            table = self._probed(into, rows)
+            self._results.write(into, table, rows.filter(gone), rows.filter(pc.invert(gone)))
+        except BaseException:  # its owner may be altering it
+            self._tables.pop((into.task, into.snapshot_id), None)
+            raise
 
     def _probed(self, into: Destination, rows: pa.Table) -> ResultTable:
         table = self._table(into)
