@@ -53,6 +53,13 @@ class BusyError(TargetUnavailableError):
     """
 
     task = ""
+    awaited = "a lock"
+
+
+class CompactionDueError(BusyError):
+    """The target takes no more writes to a table until it has merged the earlier ones."""
+
+    awaited = "compaction"
 
 
 class TooManyLocksError(BusyError):

@@ -44,7 +44,7 @@ def contested(written: Collection[TableTask], altered: Collection[TableTask]) ->
 
 
 def lock_reason(task: TableTask, error: BusyError) -> str:
-    return f"{task.mapping.target_table} waits for a lock. {error.cause}"
+    return f"{task.mapping.target_table} waits for {error.awaited}. {error.cause}"
 
 
 @contextmanager

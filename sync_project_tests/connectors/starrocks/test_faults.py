@@ -37,7 +37,7 @@ def test_every_kind_of_failed_load_is_settled_before_the_next(either, double):
         faults.status_unknown,
         faults.publish_timeout,
         forgotten,
-        lambda **match: faults.too_many_versions(times=5, **match),
+        lambda **match: faults.too_many_versions(times=1 if match["table"] == "t" else 5, **match),
         lambda **match: faults.fail("Cancelled because of a runtime error", **match),
     ]
     cases = [(kind, table, {}) for kind in kinds for table in ("t", STATE)]
@@ -61,6 +61,20 @@ def test_every_kind_of_failed_load_is_settled_before_the_next(either, double):
     assert (seen.copied, seen.notices, overlaps) == (["t"], [], [])
     assert either.settle() == []
     assert either.statuses[0].rows == 2 + len(cases)
+
+
+def test_a_table_that_awaits_compaction_holds_up_no_other(sync, double):
+    sync.source.execute(f"{SMALL}; CREATE TABLE other (id INT PRIMARY KEY)")
+    sync.once()
+    refusal = double.faults.too_many_versions(table="t", times=math.inf)
+    with sync.following() as seen:
+        sync.source.execute("BEGIN; UPDATE t SET n = 1; INSERT INTO other VALUES (1); COMMIT")
+        wait_until(lambda: "waits for compaction" in str(read_status(sync.plan).mappings))
+        sync.source.execute("INSERT INTO other VALUES (2)")
+        sync.wait_until_equal("other")
+        refusal.release()
+        sync.wait_until_equal()
+    assert seen.copied == []
 
 
 def test_a_successor_settles_the_load_of_a_killed_worker_before_it_writes(either, double):

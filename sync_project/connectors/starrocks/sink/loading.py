@@ -16,7 +16,7 @@ from sync_project.connectors.starrocks.names import listed
 from sync_project.connectors.starrocks.options import TableOptions
 from sync_project.connectors.starrocks.sink.encoding import Body, bodies
 from sync_project.connectors.starrocks.sink.transport import NoReplyError, Reply, Transport
-from sync_project.model.errors import SyncError, TableError, TargetUnavailableError
+from sync_project.model.errors import CompactionDueError, SyncError, TableError, TargetUnavailableError
 
 OPERATION = "__op"
 UNSETTLED = ("PREPARE", "PREPARED", "COMMITTED")
@@ -25,7 +25,8 @@ _LONGEST_PAUSE_SECONDS = 30
 _OVERLOAD_PATIENCE_SECONDS = 300
 _MOST_COLUMN_LIST_BYTES = 30_000  # a frontend takes 32 KiB of headers in all
 _MOST_BODY_BYTES_IN_3_3 = 16 << 20  # its parser of JSON lines may reserve six times the body
-_OVERLOADED = re.compile(r"(?i)too many (?:tablet )?versions|compaction score|running txns|memory.*exceed")
+_UNCOMPACTED = re.compile(r"(?i)too many (?:tablet )?versions|compaction score")
+_OVERLOADED = re.compile(f"{_UNCOMPACTED.pattern}|running txns|memory.*exceed")
 _REJECTED = re.compile(
     r"(?i)filtered rows|primary key size|no default value|unknown table\b|\btable\b.*not (?:found|exist)"
     r"|data quality|partial update|exceed the max size"
@@ -45,13 +46,17 @@ UNFENCED = Fence(lambda: nullcontext(f"sync_{token_hex(16)}"), lambda: None)
 
 @dataclass(frozen=True)
 class Load:
-    """`texts` has one row per key, and `OPERATION` as its last column. A `partial` load leaves other columns."""
+    """`texts` has one row per key, and `OPERATION` as its last column. A `partial` load leaves other columns.
+
+    One that is not `patient` raises CompactionDueError instead of waiting for its table.
+    """
 
     table: str
     texts: pa.Table
     options: TableOptions = field(default_factory=TableOptions)
     partial: bool = False
     json_columns: frozenset[str] = frozenset()
+    patient: bool = True
 
 
 class _FailedError(Exception):
@@ -82,7 +87,9 @@ class Loader:
         for group in [list(parts)] if load.options.two_phase else ([part] for part in parts):
             if group:
                 with fence.label() as label:
-                    self._persist(load, group, label, check)
+                    refusal = self._persist(load, group, label, check)
+                if refusal:  # Its label is settled.
+                    raise CompactionDueError(f"StarRocks refuses its loads for now: {refusal}")
 
     def state(self, label: str) -> str:
         """UNKNOWN is a label that was never used, or one that has ended and been forgotten."""
@@ -150,13 +157,16 @@ class Loader:
             )
         return load
 
-    def _persist(self, load: Load, parts: Sequence[Body], label: str, check: Callable[[], None]) -> None:
-        """Nothing newer is sent meanwhile, so it does no harm if a forgotten label lets the rows in twice."""
+    def _persist(self, load: Load, parts: Sequence[Body], label: str, check: Callable[[], None]) -> str:
+        """Returns the refusal that an impatient load gave up on, if any.
+
+        Nothing newer is sent meanwhile, so it does no harm if a forgotten label lets the rows in twice.
+        """
         failures, overloads, began = 0, 0, time.monotonic()
         while True:
             try:
                 if (self._transact if load.options.two_phase else self._put)(load, parts, label, check):
-                    return
+                    return ""
                 reply, cause = None, "its outcome could not be told."
             except _FailedError as error:
                 reply, cause = error.reply, str(error)
@@ -165,12 +175,14 @@ class Loader:
             if load.options.two_phase:
                 self.roll_back(label, load.table)
             if self.outcome(label, load.options.timeout) == "VISIBLE":
-                return
+                return ""
             if "access denied" in cause.lower():
                 raise DeniedError(self._catalog, cause)
             if reply and (reply.fields.get("errorurl") or _REJECTED.search(cause)):
                 reason = self._transport.first_rejection(reply)
                 raise TableError(f"StarRocks rejected the rows: {cause} {reason}".rstrip())
+            if _UNCOMPACTED.search(cause) and not load.patient:
+                return cause
             if (
                 _OVERLOADED.search(cause)
                 and self._retries

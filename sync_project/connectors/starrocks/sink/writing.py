@@ -17,8 +17,8 @@ from sync_project.connectors.starrocks.sink.loading import OPERATION, Load
 from sync_project.connectors.starrocks.sink.records import Changes
 from sync_project.connectors.starrocks.tables import Columns
 from sync_project.model.destination import Destination, TableKind
-from sync_project.model.errors import RejectedWriteError, TableError
-from sync_project.model.rows import Rows, key_text
+from sync_project.model.errors import CompactionDueError, RejectedWriteError, TableError
+from sync_project.model.rows import Rows, key_text, row_numbers_by_key
 from sync_project.model.zero_dates import as_python
 
 _MOST_GATHERED_BYTES = 256 << 20
@@ -147,13 +147,16 @@ class Writer:
             raise RejectedWriteError([task for task, error in rejections.items() if error is first], first)
 
     def forget(self) -> None:
-        self._tables, self._size = {}, 0
+        self._tables, self._size, self._last_in_order = {}, 0, ""
 
     def _load(self, gathered: _Gathered) -> Mapping[str, TableError]:
-        loads = [load for loads in gathered.loads.values() for load in loads]
+        load = _merged([load for loads in gathered.loads.values() for load in loads], gathered.existing)
         try:
-            if loads:
-                send(self._database, _merged(loads, gathered.existing), gathered.existing)
+            # Undoing a transaction would cost each INSERT in it a new snapshot.
+            send(self._database, replace(load, patient=bool(self._last_in_order)), gathered.existing)
+        except CompactionDueError as error:
+            error.task = next(iter(gathered.loads))
+            raise
         except TableError as error:
             if len(gathered.loads) == 1:
                 return dict.fromkeys(gathered.loads, error)
@@ -169,9 +172,5 @@ def _merged(loads: Iterable[Load], existing: Columns) -> Load:
     if not rest:
         return first
     texts = pa.concat_tables([load.texts for load in (first, *rest)])
-    key = {
-        f"key{n}": texts.column(column.name) for n, column in enumerate(existing.values()) if column.in_key
-    }
-    numbered = pa.table({**key, "n": pa.arange(0, texts.num_rows)})
-    last = numbered.group_by(list(key), use_threads=False).aggregate([("n", "max")]).column("n_max")
-    return replace(first, texts=texts.take(last))
+    key = [texts.column(column.name) for column in existing.values() if column.in_key]
+    return replace(first, texts=texts.take(*row_numbers_by_key(key, "max")))
