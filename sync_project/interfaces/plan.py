@@ -51,7 +51,8 @@ class TargetEndpoint:
 class TableMapping:
     """One source table feeding one target table.
 
-    `shard` pairs each extra key column of a logical table with its value for this source table.
+    `shard` pairs each extra key column of a logical table with its value for this source table. Shards
+    belong together only if they have one `merged_name`, which 'sink.lower-case-names' has not yet changed.
     """
 
     source: SourceEndpoint
@@ -62,6 +63,7 @@ class TableMapping:
     place: Place
     shard: tuple[tuple[str, str], ...] = ()
     query: "Query | None" = field(default=None, compare=False)
+    merged_name: str = field(default="", compare=False)
 
     @property
     def label(self) -> tuple[str, str, str]:
@@ -100,6 +102,9 @@ class Route(Protocol):
 
     def missing(self, listings: Mapping[SourceEndpoint, Listing]) -> SyncError | None:
         """The error to give if the statement names something that none of its sources has."""
+
+    def warnings(self, listings: Mapping[SourceEndpoint, Listing]) -> list[str]:
+        """About what may be a mistake, or may be meant for tables that are yet to come."""
 
 
 @dataclass(frozen=True)

@@ -32,13 +32,17 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class Cursor:
-    """Where a task stands in the log, and its table's schema there. If `stamped`, it wants `STAMP_COLUMNS`."""
+    """Where a task stands in the log, and its table's schema there. If `stamped`, it wants `STAMP_COLUMNS`.
+
+    `schema_key` is the one that `Source.concealing` was given.
+    """
 
     task: str
     table: TableName
     schema: SourceSchema
     position: Position
     stamped: bool = False
+    schema_key: bytes = field(default=b"", repr=False)
 
 
 class TableReader(Protocol):
@@ -109,11 +113,11 @@ class Source(Protocol):
         """The schema, with each column spelt as in `names` if the source takes the two for one name."""
 
     def concealing(
-        self, schema: SourceSchema, excluded: Collection[str], hashed: Collection[str]
+        self, schema: SourceSchema, excluded: Collection[str], hashed: Collection[str], key: bytes = b""
     ) -> SourceSchema:
         """The schema with all its columns, but such that no error or default shows a value of these.
 
-        A reader gives NULL for those that are excluded.
+        A reader gives NULL for those that are excluded. Values that it needs for the log are encrypted under `key`.
         """
         return schema
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cache
 
@@ -49,6 +49,15 @@ class ColumnRules:
         if ColumnAction.EXCLUDE in found or (lists and ColumnAction.INCLUDE not in found and not in_key):
             return ColumnAction.EXCLUDE
         return ColumnAction.HASH if ColumnAction.HASH in found else ColumnAction.INCLUDE
+
+    @property
+    def for_inputs(self) -> "ColumnRules":
+        """Those that a generated column takes over from its inputs. Debezium's lists name each column."""
+        return replace(self, patterns=tuple(each for each in self.patterns if not each.qualified))
+
+    @property
+    def schema_key(self) -> bytes:
+        return self.derived_key("schema") if self.salt else b""
 
     @property
     def salt_id(self) -> str:

@@ -28,7 +28,7 @@ class Column:
     """`flag_like` marks an integer that by convention, and only by convention, holds 0 or 1.
 
     A column of hashes has the `salt_id` that they were made with. `nullable` says that the source, as it was
-    just read, allows NULL. It is not stored.
+    just read, allows NULL, and `inputs` which columns it generates this one from. Those two are not stored.
     """
 
     name: str
@@ -37,6 +37,7 @@ class Column:
     flag_like: bool = False
     salt_id: str = ""
     nullable: bool = field(default=False, compare=False)
+    inputs: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

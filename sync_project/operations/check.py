@@ -13,7 +13,7 @@ from sync_project.engine.runtime.overview import Sources, listed_sources
 from sync_project.engine.schema.merge import check_shard_schemas, union_of
 from sync_project.engine.state.store import StateStore
 from sync_project.engine.state.task_state import StoredState
-from sync_project.engine.tasks.ids import home, missing_database, task_id
+from sync_project.engine.tasks.ids import home, missing_database, route_warnings, task_id
 from sync_project.engine.tasks.takeover import refused_takeovers
 from sync_project.interfaces.plan import SyncPlan, TableMapping, TargetEndpoint
 from sync_project.interfaces.reports import CheckReport, DiscoveredMapping
@@ -38,6 +38,7 @@ def check(plan: SyncPlan) -> CheckReport:
                 checking.problems.append(error)
         found = discover_mappings(plan, sources)
         checking.problems += found.problems
+        checking.warnings += route_warnings(plan, sources.listings)
         for endpoint in plan.targets:
             try:
                 with closing(endpoint.connect()) as sink:

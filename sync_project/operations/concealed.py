@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 
 from sync_project.engine.rules.unmatched import stored_tasks
-from sync_project.engine.rules.view import action_for
+from sync_project.engine.rules.view import column_actions
 from sync_project.engine.state.task_state import TaskState
 from sync_project.interfaces.plan import SyncPlan, TableMapping
 from sync_project.model.column_rules import ColumnAction
@@ -36,8 +36,8 @@ def _under_rules(mapping: TableMapping, now: TableSchema, tasks: Sequence[TaskSt
         elsewhere = {name.lower() for task in tasks for name in task.source.view.concealed}
         yield from (name for name in now.names if name.lower() in elsewhere)
     former_names = [name for schema in stored for name in schema.view.former_names]
-    for name in now.names:
-        if action_for(mapping, name, former_names, in_key=name in now.key) is not ColumnAction.INCLUDE:
+    for name, action in column_actions(mapping, now, former_names).items():
+        if action is not ColumnAction.INCLUDE:
             yield name
     present = {name.lower() for name in now.names}
     for schema in stored:

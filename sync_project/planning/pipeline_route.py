@@ -69,29 +69,40 @@ class PipelineRoute(BaseRoute):
     def mappings(self, source: SourceEndpoint, tables: Collection[TableName]) -> list[TableMapping]:
         return [
             mapping
-            for mapping, _ in self._claims(tables)
+            for mapping in self._all_mappings(tables)
             if mapping.source == source and self.namespace in ("", mapping.target_table.namespace)
         ]
 
     def missing(self, listings: Listings) -> SyncError | None:
-        claims = list(self._claims(listings[self.sources[0]].tables))
-        for mapping, _ in claims:
+        mappings = list(self._all_mappings(listings[self.sources[0]].tables))
+        for mapping in mappings:
             target = mapping.target_table
             if not target.name or self.reserved_namespaces.fullmatch(target.namespace):
                 cause = f"`{mapping.table}` would be named `{target}`, which the target does not allow."
                 return SyncError(cause, "Route it elsewhere, or put it in 'tables.exclude'.", self.place)
         remedy = "Route one of them elsewhere or, to merge them, route both to one 'sink-table'."
-        return name_collision(claims, remedy, self.place) if claims else self._nothing_selected(listings)
+        return name_collision(mappings, remedy, self.place) if mappings else self._nothing_selected(listings)
+
+    def warnings(self, listings: Listings) -> list[str]:
+        rules = self.rules
+        tables = list(filter(rules.selects, self._selected(listings)))
+        idle = [own.place for own, _ in rules.shapings if not any(map(own.matches, tables))]
+        idle += [each.rule.tables.place for each in rules.routers if not any(map(each.target_of, tables))]
+        return [
+            f"{place}: This 'source-table' matches none of the pipeline's tables so far." for place in idle
+        ]
 
     def shard_pattern(self, mapping: TableMapping) -> str:
         own = (each for each in self.rules.destinations(mapping.table) if each.table == mapping.target_table)
         return next(each.merged_by.rule.tables.text for each in own if each.merged_by)
 
-    def _claims(self, tables: Collection[TableName]) -> Iterator[tuple[TableMapping, TableName]]:
+    def _all_mappings(self, tables: Collection[TableName]) -> Iterator[TableMapping]:
         (origin,) = self.origins
         for table in filter(self.rules.selects, origin.tables_among(tables)):
             for each in self.rules.destinations(table):
-                yield self._mapping(origin, table, each.table, logical=bool(each.merged_by)), each.as_routed
+                yield self._mapping(
+                    origin, table, each.table, str(each.as_routed), logical=bool(each.merged_by)
+                )
 
     def _shaping(self, origin: Origin, table: TableName) -> Shaping:
         return next((own for tables, own in self.rules.shapings if tables.matches(table)), origin.shaping)

@@ -68,6 +68,9 @@ class BaseRoute:
     def settings(self) -> MappingSettings:
         return self.origins[0].shaping.settings
 
+    def warnings(self, listings: Listings) -> list[str]:
+        return []
+
     def reads_the_same(self, other: "BaseRoute") -> bool:
         return [(o.endpoint, o.database.text) for o in self.origins] == [
             (o.endpoint, o.database.text) for o in other.origins
@@ -84,11 +87,21 @@ class BaseRoute:
     def _shaping(self, origin: Origin, table: TableName) -> Shaping:
         return origin.shaping
 
-    def _mapping(self, origin: Origin, table: TableName, target: TableName, *, logical: bool) -> TableMapping:
+    def _mapping(
+        self, origin: Origin, table: TableName, target: TableName, merged_name: str = "", *, logical: bool
+    ) -> TableMapping:
         shard, shaping = origin.shard(table) if logical else (), self._shaping(origin, table)
         query = shaping.query_of(table)
         return TableMapping(
-            origin.endpoint, table, self.target, target, shaping.settings, self.place, shard, query
+            origin.endpoint,
+            table,
+            self.target,
+            target,
+            shaping.settings,
+            self.place,
+            shard,
+            query,
+            merged_name,
         )
 
     def _selected(self, listings: Listings, *, views: bool = False) -> Iterator[TableName]:
@@ -189,7 +202,7 @@ class DatabaseRoute(BaseRoute):
             named = [t for t in found if t.namespace == origin.database.text and not origin.by_pattern]
             merges = origin.by_pattern or not (named or self.naming.has_database)
             mappings += [
-                self._mapping(origin, table, self._target_table(table), logical=merges)
+                self._mapping(origin, table, self._target_table(table), table.name, logical=merges)
                 for table in named or found
                 if self.selects(table.name)
             ]
@@ -225,7 +238,7 @@ class DatabaseRoute(BaseRoute):
             each for source in self.sources for each in self.mappings(source, listings[source].tables)
         )
         remedy = "Leave one out with EXCLUDING TABLE, and give it a name of its own with a CTAS."
-        return name_collision(((each, each.table.name) for each in mappings), remedy, self.place)
+        return name_collision(mappings, remedy, self.place)
 
 
 def _target_tables(route: TableRoute | DatabaseRoute, listings: Listings) -> set[TableName]:

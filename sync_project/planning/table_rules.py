@@ -1,7 +1,7 @@
 """What each mirrored table gets, in a script or in a pipeline: a name, settings and a query."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -69,14 +69,13 @@ def with_layout(
     return replace(settings, comment=comment, key=key_names, partitioned_by=partition_names)
 
 
-def name_collision(
-    claims: Iterable[tuple[TableMapping, Hashable]], remedy: str, place: Place
-) -> SyncError | None:
-    """Mappings may share a target table only as shards with equal claims."""
-    first: dict[TableName, tuple[TableMapping, Hashable]] = {}
-    for mapping, claim in claims:
-        other, others_claim = first.setdefault(mapping.target_table, (mapping, claim))
-        if other is not mapping and not (mapping.shard and other.shard and claim == others_claim):
+def name_collision(mappings: Iterable[TableMapping], remedy: str, place: Place) -> SyncError | None:
+    first: dict[TableName, TableMapping] = {}
+    for mapping in mappings:
+        other = first.setdefault(mapping.target_table, mapping)
+        if other is not mapping and not (
+            mapping.shard and other.shard and mapping.merged_name == other.merged_name
+        ):
             cause = f"`{other.table}` and `{mapping.table}` would both be named `{mapping.target_table}`."
             return SyncError(cause, remedy, place)
     return None

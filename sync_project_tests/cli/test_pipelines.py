@@ -38,6 +38,14 @@ def test_tables_that_turn_up_later_overwrite_nothing(project):
     assert project.ids("plain") == [1, 2]
 
 
+def test_a_rule_that_matches_no_table_is_pointed_out(project):
+    project.create_tables("t1")
+    project.write_pipeline("shop", RULES.replace("t\\d", "tt\\d", 1))
+    for command in (["check"], ["run", "--once"]):
+        done = project.run(*command)
+        assert done.returncode == 0 and (done.stdout + done.stderr).count("matches none of") == 1
+
+
 def test_a_filter_that_reads_no_column_holds_for_changes_too(project):
     project.create_tables("t1", "t2")
     rules = "  sink.mode: history\ntransform:\n  - source-table: {source}.t\\d\n    filter: __table_name__ = 't1'\n"
@@ -47,3 +55,12 @@ def test_a_filter_that_reads_no_column_holds_for_changes_too(project):
     second = project.run("run", "--once")
     assert "opying" not in second.stdout + second.stderr
     assert (project.ids("t1"), project.ids("t2")) == ([1, 1, 2, 2], [])
+
+
+def test_a_column_that_leaves_the_projection_leaves_the_target(project):
+    project.create_tables("t1")
+    rules = "  schemaname: public\ntransform:\n  - source-table: {source}.t1\n    projection: id"
+    for more in (", body, body AS copy\n", "\n"):
+        project.write_pipeline("shop", rules + more)
+        assert project.run("run", "--once").returncode == 0
+    assert project.target.execute("SELECT * FROM t1 ORDER BY 1") == [(1,), (2,)]

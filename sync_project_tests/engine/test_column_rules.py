@@ -168,3 +168,52 @@ def test_a_new_rule_hashes_a_table_that_may_not_be_copied_again(mariadb_sync):
     sync.write(settings=limit).once()
     assert sync.write(settings={"columns.hash": "t.mail", **SALT, **limit}).once() == []
     assert "hunter" not in everything(sync) and sync.verify() == []
+
+
+def test_labels_and_generated_columns_give_no_covered_value_away(mariadb_sync):
+    sync, source = mariadb_sync, mariadb_sync.source
+    source.execute(
+        """CREATE TABLE staff (id INT PRIMARY KEY, illness ENUM('hunter1', 'hunter2'), roles SET('hunter3', 'hunter4'),
+                               mail VARCHAR(9), login VARCHAR(9) AS (LOWER(Mail)), copy VARCHAR(9) AS (login),
+                               note VARCHAR(30) AS (CONCAT(mail, illness)), next INT AS (id + 1));
+           CREATE TABLE desks (id INT PRIMARY KEY, owner INT,
+                               FOREIGN KEY (owner) REFERENCES staff (id) ON DELETE CASCADE);
+           INSERT INTO staff (id, illness, roles, mail) VALUES (1, 1, 1, 'hunter5'); INSERT INTO desks VALUES (1, 1)"""
+    )
+    sync.write(
+        settings={"columns.exclude": "staff.illness", "columns.hash": "staff.(roles|mail)", **SALT}
+    ).once()
+    for change in (
+        "INSERT INTO staff (id, illness, roles, mail) VALUES (2, 2, 3, 'Hunter6'); DELETE FROM staff WHERE id = 1",
+        "ALTER TABLE staff MODIFY roles SET('hunter3', 'hunter4', 'hunter7'); UPDATE staff SET roles = 5",
+        "ALTER TABLE staff DROP note; ALTER TABLE staff MODIFY illness ENUM('hunter1', 'hunter2', 'hunter8')",
+        "UPDATE staff SET illness = 3, roles = 6",
+    ):
+        source.execute(change)
+        assert sync.once() == [] and "hunter" not in everything(sync).lower()
+    hashes = map(digest, ["hunter4,hunter7", "Hunter6", "hunter6", "hunter6"])
+    assert sync.target.execute("SELECT * FROM staff") == [(2, *hashes, 3)]
+    assert sync.verify() == []
+
+
+@pytest.mark.parametrize(
+    ("added", "rules", "names"),
+    [
+        ("", {}, ["id", "old"]),
+        ("", {"columns.hash": "t.mail", **SALT}, ["id", "old"]),
+        ("ADD COLUMN loud AS UPPER('x')", {"columns.exclude": "t.mail"}, ["id", "old", "loud"]),
+    ],
+)
+def test_a_column_that_the_script_no_longer_computes_keeps_no_values(mariadb_sync, added, rules, names):
+    sync, script = mariadb_sync, "CREATE TABLE t WITH ('sink.soft-delete' = 'true') AS TABLE src.t "
+    sync.source.execute(
+        """CREATE TABLE t (id INT PRIMARY KEY, mail TEXT, old INT);
+           INSERT INTO t VALUES (1, 'hunter1', 1), (2, 'hunter2', 2)"""
+    )
+    sync.write(script + "ADD COLUMN loud AS UPPER(mail)").once()
+    sync.source.execute("DELETE FROM t WHERE id = 1")
+    sync.once()
+    sync.source.execute("ALTER TABLE t DROP old")
+    sync.write(script + added, rules).once()
+    assert "HUNTER" not in everything(sync) and sync.verify() == []
+    assert [name for name in sync.columns("t") if name not in ("mail", "_deleted_at")] == names

@@ -229,3 +229,14 @@ def test_column_names_match_in_any_letter_case(sync):
         (1, 0, 2),
     ]
     assert len(sync.columns("u")) == 6
+
+
+def test_a_late_shard_whose_name_differs_only_in_case_is_refused(mariadb_sync):
+    sync, source = mariadb_sync, mariadb_sync.source
+    source.execute("CREATE TABLE Users (id INT PRIMARY KEY); INSERT INTO Users VALUES (1)")
+    script = f"CREATE DATABASE {sync.target.name} AS DATABASE src.`{source.name}.*`"
+    sync.write(script, {"sink.lower-case-names": "true"}).once()
+    source.execute("CREATE TABLE users (id INT PRIMARY KEY); INSERT INTO users VALUES (2), (3)")
+
+    assert "is already fed from" in sync.attempt()[f"{source.name}.users"]
+    assert sync.target.execute("SELECT id FROM users") == [(1,)]

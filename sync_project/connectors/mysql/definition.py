@@ -50,7 +50,8 @@ class ColumnDefinition:
     with columns in backticks and lower case.
     `stored` tells STORED from VIRTUAL. It is None for other columns, and in what the first release stored.
     `binary_labels` marks an ENUM or SET whose values are bytes, which `labels` holds as Latin-1.
-    `concealed` is `excluded` or `hashed` for a column whose values must not show anywhere.
+    `concealed` is `excluded` or `hashed` for a column whose values must not show anywhere. The labels of a
+    hashed one are in `sealed_labels`.
     """
 
     name: str
@@ -72,6 +73,7 @@ class ColumnDefinition:
     stored: bool | None = None
     binary_labels: bool = False
     concealed: str = ""
+    sealed_labels: str = field(default="", compare=False)
 
     @property
     def data_type(self) -> DataType:
@@ -90,7 +92,10 @@ class ColumnDefinition:
     @property
     def column(self) -> Column:
         flag_like = self.type == "tinyint" and self.length == 1 and not self.unsigned
-        return Column(self.name, self.data_type, self.comment, flag_like, nullable=self.nullable)
+        inputs = tuple(token[1:-1] for token in self.expression if token.startswith("`"))
+        return Column(
+            self.name, self.data_type, self.comment, flag_like, nullable=self.nullable, inputs=inputs
+        )
 
 
 @dataclass(frozen=True)

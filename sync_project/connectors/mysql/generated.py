@@ -49,7 +49,7 @@ def _depends_on(
     while waiting:
         if varies(current := waiting.pop()):
             return True
-        inputs = {definition.find(token[1:-1]) for token in current.expression if token.startswith("`")}
+        inputs = set(map(definition.find, current.column.inputs))
         waiting += [found for found in inputs if found and found not in seen]
         seen.update(waiting)
     return False

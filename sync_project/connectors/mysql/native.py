@@ -4,13 +4,13 @@ These classes and those of `definition` are stored as JSON, without the fields t
 So neither a field's name nor its default can change.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from pydantic import TypeAdapter
 
-from sync_project.connectors.mysql.definition import ColumnDefinition, ForeignKey, TableDefinition
+from sync_project.connectors.mysql.definition import ForeignKey, TableDefinition
 from sync_project.model.schema import SourceSchema, TableName, TableSchema
 
 
@@ -53,27 +53,6 @@ class NativeSchema:
         )
         return replace(self, definition=definition)
 
-    def concealing(self, excluded: Collection[str], hashed: Collection[str]) -> "NativeSchema":
-        """A default is a value that rows have. Those of ancestors are never needed."""
-
-        def marked(column: ColumnDefinition) -> ColumnDefinition:
-            if column.name in excluded:
-                return replace(column, concealed="excluded", default=None, default_known=True)
-            if column.name in hashed:
-                return replace(_without_default(column), concealed="hashed")
-            return replace(column, concealed="")
-
-        def changed(
-            definition: TableDefinition, change: Callable[[ColumnDefinition], ColumnDefinition]
-        ) -> TableDefinition:
-            return replace(definition, columns=tuple(map(change, definition.columns)))
-
-        ancestors = (
-            Ancestor(each.table, each.definition and changed(each.definition, _without_default))
-            for each in self.ancestors
-        )
-        return NativeSchema(changed(self.definition, marked), tuple(ancestors), self.overlapping)
-
     def to_source_schema(self) -> SourceSchema:
         definition = self.definition
         table = TableSchema(
@@ -91,10 +70,6 @@ _ADAPTER = TypeAdapter(NativeSchema)
 @lru_cache(maxsize=256)
 def native_of(schema: SourceSchema) -> NativeSchema:
     return _ADAPTER.validate_json(schema.native)
-
-
-def _without_default(column: ColumnDefinition) -> ColumnDefinition:
-    return column if column.default is None else replace(column, default=None, default_known=False)
 
 
 def acting_keys(definition: TableDefinition) -> list[ForeignKey]:

@@ -12,7 +12,8 @@ from sync_project.engine.compare.digests import Digests, Side
 from sync_project.engine.compare.reread import UnexplainedError, earlier, logged_rows
 from sync_project.engine.compare.sides import Reading, Sides
 from sync_project.engine.compare.verdicts import Difference, Mismatch, Verdict
-from sync_project.interfaces.source import Cursor, Rereader
+from sync_project.engine.rules.view import log_cursor
+from sync_project.interfaces.source import Rereader
 from sync_project.model.changes import Position
 from sync_project.model.rows import key_text
 from sync_project.model.settings import Startup
@@ -209,7 +210,7 @@ class Examination:
     ) -> dict[int, list[int]] | None:
         """The digests of the images that the log has of these rows. None if any row may have changed."""
         sides, comparison, versions = self._sides, self._comparison, defaultdict(list)
-        cursor = Cursor("", comparison.mapping.table, comparison.schema, since)
+        cursor = log_cursor("", comparison.mapping, comparison.schema, since)
         try:
             for logged in logged_rows(sides.source, sides.reader, [cursor], until):
                 rows = self._suspects_in(sides.expected(logged), among)

@@ -13,9 +13,9 @@ from sync_project.engine.compare.comparison import Comparison
 from sync_project.engine.compare.reread import UnexplainedError, earlier, logged_rows
 from sync_project.engine.compare.verdicts import Verdict
 from sync_project.engine.materialize.transform import stamped
-from sync_project.engine.rules.view import visible_rows
+from sync_project.engine.rules.view import log_cursor, visible_rows
 from sync_project.engine.tasks.task import TableTask
-from sync_project.interfaces.source import Cursor, Rereader, TableReader
+from sync_project.interfaces.source import Rereader, TableReader
 from sync_project.model.changes import RowChanges
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, as_type, packed, padded, positions_in, unpacked
@@ -75,7 +75,7 @@ def _corrections(task: TableTask, keys: pa.Table, reader: TableReader) -> RowCha
         since = earlier(task.position, source.start_position(Startup()))
         visible = partial(visible_rows, task.mapping, comparison.schema.view)
         found = list(map(visible, reader.lookup(table, comparison.schema, keys)))
-        cursor = Cursor(task.handle, table, comparison.schema, since)
+        cursor = log_cursor(task.handle, task.mapping, comparison.schema, since)
         for rows in logged_rows(source, reader, [cursor], source.end_position()):
             keys = keys.join(visible(rows).table.select(key), key, join_type="left anti")
     except (UnexplainedError, TableError, pa.ArrowException):

@@ -187,7 +187,7 @@ class Materializer(ABC):
     def review(self, task: TableTask) -> None:
         """Takes up what has changed in the script since the task's rows were published."""
 
-    def conceal(self, task: TableTask, newly_hashed: Collection[str]) -> None:
+    def conceal(self, task: TableTask, newly_covered: Collection[str]) -> None:
         """Takes out of the target what a new snapshot would leave there, and column rules now forbid."""
         return
 

@@ -1,18 +1,19 @@
 """A source table's schema and rows, under a mapping's column rules."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.interfaces.plan import TableMapping
-from sync_project.interfaces.source import Source
+from sync_project.interfaces.source import Cursor, Source
+from sync_project.model.changes import Position
 from sync_project.model.column_rules import ColumnAction
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows
-from sync_project.model.schema import Column, ColumnView, FormerName, SourceSchema
+from sync_project.model.schema import Column, ColumnView, FormerName, SourceSchema, TableName, TableSchema
 from sync_project.model.types import DataType, Kind
 from sync_project.model.value_texts import as_text
 
@@ -22,8 +23,37 @@ _DIGEST = DataType(Kind.VARCHAR, 64)
 def action_for(
     mapping: TableMapping, column: str, former_names: Iterable[FormerName], *, in_key: bool = False
 ) -> ColumnAction:
+    return mapping.settings.column_rules.action(_names(mapping, column, former_names), in_key=in_key)
+
+
+def column_actions(
+    mapping: TableMapping, table: TableSchema, former_names: Collection[FormerName]
+) -> dict[str, ColumnAction]:
+    """A generated column that has no rule of its own gets the strictest of those that it is made from."""
+    actions = {}
+    for column in table.columns:
+        action = action_for(mapping, column.name, former_names, in_key=column.name in table.key)
+        if action is ColumnAction.INCLUDE and column.inputs:
+            names = [name for each in _inputs(table, column) for name in _names(mapping, each, former_names)]
+            action = mapping.settings.column_rules.for_inputs.action(names)
+        actions[column.name] = action
+    return actions
+
+
+def _names(
+    mapping: TableMapping, column: str, former_names: Iterable[FormerName]
+) -> list[tuple[TableName, str]]:
     earlier = ((each.table, each.name) for each in former_names if each.column.lower() == column.lower())
-    return mapping.settings.column_rules.action([(mapping.table, column), *earlier], in_key=in_key)
+    return [(mapping.table, column), *earlier]
+
+
+def _inputs(table: TableSchema, generated: Column) -> set[str]:
+    """A generated column can read only those other generated columns that come before it."""
+    names = {name.lower() for name in generated.inputs}
+    for column in reversed(table.columns):
+        if column.name.lower() in names:
+            names.update(name.lower() for name in column.inputs)
+    return names
 
 
 def visible_schema(
@@ -41,9 +71,7 @@ def visible_schema(
     whole = source.concealing(schema, (), ()).table
     present = {name.lower() for name in whole.names}
     former_names = tuple(each for each in former_names if each.column.lower() in present)
-    actions = {
-        name: action_for(mapping, name, former_names, in_key=name in whole.key) for name in whole.names
-    }
+    actions = column_actions(mapping, whole, former_names)
     view = ColumnView(
         tuple(name for name in whole.names if actions[name] is ColumnAction.EXCLUDE),
         tuple(column for column in whole.columns if actions[column.name] is ColumnAction.HASH),
@@ -63,7 +91,9 @@ def visible_schema(
     )
     _check_usable(mapping, view, table.names, table.key)
     if rules.patterns:
-        schema = source.concealing(schema, view.excluded, [column.name for column in view.hashed])
+        schema = source.concealing(
+            schema, view.excluded, [column.name for column in view.hashed], rules.schema_key
+        )
     return SourceSchema(table.renamed(view.spelt), schema.native, view)
 
 
@@ -74,6 +104,12 @@ def as_seen_in(
     if not earlier.view.lower_case:
         now = source.respelt(now, earlier.table.names)
     return visible_schema(mapping, source, now, earlier.view.former_names)
+
+
+def log_cursor(
+    task: str, mapping: TableMapping, schema: SourceSchema, position: Position, *, stamped: bool = False
+) -> Cursor:
+    return Cursor(task, mapping.table, schema, position, stamped, mapping.settings.column_rules.schema_key)
 
 
 def visible_rows(mapping: TableMapping, view: ColumnView, rows: Rows) -> Rows:

@@ -175,8 +175,8 @@ def _take_up_rules(task: TableTask) -> None:
     if schema != old:
         with task.cache.transaction():
             task.cache.put(replace(task.state, source_schema=schema))
-            hashed = {c.name for c in schema.view.hashed} - {c.name for c in old.view.hashed}
-            materializer_of(task.mapping).conceal(task, [*map(schema.view.spelt, hashed)])
+            covered = set(schema.view.concealed) - set(old.view.concealed)
+            materializer_of(task.mapping).conceal(task, [*map(schema.view.spelt, covered)])
 
 
 def _obstacle(mapping: TableMapping, rival: TableTask | None, holder: str) -> str:

@@ -12,7 +12,7 @@ from sync_project.engine.runtime.requests import Request, RequestQueue
 from sync_project.engine.runtime.supervisor import SourceSupervisor
 from sync_project.engine.sharing.helpers import Helpers
 from sync_project.engine.state.cache import StateCache
-from sync_project.engine.tasks.ids import missing_source
+from sync_project.engine.tasks.ids import missing_source, route_warnings
 from sync_project.interfaces.plan import SourceEndpoint, SyncPlan, TargetEndpoint
 from sync_project.interfaces.reports import Goal, Observer, TableStatus
 from sync_project.interfaces.sink import Sink
@@ -93,6 +93,8 @@ class Worker:
             known = self._targets[route.target].cache.known
             if endpoint in route.sources and (error := missing_source(route, self._listings, known)):
                 raise error
+        for warning in route_warnings(self._plan, {endpoint: listing}):
+            self._observer.notice(warning)
         return Pipeline(
             self._plan,
             endpoint,

@@ -94,6 +94,7 @@ def task_json(task: TaskState) -> str:
             "replaced": task.replaced,
             "audit": audit_json(task.audit),
             "earlier_generations": task.earlier_snapshot_ids,
+            "computed": task.computed,
         }
     )
 
@@ -120,6 +121,7 @@ def read_task(text: str, counters: str, checkpoint: str | None) -> TaskState:
         # The first release stored no audit. Its rows are as old as their copy.
         read_audit(stored["audit"]) if "audit" in stored else Audit(covered_at=stored["setback"]["at"]),
         tuple(stored.get("earlier_generations", ())),
+        tuple(stored.get("computed", ())),
     )
 
 

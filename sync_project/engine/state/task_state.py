@@ -28,7 +28,8 @@ class TaskState:
     `source_schema` is as of the checkpoint. `published` has the columns that the task's rows have in the target,
     `kept` those that the source has dropped since, and `snapshot_id` names the snapshot that the rows came from.
     `widened` names flag-like columns that were seen to hold more than 0 and 1. `query` is the shape of the query
-    that made the rows. A history still has rows, and so altered values, of its `earlier_snapshot_ids`.
+    that made the rows, and `computed` names the columns that it added. A history still has rows, and so altered values,
+    of its `earlier_snapshot_ids`.
 
     For an INSERT, `target_table` is its `insert_home`, and `published` describes its table of keys. A `replaced`
     INSERT is no longer in its script, and its results go once another is published in its table.
@@ -51,6 +52,7 @@ class TaskState:
     replaced: bool = False
     audit: Audit = field(default_factory=Audit)
     earlier_snapshot_ids: tuple[str, ...] = ()
+    computed: tuple[str, ...] = ()
 
     @property
     def phase(self) -> Phase:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from sync_project.engine.materialize.transform import wants_stamps
 from sync_project.engine.rules.events import visible_events
+from sync_project.engine.rules.view import log_cursor
 from sync_project.engine.snapshot.publisher import publish_ready
 from sync_project.engine.state.lifecycle import CatchingUp, Invalidated, Obstacle, Streaming
 from sync_project.engine.stream.applier import Applier
@@ -14,7 +15,7 @@ from sync_project.engine.stream.batch_size import BatchSize
 from sync_project.engine.stream.log_reader import LogReader
 from sync_project.engine.tasks.faults import DelayedError, SpoiledBatchError, blocked, contested
 from sync_project.engine.tasks.task import TableTask, by_cache
-from sync_project.interfaces.source import Cursor, Source
+from sync_project.interfaces.source import Source
 from sync_project.model.changes import Batch, RowChanges, SchemaChanged, SelfWrites, TableDropped, Truncate
 from sync_project.model.errors import BusyError, RejectedWriteError, SyncError
 
@@ -197,7 +198,9 @@ class Streamer:
         tasks = self._tasks.values()
         self._regroup()  # their checkpoints may also serve snapshots, or tasks of other scripts
         cursors = [
-            Cursor(task.handle, task.mapping.table, task.state.source, position, wants_stamps(task.mapping))
+            log_cursor(
+                task.handle, task.mapping, task.state.source, position, stamped=wants_stamps(task.mapping)
+            )
             for task in tasks
             if (position := task.position)
         ]

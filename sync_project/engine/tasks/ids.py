@@ -87,6 +87,11 @@ def missing_source(
     return error
 
 
+def route_warnings(plan: SyncPlan, listings: Mapping[SourceEndpoint, Listing]) -> list[str]:
+    listed = (route for route in plan.routes if all(source in listings for source in route.sources))
+    return list(dict.fromkeys(warning for route in listed for warning in route.warnings(listings)))
+
+
 def target_mappings(
     plan: SyncPlan,
     target: TargetEndpoint,

@@ -32,7 +32,7 @@ def broken_script(
         for label in checked
     ]
     spec = dg.AssetSpec(asset_key(["broken_scripts", name]), description=message, group_name="broken_scripts")
-    return _failing(path, spec, identifier, error, unknown, on_tick)
+    return _failing(path, spec, identifier, error, unknown, on_tick, _CONSEQUENCE)
 
 
 def broken_catalog(path: Path, name: str, identifier: str, error: SyncError) -> dg.Definitions:
@@ -48,6 +48,7 @@ def _failing(
     error: SyncError,
     checks: list[dg.AssetCheckEvaluation],
     on_tick: Callable[[], None],
+    consequence: str = "",
 ) -> dg.Definitions:
     """Only a failed run turns an asset red, so the sensor starts one for each mistake. Its later ticks fail."""
     mistake_id = digest(f"{error} {_edited_at(path)}")
@@ -60,7 +61,7 @@ def _failing(
 
     @dg.sensor(
         name=f"watch_{identifier}",
-        description=spec.description,
+        description=f"{error} {consequence}".strip(),  # A sensor's page does not render Markdown.
         job=job,
         minimum_interval_seconds=15,
         default_status=dg.DefaultSensorStatus.RUNNING,

@@ -52,7 +52,7 @@ def _keeps_values(old: ColumnDefinition, new: ColumnDefinition, dialect: Dialect
         has_one_offset = dialect.time_zone[:1] in ("", "+", "-") or dialect.time_zone.upper() == "UTC"
         return new.type == old.type and new.scale >= old.scale and (has_one_offset or old.type != "timestamp")
     if old.type in ("enum", "set"):
-        return new.type == old.type and _keeps_labels(old, new)
+        return new.type == old.type and (old.concealed == "excluded" or _keeps_labels(old, new))
     if old.type == "char" and new.type != "char" and dialect.has(PAD_CHAR_TO_FULL_LENGTH):
         return False
     if any(old.type in family and new.type in family for family in (_TEXTS, _BINARIES)):

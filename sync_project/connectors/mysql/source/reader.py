@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from sync_project.connectors.mysql import describing
 from sync_project.connectors.mysql.client import about
+from sync_project.connectors.mysql.concealing import concealed
 from sync_project.connectors.mysql.native import native_of
 from sync_project.connectors.mysql.row_access import read_clause, rows_with
 from sync_project.connectors.mysql.server import Server
@@ -83,7 +84,7 @@ class MySqlReader:
         now = describing.describe(self._server, table)
         now = now and now.respelt([column.name for column in native.definition.columns])
         if now and schema.view.patterns:
-            now = now.concealing(schema.view.excluded, [column.name for column in schema.view.hashed])
+            now = concealed(now, schema.view.excluded, [column.name for column in schema.view.hashed])
         if now != native:
             raise TableError(f"{table} changed as its copy began.")
         return Snapshot(position, native.definition.transactional, self._read_whole(table, schema))

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from sync_project.connectors.mysql import describing
 from sync_project.connectors.mysql.client import Address, RefusedError, about, table_sql
+from sync_project.connectors.mysql.concealing import concealed
 from sync_project.connectors.mysql.native import acting_keys, native_of
 from sync_project.connectors.mysql.options import MySqlOptions
 from sync_project.connectors.mysql.server import Server
@@ -68,9 +69,9 @@ class MySqlSource(Source):
         return native_of(schema).respelt(names).to_source_schema()
 
     def concealing(
-        self, schema: SourceSchema, excluded: Collection[str], hashed: Collection[str]
+        self, schema: SourceSchema, excluded: Collection[str], hashed: Collection[str], key: bytes = b""
     ) -> SourceSchema:
-        return native_of(schema).concealing(excluded, hashed).to_source_schema()
+        return concealed(native_of(schema), excluded, hashed, key).to_source_schema()
 
     def renames(
         self, table: TableName, names: Collection[str], since: Position, until: Position, now: TableName

@@ -88,6 +88,11 @@ class MirrorColumns:
         return self.query.inputs if self.query else frozenset()
 
     @property
+    def computed(self) -> tuple[str, ...]:
+        """The columns that are not those of the source under their own names."""
+        return tuple(name for name in self._outputs.names if self.passed.get(name) != name)
+
+    @property
     def is_filtered(self) -> bool:
         return bool(self.query and self.query.has_filter)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sync_project.engine.materialize.mirror.columns import MirrorColumns
 from sync_project.engine.materialize.mirror.rewriting import rewrite_rows
-from sync_project.engine.materialize.transform import table_destination
+from sync_project.engine.materialize.transform import query_shape, table_destination
 from sync_project.engine.rules.view import action_for, hashed_column, hashes
 from sync_project.engine.schema.merge import merged_layout
 from sync_project.engine.state.lifecycle import Invalidated
@@ -24,7 +24,7 @@ from sync_project.model.value_texts import as_text, holding_type
 _VERBATIM_KINDS = frozenset({*INTEGER_DIGITS, Kind.VARCHAR, Kind.TEXT})
 
 
-def conceal(task: TableTask, newly_hashed: Collection[str] = ()) -> None:
+def conceal(task: TableTask, newly_covered: Collection[str] = ()) -> None:
     """In a transaction. Where a new copy replaces every row, hashing is left to that."""
     state, layout = task.state, task.table.layout
     if not (state.published and layout and task.mapping.settings.column_rules.patterns):
@@ -39,7 +39,7 @@ def conceal(task: TableTask, newly_hashed: Collection[str] = ()) -> None:
     }
     excluded = [c.name for c, action in actions.items() if action is ColumnAction.EXCLUDE]
     plain = [c for c, action in actions.items() if action is ColumnAction.HASH and not c.salt_id]
-    renamed, computed = _made_from(task, newly_hashed)
+    renamed, computed = _made_from(task, newly_covered)
     plain = list(dict.fromkeys([*plain, *renamed]))
     if not (excluded or plain or computed):
         return
@@ -57,21 +57,23 @@ def conceal(task: TableTask, newly_hashed: Collection[str] = ()) -> None:
 
 
 def _made_from(task: TableTask, names: Collection[str]) -> tuple[list[Column], list[str]]:
-    """The published columns that hold these of the source under another name, and those computed from them."""
-    published = task.state.published
-    try:
-        columns = MirrorColumns.of(task.mapping, task.state)
-    except TableError:  # The review will park the table for it.
-        return [], []
-    lineage = columns.query.lineage if columns.query else {}
+    """The published columns that hold these of the source under another name, and those computed from them.
+
+    What a query read before it was edited is not known, so all its columns count as computed from them.
+    """
+    state, published = task.state, task.state.published
     assert published is not None
-    made = [
-        column
-        for column in published.columns
-        if column.name not in names and any(read.column in names for read in lineage.get(column.name, ()))
-    ]
+    earlier = state.computed if names and state.query != query_shape(task.mapping) else ()
     fixed = {*published.key, *published.partitioned_by}
-    hashable = [column for column in made if column.name in columns.passed or column.name in fixed]
+    try:
+        columns = MirrorColumns.of(task.mapping, state)
+    except TableError:  # The review will park the table for it.
+        return [], [name for name in state.computed if names and published.find(name) and name not in fixed]
+    lineage = columns.query.lineage if columns.query else {}
+    reading = {name for name, reads in lineage.items() if any(read.column in names for read in reads)}
+    reading = reading.difference(names).union(set(earlier) - fixed)
+    made = [column for column in published.columns if column.name in reading]
+    hashable = [column for column in made if columns.passed.get(column.name) in names or column.name in fixed]
     return hashable, [column.name for column in made if column not in hashable]
 
 
@@ -96,7 +98,10 @@ def _has_source_text(task: TableTask, column: Column) -> bool:
 
 def _action(task: TableTask, name: str) -> ColumnAction:
     """The source may have renamed the column since it was published."""
-    state, former_names = task.state, task.state.source.view.former_names
+    state, view = task.state, task.state.source.view
+    former_names = view.former_names
+    if name in map(view.spelt, view.concealed):
+        return ColumnAction.EXCLUDE if name in map(view.spelt, view.excluded) else ColumnAction.HASH
     in_key = bool(state.published and name in state.published.key)
     if not state.source.table.find(name):
         name = next((each.column for each in former_names if each.name.lower() == name.lower()), name)

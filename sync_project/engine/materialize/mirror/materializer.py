@@ -1,6 +1,7 @@
 """The materializer of a CTAS or CDAS."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 
 from sync_project.engine.materialize.materializer import (
@@ -63,14 +64,15 @@ class MirrorMaterializer(Materializer):
     def fits_script(self, state: TaskState) -> bool:
         return self._columns(state).schema == state.published and super().fits_script(state)
 
-    def conceal(self, task: TableTask, newly_hashed: Collection[str]) -> None:
-        conceal(task, newly_hashed)
+    def conceal(self, task: TableTask, newly_covered: Collection[str]) -> None:
+        conceal(task, newly_covered)
 
     def review(self, task: TableTask) -> None:
         state, mapping = task.state, self.mapping
         if not state.is_streaming or state.published is None:
             return
-        wanted = self._columns(state).schema
+        columns = self._columns(state)
+        wanted = columns.schema
         if wanted.partitioned_by != state.published.partitioned_by:
             task.apply(Invalidated("PARTITIONED BY has changed"))
         elif changes := ", ".join(differences(state.published, wanted, {})):
@@ -81,6 +83,9 @@ class MirrorMaterializer(Materializer):
         elif wanted != state.published:
             with task.cache.transaction():
                 evolve(task, SchemaChanged(task.id, state.source))
+        elif state.computed != columns.computed:  # The first release did not store them.
+            with task.cache.transaction():
+                task.save(replace(state, computed=columns.computed))
 
     def check_rows(self, task: TableTask, occupancy: Occupancy) -> None:
         ownership.notice_loss(task, occupancy)

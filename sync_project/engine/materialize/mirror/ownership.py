@@ -79,16 +79,23 @@ def check_writable(task: TableTask, schema: TableSchema, occupancy: Mapping[Tabl
         check_keeps_versions(
             mapping, task.table.layout, schema, [task.state, *task.cache.siblings(task.state)]
         )
-    for other in superseded(task):
-        rival = task.peers.get(other.id)
-        if rival and other.phase is not Phase.RETIRED and (other.published or other.snapshot):
-            raise TableError(
-                f"{mapping.target_table} is already fed from {other.table} by the statement at {rival.mapping.place}.",
-                "Give one of them another target.",
-                mapping.place,
-            )
-        if has_rows:
+    for other in task.cache.siblings(task.state):
+        _check_no_rival(task, other)
+        if has_rows and supersedes(mapping, other):
             check_unclaimed(mapping, other, task.table, task.sync)
+
+
+def _check_no_rival(task: TableTask, other: TaskState) -> None:
+    mapping, rival = task.mapping, task.peers.get(other.id)
+    if not (rival and other.phase is not Phase.RETIRED and (other.published or other.snapshot)):
+        return
+    is_intruder = mapping.merged_name != rival.mapping.merged_name and not task.state.published
+    if supersedes(mapping, other) or (is_intruder and mapping.place == rival.mapping.place):
+        raise TableError(
+            f"{mapping.target_table} is already fed from {other.table} by the statement at {rival.mapping.place}.",
+            "Give one of them another target.",
+            mapping.place,
+        )
 
 
 def notice_loss(task: TableTask, occupancy: Mapping[TableName, bool]) -> None:

@@ -43,7 +43,8 @@ def publish(
     schema = MirrorColumns.of(mapping, state).schema  # In a history, old versions have a say in the types.
     check_mergeable(state, siblings)
     given_up = [name for name in old.names if not schema.find(name)] if old else []
-    kept = kept_columns(task, schema, [name for name in given_up if name not in renames])
+    by_script = {*state.computed, *state.source.table.names, *renames}
+    kept = kept_columns(task, schema, [name for name in given_up if name not in by_script])
     layout = task.sink.with_aliases(merged_layout(task.table.layout, schema, kept, siblings))
     into = columns.table(replace(state, published=schema), layout)
     # An edited expression is computed for every row.
@@ -58,7 +59,7 @@ def publish(
     if stale := {name for name in given_up if layout.find(name)} - {column.name for column in kept}:
         task.sink.rewrite_columns(into, {}, pa.table(dict.fromkeys(stale, pa.nulls(1))))
     occupancy[mapping.target_table] = True
-    task.save(replace(task.state, published=schema, kept=kept, counters=counters))
+    task.save(replace(task.state, published=schema, kept=kept, computed=columns.computed, counters=counters))
     task.report_aliases(earlier_layout)
     if old and (changes := differences(old, schema, {})):
         task.report(f"With the new copy, {', '.join(changes)}.")

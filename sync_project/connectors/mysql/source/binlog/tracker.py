@@ -1,5 +1,6 @@
 """One task's view of the log: its table's definition as of the event at hand, and rows not yet decoded."""
 
+from sync_project.connectors.mysql.concealing import with_labels
 from sync_project.connectors.mysql.decoding.row_events import RowDecoder
 from sync_project.connectors.mysql.definition import TableDefinition
 from sync_project.connectors.mysql.native import Ancestor, NativeSchema, native_of
@@ -24,7 +25,7 @@ class Tracker:
         self.position = cursor.position
         self.stamped = cursor.stamped
         self.definitions: dict[TableName, TableDefinition | None] = {
-            cursor.table: native.definition,
+            cursor.table: with_labels(native.definition, cursor.schema_key),
             **{ancestor.table: ancestor.definition for ancestor in native.ancestors},
         }
         # A schema that an earlier release stored lists none.
