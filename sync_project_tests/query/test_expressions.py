@@ -209,6 +209,15 @@ REGEXP_REPLACE('abc', 'b*', '-') || REGEXP_REPLACE('aab', '(?<x>a)\k<x>(?=b)', '
 CONCAT(REGEXP_COUNT('aba', 'a'), REGEXP_INSTR('aba', 'b'), REGEXP_SUBSTR('aba', 'b.')) => 22ba
 REGEXP_EXTRACT_ALL('a1b2', '[a-z](\d)')[2] => 2
 SPLIT(name, ' ')[2] || STR_TO_MAP('k=1,k=2')['k'] || MAP['k', id]['k'] || ELEMENT(ARRAY[0]) => a270
+ARRAY_JOIN(ARRAY_PREPEND(ARRAY_APPEND(ARRAY['a'], NULL), name), '|', 'N') => Zoë a|a|N
+ARRAY_JOIN(ARRAY_REVERSE(ARRAY_CONCAT(ARRAY['a'], ARRAY['b', 'a'], ARRAY['c'])), '') => caba
+ARRAY_JOIN(ARRAY_UNION(ARRAY_REMOVE(ARRAY['b', 'x', 'b', NULL], 'x'), ARRAY['a', NULL]), '', 'N') => bNa
+ARRAY_JOIN(ARRAY_EXCEPT(ARRAY['b', 'a', 'b'], ARRAY['a']), '') || ARRAY_INTERSECT(ARRAY[1, id], ARRAY[7.0])[1] => b7.0
+ARRAY_JOIN(ARRAY_SORT(ARRAY_DISTINCT(ARRAY['a', NULL, 'b', 'a']), FALSE), '', 'N') => baN
+ARRAY_JOIN(ARRAY_SLICE(ARRAY['a', 'b', 'c', 'd'], -3, 3), '') || CARDINALITY(MAP[1, 1, nothing, 2]) => bc2
+PRINTF('%05d|%-3s|%x|%,.2f|%1$s|%d%%', id, 'é', -id, 1234.005E0, nothing) => 00007|é  |fffffff9|1,234.01|7|null%
+RAND(id - 5) || ' ' || RAND_INTEGER(id - 5, 10) => 0.7311469360199058 8
+HASH_CODE(CAST(-5 AS BIGINT)) || ' ' || HASH_CODE(2147483648) => 4 -2147483648
 ARRAY_JOIN(ARRAY['a', NULL, ''], '-') || CARDINALITY(ARRAY[1, 2]) || ARRAY_POSITION(ARRAY[1, id], 7) => a-22
 ARRAY_CONTAINS(ARRAY[id], 7.0) AND ARRAY_MIN(ARRAY[1, id]) < ARRAY_MAX(ARRAY[1, id]) => TRUE
 JSON_VALUE('{"k": 1, "k": 2} x', 'k') || JSON_VALUE('{"k": 1, "k": 3}', '$.k') => 23

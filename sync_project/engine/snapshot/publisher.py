@@ -115,4 +115,10 @@ def _publish(task: TableTask, occupancy: Occupancy) -> None:
     else:
         reason = before.lifecycle.interruption.reason
         task.apply(Published(f"Copied again: {reason}." if before.published and reason else ""))
-    task.cache.after_commit(lambda: task.observer.published(task.status))
+    task.cache.after_commit(lambda: _report_published(task))
+
+
+def _report_published(task: TableTask) -> None:
+    """The note on a delay for publishing would outlast the delay in the observer's record."""
+    status, life = task.status, task.state.lifecycle
+    task.observer.published(replace(status, note=life.note) if life.delay else status)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from sync_project.query.functions.arithmetic import arithmetic, same_type
+from sync_project.query.functions.arrays import ARRAY_FUNCTIONS
 from sync_project.query.functions.collections import COLLECTION_FUNCTIONS
 from sync_project.query.functions.encodings import ENCODING_FUNCTIONS
 from sync_project.query.functions.intervals import INTERVAL_FUNCTIONS, overlaps
@@ -10,6 +11,7 @@ from sync_project.query.functions.json import JSON_FUNCTIONS, is_json
 from sync_project.query.functions.logic import LOGIC_FUNCTIONS, LOGIC_OPERATORS
 from sync_project.query.functions.numbers import NUMBER_FUNCTIONS
 from sync_project.query.functions.patterns import PATTERN_FUNCTIONS, like
+from sync_project.query.functions.printf import printf
 from sync_project.query.functions.texts import TEXT_FUNCTIONS
 from sync_project.query.functions.time_formats import TIME_FORMAT_FUNCTIONS
 from sync_project.query.functions.times import TIME_FUNCTIONS
@@ -23,9 +25,11 @@ FUNCTIONS: dict[str, Function] = {
     **PATTERN_FUNCTIONS,
     **JSON_FUNCTIONS,
     **COLLECTION_FUNCTIONS,
+    **ARRAY_FUNCTIONS,
     **TIME_FUNCTIONS,
     **INTERVAL_FUNCTIONS,
     **TIME_FORMAT_FUNCTIONS,
+    "PRINTF": Function(printf, 1, None),
 }
 
 OPERATORS: dict[str, Callable[[Call], Value]] = {

@@ -66,7 +66,8 @@ def _item(call: Call) -> Value:
 
 def _cardinality(call: Call) -> Value:
     whole = _first(call, "ARRAY", "MAP")
-    return typed(f"list_unique(({whole}).k)" if whole.keys else f"len({whole})", INT)
+    distinct = f"list_unique(({whole}).k) + CAST(list_position(({whole}).k, NULL) IS NOT NULL AS INT)"
+    return typed(distinct if whole.keys else f"len({whole})", INT)
 
 
 def _search(call: Call) -> Value:

@@ -31,8 +31,11 @@ def _hash(call: Call) -> Value:
 def _java_hash(call: Call) -> Value:
     if call[0].kind in INTEGERS - {Kind.BIGINT}:
         return typed(call[0].sql, INT)
+    if call[0].kind is Kind.BIGINT:
+        halves = f"xor({call[0]}, {call[0]} >> 32) & {2**32 - 1}"
+        return typed(f"xor({halves}, {2**31}) - {2**31}", INT)
     if call[0].kind not in TEXTS:
-        raise TableError(f"HASH_CODE takes text or an INT, not {call[0].type}.", "Convert it with CAST.")
+        raise TableError(f"HASH_CODE takes text or an integer, not {call[0].type}.", "Convert it with CAST.")
     return typed(_hash_code(call[0]), INT)
 
 

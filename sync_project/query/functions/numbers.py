@@ -3,10 +3,13 @@
 import math
 import secrets
 
+from sync_project.model.errors import TableError
 from sync_project.query.casts import cast
 from sync_project.query.functions.arguments import argument, template
 from sync_project.query.functions.arithmetic import arithmetic, rounded, same_type, to_whole
 from sync_project.query.functions.times import to_unit
+from sync_project.query.java import random_numbers
+from sync_project.query.row_functions import by_row
 from sync_project.query.values import (
     BIGINT,
     BINARIES,
@@ -24,6 +27,8 @@ _ON_DOUBLES = (
     "SQRT", "EXP", "LN", "LOG2", "LOG10", "SIN", "COS", "TAN", "ASIN", "ACOS", "ATAN",
     "COT", "SINH", "COSH", "TANH", "DEGREES", "RADIANS",
 )  # fmt: skip
+_first_double = by_row(random_numbers.first_double, "i", "d")
+_first_integer = by_row(random_numbers.first_integer, "ii", "i")
 
 
 def _whole(call: Call) -> Value:
@@ -47,7 +52,19 @@ def _noise() -> str:
     return f"md5(concat('{secrets.token_hex(16)}', epoch_us(now()), ' ', n))"
 
 
+def _seeded(call: Call) -> Value:
+    if call[0].literal is not None:
+        raise TableError(
+            f"With a constant seed, the value of {call.node.name} depends on the order of rows.",
+            "Leave the seed out, or give a column.",
+        )
+    given = [argument("i", value, call.zone) for value in call.arguments]
+    return Value(_first_double(*given), DOUBLE) if len(call) == 1 else typed(_first_integer(*given), INT)
+
+
 def _random(call: Call) -> Value:
+    if len(call) > (call.node.name == "RAND_INTEGER"):
+        return _seeded(call)
     fraction = f"(CAST('0x' || left({_noise()}, 13) AS BIGINT) / {16**13})"
     if call.node.name == "RAND":
         return typed(fraction, DOUBLE)
@@ -73,7 +90,7 @@ NUMBER_FUNCTIONS = {
     "HEX": Function(_hex, 1, 1),
     "BIN": template("i", TEXT, "bin({0})"),
     "E": template("", DOUBLE, f"'{math.e}'"),
-    "RAND": Function(_random, 0, 0, volatile=True),
-    "RAND_INTEGER": Function(_random, 1, 1, volatile=True),
+    "RAND": Function(_random, 0, 1, volatile=True),
+    "RAND_INTEGER": Function(_random, 1, 2, volatile=True),
     "UUID": Function(_uuid, 0, 0, volatile=True),
 }
