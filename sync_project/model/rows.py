@@ -4,6 +4,7 @@ import base64
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -54,6 +55,11 @@ class Rows:
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
+
+    @cached_property
+    def size(self) -> int:
+        """In bytes. Arrow walks every buffer for this."""
+        return int(self.table.nbytes)
 
     def take(self, indices: pa.Array) -> "Rows":
         originals = {name: values.take(indices) for name, values in self.originals.items()}

@@ -120,8 +120,11 @@ cdef const uint8_t* address(buffer):
     return <const uint8_t*><size_t>(0 if buffer is None else buffer.address)
 
 
-def binary_rows(list columns not None, size_t rows):
-    """Each column is a form, its parameter and a valid Arrow array of `rows` values, of a type that suits it."""
+def binary_rows(list columns not None, size_t rows, bint counted=True):
+    """Each column is a form, its parameter and a valid Arrow array of `rows` values, of a type that suits it.
+
+    A row that is `counted` starts with its number of cells, as in COPY. The members of an array do not.
+    """
     cdef size_t count = len(columns), size = 8 + rows * (2 + count * MOST_CELL_BYTES), row, i
     cdef Column* opened = <Column*>calloc(count + 1, sizeof(Column))
     cdef uint8_t* start
@@ -146,7 +149,8 @@ def binary_rows(list columns not None, size_t rows):
         start = out = <uint8_t*>PyBytes_AS_STRING(space)
         with nogil:
             for row in range(rows):
-                out = put(out, count, 2)
+                if counted:
+                    out = put(out, count, 2)
                 for i in range(count):
                     out = put_cell(out, &opened[i], row)
         return memoryview(space)[:out - start]

@@ -1,8 +1,9 @@
 """Arrow columns in COPY's binary format, which costs both sides far less than text.
 
-The format names no types, so it is used only after the server has reported them, or after a cast.
+COPY names no types, so the format is used only after the server has reported them, or after a cast.
 """
 
+import struct
 from collections.abc import Sequence
 
 import psycopg.postgres
@@ -37,6 +38,12 @@ def type_oid(data_type: DataType) -> int:
 def binary(table: pa.Table, types: Sequence[DataType]) -> list[bytes | memoryview]:
     columns = [_column(values, data_type) for values, data_type in zip(table.columns, types, strict=True)]
     return [_HEADER, binary_rows(columns, table.num_rows), _TRAILER]
+
+
+def binary_array(values: pa.ChunkedArray, data_type: DataType) -> bytes:
+    """The column as one parameter. An array names its type, so the server refuses it where another is wanted."""
+    header = struct.pack(">iiIii", 1, values.null_count > 0, type_oid(data_type), len(values), 1)
+    return header + binary_rows([_column(values, data_type)], len(values), False)
 
 
 def read_binary(block: bytes | bytearray, types: Sequence[DataType]) -> list[pa.Array]:

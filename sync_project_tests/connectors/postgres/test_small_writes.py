@@ -3,6 +3,7 @@
 import pytest
 
 from harness.distance import DistantPort
+from harness.syncing import numbers
 from sync_project.connectors.postgres.sink import pipelining
 from sync_project.engine.stream import streamer
 
@@ -110,3 +111,23 @@ def test_prepared_statements_follow_a_wider_column_past_their_limit(mariadb_sync
         in_one_transaction(sync, "dcba", "UPDATE {0} SET d = d + 1e-12")
         sync.wait_until_equal()
     assert seen.copied == []
+
+
+@pytest.mark.parametrize("retyped", [False, True])
+def test_hundreds_of_updates_go_in_binary_and_bring_the_rows_that_the_table_lacks(mariadb_sync, retyped):
+    sync = mariadb_sync
+    sync.source.execute(
+        f"""CREATE TABLE a (id INT PRIMARY KEY, v VARCHAR(200), d DECIMAL(9, 2), at DATETIME(3), f BOOL, b BIT(3));
+            INSERT INTO a (id) SELECT n FROM {numbers(700)}"""
+    )
+    sync.once()
+    sync.target.execute("DELETE FROM a WHERE id IN (5, 6)" + "; ALTER TABLE a ALTER v TYPE text" * retyped)
+    in_one_transaction(
+        sync,
+        "a",
+        """UPDATE {0} SET v = REPEAT('é', 100), d = id / 7, at = NOW(3), f = id % 2, b = id % 8 WHERE id > 2;
+           DELETE FROM {0} WHERE id = 7; INSERT INTO {0} (id) VALUES (1000)""",
+    )
+    with DistantPort(sync.target.server.port, 0) as distant:
+        assert sync.write(target_options={"endpoint": f"127.0.0.1:{distant.port}"}).settle() == []
+    assert any(b"unnest(COALESCE" in sent for trips in distant.connections for sent in trips)

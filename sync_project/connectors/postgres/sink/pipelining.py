@@ -8,7 +8,7 @@ from typing import Any
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
-from psycopg.pq import ExecStatus
+from psycopg.pq import ExecStatus, Format
 from psycopg.pq.abc import PGresult
 
 from sync_project.connectors.postgres.psycopg_internals import error_of, next_result, send_buffered
@@ -17,7 +17,10 @@ _MOST_PREPARED = 600  # Each takes some tens of kB at the server.
 
 
 class Statement:
-    """Once it has run, it has a `result` and the `seconds` that it took. `then` is called with its rows."""
+    """Once it has run, it has a `result` and the `seconds` that it took. `then` is called with its rows.
+
+    A parameter that is `bytes` is already in the binary format of the type that the server infers for it.
+    """
 
     def __init__(
         self,
@@ -28,7 +31,12 @@ class Statement:
     ) -> None:
         self.text, self.then = text.encode(), then
         self.adapter = Transformer(connection)
-        self.values = self.adapter.dump_sequence(parameters, [PyFormat.TEXT] * len(parameters))
+        self.formats = [Format.BINARY if isinstance(each, bytes) else Format.TEXT for each in parameters]
+        untyped = ["" if isinstance(each, bytes) else each for each in parameters]
+        texts = self.adapter.dump_sequence(untyped, [PyFormat.TEXT] * len(parameters))
+        self.values = [
+            each if isinstance(each, bytes) else text for each, text in zip(parameters, texts, strict=True)
+        ]
         self.name = b""
         self.result: PGresult | None = None
         self.seconds = 0.0
@@ -116,9 +124,9 @@ class Pipeline:
                 wire.send_prepare(each.name, each.text, each.adapter.types)
                 preparing[each.name] = each
             if each.name:
-                wire.send_query_prepared(each.name, each.values)
+                wire.send_query_prepared(each.name, each.values, each.formats)
             else:
-                wire.send_query_params(each.text, each.values, each.adapter.types)
+                wire.send_query_params(each.text, each.values, each.adapter.types, each.formats)
             wire.send_flush_request()  # so that each answer comes when its statement ends, and tells its time
         wire.pipeline_sync()
         send_buffered(self._connection)

@@ -10,12 +10,14 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from sync_project.connectors.postgres.binary_format import binary_array
 from sync_project.connectors.postgres.client import RefusedError
 from sync_project.connectors.postgres.encoding import array_text
 from sync_project.connectors.postgres.names import column_sql, destination_sql
 from sync_project.connectors.postgres.sink.altered_values import forgetting_sql
-from sync_project.connectors.postgres.sink.loading import scratch_columns
+from sync_project.connectors.postgres.sink.loading import BINARY_FROM_BYTES, scratch_columns
 from sync_project.connectors.postgres.sink.pipelining import Statement
 from sync_project.connectors.postgres.sink.row_statements import RowStatements, row_statements
 from sync_project.connectors.postgres.sink.session import SinkSession
@@ -25,6 +27,7 @@ from sync_project.model.errors import BusyError, RejectedWriteError, TableError
 
 # COPY is cheaper for each row, but takes about six round trips for each table. So "few" grows with the distance.
 _FEW_ROWS_NEARBY, _FEW_ROWS_FAR_AWAY, _ROWS_PER_SECOND_OF_DISTANCE = 500, 10_000, 250_000
+_FEW_BINARY_ROWS = 2000
 _BYTES_PER_ROW = 512
 # A plan that was made for a small table may read all of it, so plans are made anew once a table has grown.
 # Others may fill a shared table unseen.
@@ -33,13 +36,17 @@ _GROWTH_PER_PLAN, _SECONDS_PER_PLAN, _SECONDS_PER_SHARED_PLAN = 1000, 300, 10
 
 @dataclass
 class _Write:
-    """`sent` has each statement, with what one of its rows adds to the table's rows and to the originals."""
+    """`sent` has each statement, with what one of its rows adds to the table's rows and to the originals.
+
+    If it has `unchecked` rows, those were only updated, since the log says that the table has them.
+    """
 
     into: Destination
     changes: NetChanges
     defaulted: Sequence[str]
     sent: list[tuple[Statement, int, int]] = field(default_factory=list)
     written: Written | None = None
+    unchecked: tuple[Statement, int] | None = None
 
 
 class SmallWrites:
@@ -50,6 +57,8 @@ class SmallWrites:
         self._waiting: list[_Write] = []
         self._statements: dict[tuple[str, str], tuple[object, RowStatements, str]] = {}
         self._refused: set[str] = set()
+        self._text_only: set[str] = set()
+        self._incomplete: set[str] = set()
         self._growth: dict[str, int] = {}
         self._planned_at, self._has_outgrown_plans = time.monotonic(), False
         self._is_stale = False
@@ -61,10 +70,11 @@ class SmallWrites:
         if not self._session.is_pipelining:
             return False
         worth = self._session.pipeline.round_trip_seconds * _ROWS_PER_SECOND_OF_DISTANCE
-        few = min(max(_FEW_ROWS_NEARBY, worth), _FEW_ROWS_FAR_AWAY)
+        nearby = _FEW_BINARY_ROWS if self._goes_in_binary(into, changes) else _FEW_ROWS_NEARBY
+        few = min(max(nearby, worth), _FEW_ROWS_FAR_AWAY)
         return (
             len(rows) <= few
-            and rows.table.nbytes <= few * _BYTES_PER_ROW
+            and rows.size <= few * _BYTES_PER_ROW
             and bool(into.schema.key or changes.fresh.true_count == len(rows))
             and destination_sql(into) not in self._refused
         )
@@ -87,12 +97,16 @@ class SmallWrites:
         """A prepared statement keeps the types that its table's columns had."""
         self._statements.clear()
         self._refused.clear()
+        self._text_only.clear()
         self._is_stale = True
 
     def reset(self) -> None:
         """After a rollback."""
         self._waiting = []
         self.forget()
+
+    def _goes_in_binary(self, into: Destination, changes: NetChanges) -> bool:
+        return changes.rows.size >= BINARY_FROM_BYTES and destination_sql(into) not in self._text_only
 
     def _note_growth(self, into: Destination, changes: NetChanges) -> None:
         table, growth = destination_sql(into), changes.fresh.true_count - changes.gone.true_count
@@ -125,7 +139,8 @@ class SmallWrites:
             if isinstance(error, BusyError):
                 with self._blaming(failed.into) if late else nullcontext():
                     raise
-            self._refused.add(destination_sql(failed.into))
+            in_binary = self._goes_in_binary(failed.into, failed.changes)
+            (self._text_only if in_binary else self._refused).add(destination_sql(failed.into))
             self._is_stale = True
             session.execute("ROLLBACK TO small_writes; RELEASE small_writes")
             for write in writes:
@@ -140,6 +155,17 @@ class SmallWrites:
                 sum(sent.rowcount * originals for sent, _, originals in write.sent),
                 seconds=sum(sent.seconds for sent, *_ in write.sent),
             )
+        for write in writes:
+            if write.unchecked and write.unchecked[0].rowcount < write.unchecked[1]:
+                with self._blaming(write.into) if late else nullcontext():
+                    self._add_missing_rows(write)
+
+    def _add_missing_rows(self, write: _Write) -> None:
+        assert write.written is not None
+        self._incomplete.add(destination_sql(write.into))
+        updates = write.changes.only(pc.invert(pc.or_(write.changes.gone, write.changes.fresh)))
+        added = self._by_copy(write.into, updates)
+        write.written = replace(write.written, rows=write.written.rows + added.rows)
 
     @contextmanager
     def _blaming(self, into: Destination) -> Iterator[None]:
@@ -161,32 +187,42 @@ class SmallWrites:
             session.send("DISCARD PLANS")
             self._growth, self._planned_at, self._has_outgrown_plans = {}, time.monotonic(), False
         session.send("SAVEPOINT small_writes")
+        last = {destination_sql(write.into): write for write in writes}
         for write in writes:
-            self._send(write)
+            table = destination_sql(
+                write.into
+            )  # A missing row is added later, so nothing may follow its write.
+            self._send(write, trusts_log=last[table] is write and table not in self._incomplete)
         session.send("RELEASE small_writes")
 
-    def _send(self, write: _Write) -> None:
+    def _send(self, write: _Write, *, trusts_log: bool) -> None:
         into, changes, table = write.into, write.changes, write.changes.rows.table
         gone = changes.gone.to_pylist()
         is_direct = into.lacks_fresh_keys or not into.schema.key
         new = changes.fresh.to_pylist() if is_direct else [False] * len(gone)
         types = (into.layout.column(name).type for name in table.column_names)
-        arrays = [*map(array_text, table.columns, types), _flags(gone), _flags(new)]
+        spell = binary_array if self._goes_in_binary(into, changes) else array_text
+        arrays, new_flags = [*map(spell, table.columns, types)], _flags(new)
         statements, forget = self._statements_for(write, table)
 
-        def send(statement: str, *more: object, rows: int = 0, originals: int = 0) -> None:
-            write.sent.append(
-                (self._session.send(statement, [*arrays, *more], prepare=True), rows, originals)
-            )
+        def send(
+            text: str, flags: Sequence[bool], *more: object, rows: int = 0, originals: int = 0
+        ) -> Statement:
+            sent = self._session.send(text, [*arrays, _flags(flags), new_flags, *more], prepare=True)
+            write.sent.append((sent, rows, originals))
+            return sent
 
         if into.has_altered_values and not all(new):
-            send(forget, into.snapshot_id, None, originals=-1)
+            send(forget, gone, into.snapshot_id, None, originals=-1)
         if any(gone):
-            send(statements.remove, rows=-1)
-        if into.overwrites and sum(gone) + sum(new) < len(gone):
-            send(statements.update)
-        if not all(gone):
-            send(statements.insert, rows=1)
+            send(statements.remove, gone, rows=-1)
+        left_out = gone
+        if into.overwrites and (updates := len(gone) - sum(gone) - sum(new)):
+            update = send(statements.update, gone)
+            if trusts_log and into.lacks_fresh_keys:
+                write.unchecked, left_out = (update, updates), [not each for each in new]
+        if not all(left_out):
+            send(statements.insert, left_out, rows=1)
 
     def _statements_for(self, write: _Write, rows: pa.Table) -> tuple[RowStatements, str]:
         into, names = write.into, rows.column_names
