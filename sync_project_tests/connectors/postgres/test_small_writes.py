@@ -4,8 +4,15 @@ import pytest
 
 from harness.distance import DistantPort
 from harness.syncing import numbers
-from sync_project.connectors.postgres.sink import pipelining
+from sync_project.connectors.postgres.sink import pipelining, small_writes
 from sync_project.engine.stream import streamer
+
+
+@pytest.fixture(params=["text", "binary"])
+def either_form(request, monkeypatch):
+    """A write in binary is also under way while the next ones are made ready."""
+    if request.param == "binary":
+        monkeypatch.setattr(small_writes, "BINARY_FROM_BYTES", 0)
 
 
 def make(sync, names, columns="n INT, v VARCHAR(9)"):
@@ -38,7 +45,7 @@ def test_a_batch_takes_three_round_trips_however_many_tables_it_has(mariadb_sync
     assert rows_counted(sync) == dict.fromkeys(names, 4)
 
 
-def test_a_row_that_does_not_fit_parks_only_its_table_and_is_named(mariadb_sync):
+def test_a_row_that_does_not_fit_parks_only_its_table_and_is_named(mariadb_sync, either_form):
     sync = mariadb_sync
     make(sync, "abc")
     sync.target.execute("ALTER TABLE b ALTER v TYPE varchar(2)")
@@ -51,7 +58,7 @@ def test_a_row_that_does_not_fit_parks_only_its_table_and_is_named(mariadb_sync)
     assert sync.target.execute("SELECT v FROM b WHERE id = 7") != [("to",)]
 
 
-def test_a_lock_is_blamed_on_its_table_when_another_table_sends_the_write(mariadb_sync):
+def test_a_lock_is_blamed_on_its_table_when_another_table_sends_the_write(mariadb_sync, either_form):
     sync = mariadb_sync
     sync.source.execute("CREATE TABLE keyless (n INT); INSERT INTO keyless VALUES (1)")
     make(sync, "ab")
@@ -64,6 +71,15 @@ def test_a_lock_is_blamed_on_its_table_when_another_table_sends_the_write(mariad
     waits = sync.state("SELECT table_name, event FROM _sync.history WHERE event LIKE '%lock%'")
     assert [name for name, _ in waits] == ["b"] and "A row is locked by" in waits[0][1]
     assert seen.copied == []
+
+
+def test_a_fault_after_writes_have_begun_undoes_them_and_keeps_the_connection(mariadb_sync, either_form):
+    sync = mariadb_sync
+    sync.write("CREATE TABLE a AS TABLE src.a; CREATE TABLE b AS TABLE src.b ADD COLUMN share AS 1 / n")
+    make(sync, "ab")
+    in_one_transaction(sync, "ab", "UPDATE {0} SET n = 0 WHERE id = 1; INSERT INTO {0} (id) VALUES (7)")
+    assert list(sync.attempt()) == ["b"] and sync.seen.notices == []
+    assert not sync.differences("a") and rows_counted(sync)["a"] == 4
 
 
 def test_a_slow_trigger_is_blamed_on_its_table(mariadb_sync, monkeypatch):

@@ -59,17 +59,13 @@ class PipelinedSession(Session):
     def transaction(self) -> Iterator[None]:
         """BEGIN goes with the first statements, and COMMIT with the last."""
         is_idle = self._connected().info.transaction_status is TransactionStatus.IDLE
-        try:
-            if self.has_pipeline_mode and is_idle and not self.is_pipelining:
-                with self._outermost():
-                    yield
-            else:
-                with super().transaction():
-                    yield
-                    self.flush()
-        except BaseException:
-            self._drop_waiting()
-            raise
+        is_outermost = self.has_pipeline_mode and is_idle and not self.is_pipelining
+        with self._outermost() if is_outermost else super().transaction(), self._dropping_waiting_on_error():
+            yield
+            if is_outermost:
+                self._do_put_off()
+                self.pipeline.add("COMMIT")
+            self.flush()
 
     @contextmanager
     def about(self, table: TableName) -> Iterator[None]:
@@ -87,9 +83,6 @@ class PipelinedSession(Session):
         try:
             self.pipeline.add("BEGIN")
             yield
-            self._do_put_off()
-            self.pipeline.add("COMMIT")
-            self._run_waiting()
         except BaseException:
             if self._connection is not None:
                 with suppress(psycopg.Error):
@@ -108,7 +101,12 @@ class PipelinedSession(Session):
             with self.errors():
                 self._pipeline.run()
 
-    def _drop_waiting(self) -> None:
-        self.put_off = None
-        if self._pipeline:
-            self._pipeline.waiting.clear()
+    @contextmanager
+    def _dropping_waiting_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.put_off = None
+            if self._pipeline:
+                self._pipeline.abandon()
+            raise

@@ -4,6 +4,7 @@ import itertools
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import psycopg
@@ -12,6 +13,7 @@ from psycopg.pq import ExecStatus, Format
 from psycopg.pq.abc import PGresult
 
 from sync_project.connectors.postgres.psycopg_internals import error_of, next_result, send_buffered
+from sync_project.model.errors import SyncError
 
 _MOST_PREPARED = 600  # Each takes some tens of kB at the server.
 
@@ -66,6 +68,8 @@ class Pipeline:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection = connection
         self.waiting: list[Statement] = []
+        self._sent: list[Statement] = []
+        self._preparing: dict[bytes, Statement] = {}
         self.round_trip_seconds = float("inf")
         self._names: dict[bytes, bytes] = {}
         self._prepared: set[bytes] = set()
@@ -96,16 +100,36 @@ class Pipeline:
                 "DEALLOCATE ALL", then=lambda _: self._prepared.intersection_update(self._names.values())
             )
 
+    def start(self) -> None:
+        """Has the server begin on the waiting statements. Only `run` or `abandon` frees the connection."""
+        try:
+            self._send()
+            self._connection.pgconn.flush()
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def abandon(self) -> None:
+        """Before a rollback."""
+        self.waiting.clear()
+        if self._sent:
+            with suppress(psycopg.Error, SyncError):
+                self.run()
+
     def run(self) -> None:
         """Raises the first error of a statement or of its `then`."""
-        statements, self.waiting = self.waiting, []
-        began = time.monotonic()
+        statements, began = [*self._sent, *self.waiting], time.monotonic()
         try:
-            self._receive(statements, self._send(statements))
+            self._send()
+            self._connection.pgconn.pipeline_sync()
+            send_buffered(self._connection)
+            self._receive()
         except BaseException as error:
             self._connection.close()  # It cannot leave the pipeline mode while answers are due.
             if not (isinstance(error, psycopg.Error) and any(each.has_failed for each in statements)):
                 raise
+        finally:
+            self._sent, self._preparing = [], {}
         self.round_trip_seconds = min(self.round_trip_seconds, time.monotonic() - began)
         for statement in statements:
             assert statement.result is not None
@@ -114,10 +138,10 @@ class Pipeline:
             if statement.then:
                 statement.then(statement.rows)
 
-    def _send(self, statements: Sequence[Statement]) -> dict[bytes, Statement]:
-        """Returns the statements that are being prepared, by name."""
-        wire = self._connection.pgconn
-        preparing: dict[bytes, Statement] = {}
+    def _send(self) -> None:
+        wire, preparing = self._connection.pgconn, self._preparing
+        statements, self.waiting = self.waiting, []
+        self._sent += statements
         wire.enter_pipeline_mode()
         for each in statements:
             if each.name and each.name not in self._prepared and each.name not in preparing:
@@ -128,14 +152,11 @@ class Pipeline:
             else:
                 wire.send_query_params(each.text, each.values, each.adapter.types, each.formats)
             wire.send_flush_request()  # so that each answer comes when its statement ends, and tells its time
-        wire.pipeline_sync()
-        send_buffered(self._connection)
-        return preparing
 
-    def _receive(self, statements: Sequence[Statement], preparing: dict[bytes, Statement]) -> None:
+    def _receive(self) -> None:
         began = time.monotonic()
-        for statement in statements:
-            if preparing.get(statement.name) is statement:
+        for statement in self._sent:
+            if self._preparing.get(statement.name) is statement:
                 preparation = next_result(self._connection)
                 if preparation.status == ExecStatus.COMMAND_OK:
                     self._prepared.add(statement.name)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -48,6 +49,10 @@ class _Write:
     written: Written | None = None
     unchecked: tuple[Statement, int] | None = None
 
+    @cached_property
+    def place(self) -> tuple[str, str]:
+        return self.into.task, destination_sql(self.into)
+
 
 class SmallWrites:
     """`by_copy` is the other way to write. `seconds` is the time that writes which were put off have taken."""
@@ -58,7 +63,7 @@ class SmallWrites:
         self._statements: dict[tuple[str, str], tuple[object, RowStatements, str]] = {}
         self._refused: set[str] = set()
         self._text_only: set[str] = set()
-        self._incomplete: set[str] = set()
+        self._incomplete: set[tuple[str, str]] = set()
         self._growth: dict[str, int] = {}
         self._planned_at, self._has_outgrown_plans = time.monotonic(), False
         self._is_stale = False
@@ -89,8 +94,16 @@ class SmallWrites:
         self, into: Destination, changes: NetChanges, defaulted: Sequence[str]
     ) -> Callable[[], Written]:
         """Until the session's next statement, or until the outcome is asked for."""
-        self._waiting.append(write := _Write(into, changes, defaulted))
-        self._session.put_off = self._run_waiting
+        session, write = self._session, _Write(into, changes, defaulted)
+        if any(each.unchecked and each.place == write.place for each in self._waiting):
+            session.flush()
+        self._waiting.append(write)
+        if self._goes_in_binary(into, changes):  # The server works on it while the next is made ready.
+            session.put_off = None
+            with session.waiting_briefly(), session.errors():
+                self._send_all(self._waiting)
+                session.pipeline.start()
+        session.put_off = self._run_waiting
         return lambda: self._outcome(write)
 
     def forget(self) -> None:
@@ -131,6 +144,7 @@ class SmallWrites:
         try:
             with session.waiting_briefly():
                 self._send_all(writes)
+                session.send("RELEASE small_writes")
                 session.flush()
         except (BusyError, RefusedError) as error:
             failed = next((w for w in writes if any(sent.has_failed for sent, *_ in w.sent)), None)
@@ -162,7 +176,7 @@ class SmallWrites:
 
     def _add_missing_rows(self, write: _Write) -> None:
         assert write.written is not None
-        self._incomplete.add(destination_sql(write.into))
+        self._incomplete.add(write.place)
         updates = write.changes.only(pc.invert(pc.or_(write.changes.gone, write.changes.fresh)))
         added = self._by_copy(write.into, updates)
         write.written = replace(write.written, rows=write.written.rows + added.rows)
@@ -179,6 +193,14 @@ class SmallWrites:
             raise RejectedWriteError({into.task}, error) from error
 
     def _send_all(self, writes: Sequence[_Write]) -> None:
+        """Those that are not under way yet. A missing row is added later, so nothing may follow its write."""
+        if not any(write.sent for write in writes):
+            self._begin()
+        last = {write.place: write for write in writes}
+        for write in (write for write in writes if not write.sent):
+            self._send(write, trusts_log=last[write.place] is write and write.place not in self._incomplete)
+
+    def _begin(self) -> None:
         session = self._session
         if self._is_stale:
             session.pipeline.forget_prepared()
@@ -187,13 +209,6 @@ class SmallWrites:
             session.send("DISCARD PLANS")
             self._growth, self._planned_at, self._has_outgrown_plans = {}, time.monotonic(), False
         session.send("SAVEPOINT small_writes")
-        last = {destination_sql(write.into): write for write in writes}
-        for write in writes:
-            table = destination_sql(
-                write.into
-            )  # A missing row is added later, so nothing may follow its write.
-            self._send(write, trusts_log=last[table] is write and table not in self._incomplete)
-        session.send("RELEASE small_writes")
 
     def _send(self, write: _Write, *, trusts_log: bool) -> None:
         into, changes, table = write.into, write.changes, write.changes.rows.table
@@ -226,7 +241,7 @@ class SmallWrites:
 
     def _statements_for(self, write: _Write, rows: pa.Table) -> tuple[RowStatements, str]:
         into, names = write.into, rows.column_names
-        place, shape = (into.task, destination_sql(into)), (into, names, write.defaulted)
+        place, shape = write.place, (into, names, write.defaulted)
         if place not in self._statements or self._statements[place][0] != shape:
             relation, columns = _arrays_sql(into, names), scratch_columns(names)
             self._statements[place] = (
