@@ -126,8 +126,10 @@ class NetChanges:
         return cls(rows, pa.repeat(gone, len(rows)), pa.repeat(fresh, len(rows)))
 
     def only(self, wanted: pa.BooleanArray) -> "NetChanges":
-        rows = self.rows.take(pc.indices_nonzero(wanted))
-        return NetChanges(rows, self.gone.filter(wanted), self.fresh.filter(wanted))
+        return self.take(pc.indices_nonzero(wanted))
+
+    def take(self, numbers: pa.Array) -> "NetChanges":
+        return NetChanges(self.rows.take(numbers), self.gone.take(numbers), self.fresh.take(numbers))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import psycopg
 import pyarrow as pa
+import pyarrow.compute as pc
 from psycopg.pq import TransactionStatus
 
 from sync_project.connectors.postgres.binary_format import binary, type_oid
@@ -161,3 +162,8 @@ class Scratch:
 def scratch_columns(names: Sequence[str], first: int = 0) -> Mapping[str, str]:
     """Maps each column to its name in a scratch table with the alias `s`."""
     return {name: f"s.c{n}" for n, name in enumerate(names, first)}
+
+
+def key_order(rows: pa.Table) -> pa.Array:
+    """Sorted keys are found much faster, because consecutive lookups read the same pages."""
+    return pc.sort_indices(rows, [(number, "ascending") for number in range(rows.num_columns)])

@@ -18,7 +18,7 @@ from sync_project.connectors.postgres.client import RefusedError
 from sync_project.connectors.postgres.encoding import array_text
 from sync_project.connectors.postgres.names import column_sql, destination_sql
 from sync_project.connectors.postgres.sink.altered_values import forgetting_sql
-from sync_project.connectors.postgres.sink.loading import BINARY_FROM_BYTES, scratch_columns
+from sync_project.connectors.postgres.sink.loading import BINARY_FROM_BYTES, key_order, scratch_columns
 from sync_project.connectors.postgres.sink.pipelining import Statement
 from sync_project.connectors.postgres.sink.row_statements import RowStatements, row_statements
 from sync_project.connectors.postgres.sink.session import SinkSession
@@ -211,12 +211,15 @@ class SmallWrites:
         session.send("SAVEPOINT small_writes")
 
     def _send(self, write: _Write, *, trusts_log: bool) -> None:
-        into, changes, table = write.into, write.changes, write.changes.rows.table
-        gone = changes.gone.to_pylist()
+        into, changes = write.into, write.changes
+        in_binary = self._goes_in_binary(into, changes)
+        if in_binary and into.schema.key:
+            changes = changes.take(key_order(changes.rows.table.select(into.schema.key)))
+        table, gone = changes.rows.table, changes.gone.to_pylist()
         is_direct = into.lacks_fresh_keys or not into.schema.key
         new = changes.fresh.to_pylist() if is_direct else [False] * len(gone)
         types = (into.layout.column(name).type for name in table.column_names)
-        spell = binary_array if self._goes_in_binary(into, changes) else array_text
+        spell = binary_array if in_binary else array_text
         arrays, new_flags = [*map(spell, table.columns, types)], _flags(new)
         statements, forget = self._statements_for(write, table)
 

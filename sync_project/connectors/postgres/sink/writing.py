@@ -19,7 +19,7 @@ from sync_project.connectors.postgres.names import (
     scope_sql,
 )
 from sync_project.connectors.postgres.sink import altered_values, partitions, scanning, written_keys
-from sync_project.connectors.postgres.sink.loading import Scratch, copy_rows, scratch_columns
+from sync_project.connectors.postgres.sink.loading import Scratch, copy_rows, key_order, scratch_columns
 from sync_project.connectors.postgres.sink.row_hashes import RowHashes, hash_sql
 from sync_project.connectors.postgres.sink.row_statements import (
     assignments_sql,
@@ -160,7 +160,7 @@ class RowWriter:
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         if into.staged:
             written_keys.index_results(self._session, into, match.column_names)
-        scratch = self.scratch.load(into, without_nul(Rows(match.take(_in_order(match))), into.layout).table)
+        scratch = self.scratch.load(into, without_nul(Rows(match.take(key_order(match))), into.layout).table)
         matched = scratch_columns(match.column_names)
         where = f"{matches_sql(matched)}{tables.same_start_sql(into.layout, matched)} AND {live_sql(into)}"
         return scanning.select(
@@ -184,7 +184,7 @@ class RowWriter:
         names = [name for part in parts for name in part.column_names]
         both = pa.Table.from_arrays([column for part in parts for column in part.columns], names)
         if both.num_rows >= SORTED_FROM_ROWS:
-            both = both.take(_in_order(match))
+            both = both.take(key_order(match))
         scratch = f"{self.scratch.load(into, both)} s"
         matched = scratch_columns(match.column_names)
         where = (
@@ -293,7 +293,7 @@ class RowWriter:
         """Returns the growth in rows, and how many originals were forgotten."""
         execute = self._session.execute
         if rows.num_rows >= SORTED_FROM_ROWS:
-            order = _in_order(rows.select(into.schema.key))
+            order = key_order(rows.select(into.schema.key))
             rows, gone = rows.take(order), gone.take(order)
         scratch = f"{self.scratch.load(into, rows, gone)} s"
         columns = scratch_columns(rows.column_names)
@@ -336,11 +336,6 @@ def _is_latest_sql(into: Destination, key: Mapping[str, str]) -> str:
     return (
         f" AND t.{VERSION} = (SELECT max({VERSION}) FROM {destination_sql(into)} t WHERE {matches_sql(key)})"
     )
-
-
-def _in_order(rows: pa.Table) -> pa.Array:
-    """Sorted keys are found much faster, because consecutive lookups read the same pages."""
-    return pc.sort_indices(rows, [(number, "ascending") for number in range(rows.num_columns)])
 
 
 def equal_rows_removal_sql(
