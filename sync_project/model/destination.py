@@ -151,7 +151,8 @@ class LayoutChange:
     """From one layout to another.
 
     Columns in `replaced` go although the new layout uses their name. `defaults` is one row of values for
-    added columns. The key stays, and every column's new type holds its old one.
+    added columns. The key stays, and every column's new type holds its old one. If it `erases`, the
+    values of dropped columns must not stay in files that others can read.
     """
 
     table: TableName
@@ -161,3 +162,4 @@ class LayoutChange:
     replaced: frozenset[str] = frozenset()
     defaults: pa.Table | None = None
     options: tuple[tuple[str, str], ...] = ()
+    erases: bool = False

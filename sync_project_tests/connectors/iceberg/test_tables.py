@@ -155,3 +155,12 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(registry, "find_spec", lambda name: None)
     with pytest.raises(SyncError, match=r"extra \[iceberg\]"):
         registry.CONNECTORS["iceberg"].browse("lake", None, ())
+
+
+def test_a_column_that_a_new_rule_leaves_out_is_in_no_current_file(sync):
+    sync.source.execute(TABLE)
+    sync.once()
+    sync.write(settings={"columns.exclude": "t.gone"}).once()
+
+    files = [task.file.file_path for task in sync.target.table("t").scan().plan_files()]
+    assert files and not any("gone" in polars.read_parquet_schema(path) for path in files)

@@ -98,7 +98,8 @@ def alter(files: FileSet, change: LayoutChange) -> None:
         if c.name in given.column_names and not given.column(c.name).null_count
     }
     # Only format 3 has defaults, which few engines read yet.
-    for file in before.files.values() if conversions or defaults or files.spec != before.spec else ():
+    rewrites = conversions or defaults or files.spec != before.spec or change.erases
+    for file in before.files.values() if rewrites else ():
         rows = before.read(file)
         columns = {name: rows.column(origin.name) for name, origin in origins.items()}
         for name, types in conversions.items():

@@ -131,7 +131,7 @@ def _drop(task: TableTask, names: Collection[str]) -> None:
     if shared := [name for name in names if layout.find(name)]:  # with other shards
         task.sink.rewrite_columns(into, {}, pa.table(dict.fromkeys(shared, pa.nulls(1))))
     if layout != old:
-        task.sink.alter(LayoutChange(state.target_table, old, layout, options=into.options))
+        task.sink.alter(LayoutChange(state.target_table, old, layout, options=into.options, erases=True))
     task.save(replace(state, published=published, kept=kept))
     task.report(f"Removed, as the column rules ask: {', '.join(names)}.")
 
