@@ -62,8 +62,10 @@ class SmallWrites:
         self._waiting: list[_Write] = []
         self._statements: dict[tuple[str, str], tuple[object, RowStatements, str]] = {}
         self._refused: set[str] = set()
-        self._text_only: set[str] = set()
-        self._incomplete: set[tuple[str, str]] = set()
+        self._text_only: set[str] = (
+            set()
+        )  # tables that refused binary, as they do if a user chose their types
+        self._incomplete: set[tuple[str, str]] = set()  # places that lacked a row which the log updated
         self._growth: dict[str, int] = {}
         self._planned_at, self._has_outgrown_plans = time.monotonic(), False
         self._is_stale = False
