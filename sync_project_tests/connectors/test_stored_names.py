@@ -33,7 +33,7 @@ KEYS_AND_DEFAULTS = {
         foreign_keys=() hidden_columns=0 unique_indexes=() versioned=False""",
     definition.ColumnDefinition: """name type length=0 scale=0 unsigned=False charset='' collation='' labels=()
         nullable=True generated=False default=None default_known=True comment='' zerofill=False
-        auto_increment=False expression=() stored=None binary_labels=False concealed=''""",
+        auto_increment=False expression=() stored=None binary_labels=False concealed='' sealed_labels=''""",
     definition.UniqueKey: "name columns ordered",
     definition.UniqueIndex: "name columns prefixes hashed=False",
     definition.ForeignKey: "name columns parent parent_columns on_delete='' on_update=''",

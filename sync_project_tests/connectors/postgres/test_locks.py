@@ -12,7 +12,7 @@ from harness.servers import PostgresServer
 from harness.waiting import wait_until
 from sync_project.connectors.postgres.client import Address, Session
 from sync_project.connectors.postgres.options import PostgresOptions
-from sync_project.connectors.postgres.sink import loading, session
+from sync_project.connectors.postgres.sink import loading, session, small_writes
 from sync_project.model.errors import TooManyLocksError
 
 
@@ -95,6 +95,7 @@ def test_running_out_of_locks_is_told_from_an_outage():
 def test_scratch_tables_are_bounded_in_number_and_size(mariadb_sync, monkeypatch):
     monkeypatch.setattr(loading, "_MOST_SCRATCH_TABLES", 3)
     monkeypatch.setattr(loading, "_MOST_SCRATCH_BYTES", 1 << 20)
+    monkeypatch.setattr(small_writes, "_FEW_BINARY_ROWS", 0)
     sync = mariadb_sync
     for n in range(6):
         sync.source.execute(

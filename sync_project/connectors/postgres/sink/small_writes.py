@@ -172,11 +172,12 @@ class SmallWrites:
                 seconds=sum(sent.seconds for sent, *_ in write.sent),
             )
         for write in writes:
-            if write.unchecked and write.unchecked[0].rowcount < write.unchecked[1]:
+            if write.unchecked and write.unchecked[0].rowcount != write.unchecked[1]:
                 with self._blaming(write.into) if late else nullcontext():
                     self._add_missing_rows(write)
 
     def _add_missing_rows(self, write: _Write) -> None:
+        """It raises if the table has a key twice, which it can once someone has dropped its constraint."""
         assert write.written is not None
         self._incomplete.add(write.place)
         updates = write.changes.only(pc.invert(pc.or_(write.changes.gone, write.changes.fresh)))
