@@ -11,6 +11,7 @@ from sync_project.model.audit import Audit
 from sync_project.model.status import Phase
 from sync_project.operations.health_report import Check, Finding
 
+MENDED_ROWS = "mended_rows"  # Every finding of the rolling comparison has this figure.
 _LEAST_GRACE_SECONDS = 300.0
 
 
@@ -46,7 +47,7 @@ def equality(status: TableStatus, schedules: Schedules, shortfall: str = "") -> 
     if status.phase is Phase.RETIRED:
         return None
     last, ended = audit.last, _moment(audit.compared_at)
-    figures: dict[str, float] = {"mended_rows": audit.mended}
+    figures: dict[str, float] = {MENDED_ROWS: audit.mended}
     if last:
         figures |= {"rows": last.rows, "compared_at": audit.compared_at}
 
@@ -80,7 +81,7 @@ def all_equal(statuses: Sequence[TableStatus], passes: Sequence[Finding]) -> Fin
         return None
     if len(statuses) == 1:
         return passes[0]
-    figures = {name: sum(each.figures[name] for each in passes) for name in ("mended_rows", "rows")}
+    figures = {name: sum(each.figures[name] for each in passes) for name in (MENDED_ROWS, "rows")}
     oldest = min(each.figures["compared_at"] for each in passes)
     message = _joined(
         f"Equal to {len(passes):,} source tables, each at {_moment(oldest)} or later.",

@@ -87,13 +87,19 @@ def last_evaluations(
     instance: dg.DagsterInstance, keys: Iterable[dg.AssetCheckKey]
 ) -> Mapping[dg.AssetCheckKey, dg.AssetCheckEvaluation | None]:
     """Looks past the runs that have planned a check and given no result."""
-
-    def before_planned(key: dg.AssetCheckKey) -> dg.AssetCheckEvaluation | None:
-        records = instance.event_log_storage.get_asset_check_execution_history(key, 1, status=_EVALUATED)
-        return records[0].evaluation if records else None
-
     latest = latest_check_results(instance, keys)
-    return {key: each.evaluation or before_planned(key) for key, each in latest.items()}
+    return {
+        key: each.evaluation or next(iter(recent_evaluations(instance, key, 1)), None)
+        for key, each in latest.items()
+    }
+
+
+def recent_evaluations(
+    instance: dg.DagsterInstance, key: dg.AssetCheckKey, count: int
+) -> list[dg.AssetCheckEvaluation]:
+    """The last comes first. A run's result has the place of the moment when the run planned it."""
+    records = instance.event_log_storage.get_asset_check_execution_history(key, count, status=_EVALUATED)
+    return [each.evaluation for each in records if each.evaluation]
 
 
 def assets_of_run(context: dg.OpExecutionContext) -> AbstractSet[dg.AssetKey]:

@@ -51,6 +51,22 @@ def test_materialize_settles_doubts_and_gives_the_newest_result_without_comparin
     assert click(definitions, instance, a, run_config=config).passed and project.ids("a") == [1, 2]
 
 
+def test_an_old_result_that_was_restated_over_a_newer_one_gives_way(project, load, instance):
+    project.create_tables("a")
+    project.write("shop")
+    definitions, a = load(), key(project, "a")
+    assert execute(definitions, "materialize_shop", instance).success
+    repair = {"ops": {"compare_shop": {"config": {"repair": True}}}}
+    execute(definitions, "verify_shop", instance)
+    project.target.execute("DELETE FROM a WHERE id = 1")
+    for config, passes in ((None, False), (repair, True)):
+        old = history(instance, a, CHECK)[0].evaluation
+        execute(definitions, "verify_shop", instance, run_config=config)
+        instance.report_runless_asset_event(old)
+        look(definitions, instance)
+        assert shown(instance, a, CHECK).passed is passes is not old.passed
+
+
 def test_a_quiet_source_gets_a_run_for_each_pass_and_the_sensor_reports_it(project, load, instance):
     project.create_tables("s1", "s2")
     settings = "SET 'verify.interval' = '4 s'; SET 'verify.budget' = '100%';"

@@ -1,8 +1,10 @@
 """Turns the findings about source tables into one check result for each asset."""
 
+import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import dagster as dg
@@ -10,7 +12,7 @@ import dagster as dg
 from sync_project.interfaces.plan import TableMapping
 from sync_project.interfaces.reports import TableStatus
 from sync_project.model.status import Phase
-from sync_project.operations.equality import all_equal
+from sync_project.operations.equality import MENDED_ROWS, all_equal
 from sync_project.operations.health_report import Check, Finding, SyncHealth
 from sync_project.orchestration import internals
 from sync_project.orchestration.discovery import Label
@@ -18,6 +20,7 @@ from sync_project.orchestration.names import as_markdown
 
 VERIFIED_AT = "verified_at"  # Only the result of a run that has read every row has this metadata.
 _COPIED_SINCE = "It was copied again after this check failed. Execute the check to compare the new copy."
+_FRESH_SECONDS, _RESULTS_LOOKED_AT = 300, 30
 
 Keys = Mapping[dg.AssetCheckKey, tuple[Label, Check]]
 
@@ -29,17 +32,14 @@ def outcomes(instance: dg.DagsterInstance, keys: Keys, healths: Sequence[SyncHea
     """
     findings = _findings(keys, healths)
     dated = [key for key, (_, check) in keys.items() if check is Check.EQUALS_SOURCE]
-    earlier = {key: each for key, each in internals.last_evaluations(instance, dated).items() if each}
     covered = _covered_at(healths)
     results = {key: _arguments(finding) for key, finding in findings.items()}
-    for key, old in earlier.items():
-        verified = old.metadata.get(VERIFIED_AT)
-        if not isinstance(verified, dg.TimestampMetadataValue):
-            continue
+    for key, old in _last_verifications(instance, dated, findings.keys()):
+        verified = _verified_at(old)
         if key in findings:
-            if verified.value > findings[key].as_of:
+            if verified > findings[key].as_of:
                 results[key] = repeated(old)
-        elif not old.passed and verified.value < covered.get(keys[key][0], 0):
+        elif not old.passed and verified < covered.get(keys[key][0], 0):
             results[key] = _arguments(Finding(Check.EQUALS_SOURCE, False, _COPIED_SINCE))
         else:
             results[key] = repeated(old)
@@ -48,6 +48,28 @@ def outcomes(instance: dg.DagsterInstance, keys: Keys, healths: Sequence[SyncHea
 
 def repeated(earlier: dg.AssetCheckEvaluation) -> dict[str, Any]:
     return {name: getattr(earlier, name) for name in ("passed", "metadata", "severity", "description")}
+
+
+def _last_verifications(
+    instance: dg.DagsterInstance,
+    keys: Sequence[dg.AssetCheckKey],
+    with_findings: Collection[dg.AssetCheckKey],
+) -> Iterator[tuple[dg.AssetCheckKey, dg.AssetCheckEvaluation]]:
+    """A result that was restated just as a run began or ended may have been stored over that run's own."""
+    stored = internals.latest_check_results(instance, keys)
+    for key, last in internals.last_evaluations(instance, keys).items():
+        recent = [last] if last else []
+        is_fresh = key in stored and time.time() - stored[key].created_at < _FRESH_SECONDS
+        if last and is_fresh and (_verified_at(last) or key in with_findings):
+            recent = internals.recent_evaluations(instance, key, _RESULTS_LOOKED_AT)
+        of_runs = (each for each in recent if MENDED_ROWS not in each.metadata)
+        if verifications := list(takewhile(_verified_at, of_runs)):
+            yield key, max(verifications, key=_verified_at)
+
+
+def _verified_at(result: dg.AssetCheckEvaluation) -> float:
+    value = result.metadata.get(VERIFIED_AT)
+    return value.value if isinstance(value, dg.TimestampMetadataValue) else 0
 
 
 def _covered_at(healths: Sequence[SyncHealth]) -> dict[Label, float]:
