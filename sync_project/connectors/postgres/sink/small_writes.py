@@ -10,29 +10,23 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.connectors.postgres.binary_format import binary_array
 from sync_project.connectors.postgres.client import RefusedError
 from sync_project.connectors.postgres.encoding import array_text
-from sync_project.connectors.postgres.names import column_sql, destination_sql
-from sync_project.connectors.postgres.sink.altered_values import forgetting_sql
-from sync_project.connectors.postgres.sink.loading import BINARY_FROM_BYTES, key_order, scratch_columns
+from sync_project.connectors.postgres.names import destination_sql
+from sync_project.connectors.postgres.sink.array_statements import ArrayStatements
+from sync_project.connectors.postgres.sink.loading import BINARY_FROM_BYTES, key_order
 from sync_project.connectors.postgres.sink.pipelining import Statement
-from sync_project.connectors.postgres.sink.row_statements import RowStatements, row_statements
 from sync_project.connectors.postgres.sink.session import SinkSession
-from sync_project.connectors.postgres.types import type_sql
-from sync_project.model.destination import Destination, NetChanges, TableKind, Written
+from sync_project.model.destination import Destination, NetChanges, Written
 from sync_project.model.errors import BusyError, RejectedWriteError, TableError
 
 # COPY is cheaper for each row, but takes about six round trips for each table. So "few" grows with the distance.
 _FEW_ROWS_NEARBY, _FEW_ROWS_FAR_AWAY, _ROWS_PER_SECOND_OF_DISTANCE = 500, 10_000, 250_000
 _FEW_BINARY_ROWS = 2000
 _BYTES_PER_ROW = 512
-# A plan that was made for a small table may read all of it, so plans are made anew once a table has grown.
-# Others may fill a shared table unseen.
-_GROWTH_PER_PLAN, _SECONDS_PER_PLAN, _SECONDS_PER_SHARED_PLAN = 1000, 300, 10
 
 
 @dataclass
@@ -60,20 +54,15 @@ class SmallWrites:
     def __init__(self, session: SinkSession, by_copy: Callable[[Destination, NetChanges], Written]) -> None:
         self._session, self._by_copy = session, by_copy
         self._waiting: list[_Write] = []
-        self._statements: dict[tuple[str, str], tuple[object, RowStatements, str]] = {}
+        self._statements = ArrayStatements(session)
         self._refused: set[str] = set()
-        self._text_only: set[str] = (
-            set()
-        )  # tables that refused binary, as they do if a user chose their types
+        self._text_only: set[str] = set()  # tables that refused binary, as those with a user's types do
         self._incomplete: set[tuple[str, str]] = set()  # places that lacked a row which the log updated
-        self._growth: dict[str, int] = {}
-        self._planned_at, self._has_outgrown_plans = time.monotonic(), False
-        self._is_stale = False
         self.seconds = 0.0
 
     def takes(self, into: Destination, changes: NetChanges) -> bool:
         rows = changes.rows
-        self._note_growth(into, changes)
+        self._statements.note_growth(into, changes)
         if not self._session.is_pipelining:
             return False
         worth = self._session.pipeline.round_trip_seconds * _ROWS_PER_SECOND_OF_DISTANCE
@@ -109,11 +98,10 @@ class SmallWrites:
         return lambda: self._outcome(write)
 
     def forget(self) -> None:
-        """A prepared statement keeps the types that its table's columns had."""
-        self._statements.clear()
+        """After a table has changed."""
+        self._statements.forget()
         self._refused.clear()
         self._text_only.clear()
-        self._is_stale = True
 
     def reset(self) -> None:
         """After a rollback."""
@@ -122,13 +110,6 @@ class SmallWrites:
 
     def _goes_in_binary(self, into: Destination, changes: NetChanges) -> bool:
         return changes.rows.size >= BINARY_FROM_BYTES and destination_sql(into) not in self._text_only
-
-    def _note_growth(self, into: Destination, changes: NetChanges) -> None:
-        table, growth = destination_sql(into), changes.fresh.true_count - changes.gone.true_count
-        self._growth[table] = max(0, self._growth.get(table, 0) + growth)
-        seconds = _SECONDS_PER_SHARED_PLAN if into.kind is TableKind.SHARED else _SECONDS_PER_PLAN
-        if self._growth[table] > _GROWTH_PER_PLAN or time.monotonic() - self._planned_at > seconds:
-            self._has_outgrown_plans = True
 
     def _outcome(self, write: _Write) -> Written:
         if write.written is None:
@@ -157,7 +138,7 @@ class SmallWrites:
                     raise
             in_binary = self._goes_in_binary(failed.into, failed.changes)
             (self._text_only if in_binary else self._refused).add(destination_sql(failed.into))
-            self._is_stale = True
+            self._statements.forget()
             session.execute("ROLLBACK TO small_writes; RELEASE small_writes")
             for write in writes:
                 began = time.monotonic()
@@ -198,20 +179,11 @@ class SmallWrites:
     def _send_all(self, writes: Sequence[_Write]) -> None:
         """Those that are not under way yet. A missing row is added later, so nothing may follow its write."""
         if not any(write.sent for write in writes):
-            self._begin()
+            self._statements.refresh()
+            self._session.send("SAVEPOINT small_writes")
         last = {write.place: write for write in writes}
         for write in (write for write in writes if not write.sent):
             self._send(write, trusts_log=last[write.place] is write and write.place not in self._incomplete)
-
-    def _begin(self) -> None:
-        session = self._session
-        if self._is_stale:
-            session.pipeline.forget_prepared()
-            self._is_stale = False
-        elif self._has_outgrown_plans:
-            session.send("DISCARD PLANS")
-            self._growth, self._planned_at, self._has_outgrown_plans = {}, time.monotonic(), False
-        session.send("SAVEPOINT small_writes")
 
     def _send(self, write: _Write, *, trusts_log: bool) -> None:
         into, changes = write.into, write.changes
@@ -224,7 +196,7 @@ class SmallWrites:
         types = (into.layout.column(name).type for name in table.column_names)
         spell = binary_array if in_binary else array_text
         arrays, new_flags = [*map(spell, table.columns, types)], _flags(new)
-        statements, forget = self._statements_for(write, table)
+        statements, forget = self._statements.of(into, table.column_names, write.defaulted)
 
         def send(
             text: str, flags: Sequence[bool], *more: object, rows: int = 0, originals: int = 0
@@ -245,35 +217,6 @@ class SmallWrites:
         if not all(left_out):
             send(statements.insert, left_out, rows=1)
 
-    def _statements_for(self, write: _Write, rows: pa.Table) -> tuple[RowStatements, str]:
-        into, names = write.into, rows.column_names
-        place, shape = write.place, (into, names, write.defaulted)
-        if place not in self._statements or self._statements[place][0] != shape:
-            relation, columns = _arrays_sql(into, names), scratch_columns(names)
-            self._statements[place] = (
-                shape,
-                row_statements(into, relation, columns, write.defaulted, "s.is_new"),
-                forgetting_sql(into, relation, columns, len(names) + 2),
-            )
-        return self._statements[place][1:]
-
 
 def _flags(values: Sequence[bool]) -> str:
     return "{" + ",".join(["t" if value else "f" for value in values]) + "}"
-
-
-def _arrays_sql(into: Destination, names: Sequence[str]) -> str:
-    """A relation like a scratch table, from one parameter for each column and two for the flags.
-
-    COALESCE gives an array the type of its column, but not the length, to which a cast would cut values silently.
-    The subquery hides the number of rows, or the server would plan each run anew. The comment makes this another
-    statement once our types change.
-    """
-    table, count = destination_sql(into), len(names)
-    arrays = [f"COALESCE(${n}, ARRAY[(NULL::{table}).{column_sql(name)}])" for n, name in enumerate(names, 1)]
-    arrays += [f"(SELECT ${count + 1}::boolean[])", f"${count + 2}::boolean[]"]
-    columns = ", ".join(f"c{n}" for n in range(count))
-    types = ", ".join(type_sql(into.layout.column(name).type) for name in names)
-    return (
-        f"ROWS FROM ({', '.join(f'unnest({a})' for a in arrays)}) s ({columns}, flag, is_new) /* {types} */"
-    )

@@ -119,14 +119,14 @@ class Writer:
         self._database = database
         self._tables: dict[str, _Gathered] = {}
         self._size = 0
-        self._last_in_order = ""
+        self._last_ordered_table: str | None = None
 
     def columns(self, table: str) -> Columns:
         return self._tables[table].existing if table in self._tables else self._database.inspect(table)
 
     def add(self, into: Destination, load: Load, existing: Columns) -> None:
         if into.kind in (TableKind.SHARED, TableKind.KEYS):
-            last, self._last_in_order = self._last_in_order, load.table
+            last, self._last_ordered_table = self._last_ordered_table, load.table
             if last in self._tables and not self._tables[last].can_take(load):
                 self.flush(last)
         gathered = self._tables.setdefault(load.table, _Gathered(existing, {}))
@@ -147,13 +147,17 @@ class Writer:
             raise RejectedWriteError([task for task, error in rejections.items() if error is first], first)
 
     def forget(self) -> None:
-        self._tables, self._size, self._last_in_order = {}, 0, ""
+        self._tables, self._size, self._last_ordered_table = {}, 0, None
+
+    @property
+    def _has_written_for_insert(self) -> bool:
+        return self._last_ordered_table is not None
 
     def _load(self, gathered: _Gathered) -> Mapping[str, TableError]:
         load = _merged([load for loads in gathered.loads.values() for load in loads], gathered.existing)
         try:
             # Undoing a transaction would cost each INSERT in it a new snapshot.
-            send(self._database, replace(load, patient=bool(self._last_in_order)), gathered.existing)
+            send(self._database, replace(load, patient=self._has_written_for_insert), gathered.existing)
         except CompactionDueError as error:
             error.task = next(iter(gathered.loads))
             raise
