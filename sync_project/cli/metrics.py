@@ -30,7 +30,7 @@ _HELP = {
     "table_rows": "The rows in the target.",
     "table_lag_seconds": "The age of the oldest change that the target lacks.",
     "table_changes_total": "The rows written or deleted by following.",
-    "table_mended_rows_total": "The rows that comparisons have mended.",
+    "table_mended_rows_total": "The rows that the rolling comparison has mended.",
     "table_proven_equal_timestamp_seconds": "When a comparison last found the table equal.",
     "table_check_passed": "Whether the health check passes.",
 }

@@ -84,10 +84,9 @@ def latest_check_results(
 
 
 def last_evaluations(
-    instance: dg.DagsterInstance, keys: Iterable[dg.AssetCheckKey]
+    instance: dg.DagsterInstance, latest: Mapping[dg.AssetCheckKey, StoredCheck]
 ) -> Mapping[dg.AssetCheckKey, dg.AssetCheckEvaluation | None]:
     """Looks past the runs that have planned a check and given no result."""
-    latest = latest_check_results(instance, keys)
     return {
         key: each.evaluation or next(iter(recent_evaluations(instance, key, 1)), None)
         for key, each in latest.items()

@@ -57,9 +57,9 @@ def _last_verifications(
 ) -> Iterator[tuple[dg.AssetCheckKey, dg.AssetCheckEvaluation]]:
     """A result that was restated just as a run began or ended may have been stored over that run's own."""
     stored = internals.latest_check_results(instance, keys)
-    for key, last in internals.last_evaluations(instance, keys).items():
+    for key, last in internals.last_evaluations(instance, stored).items():
         recent = [last] if last else []
-        is_fresh = key in stored and time.time() - stored[key].created_at < _FRESH_SECONDS
+        is_fresh = time.time() - stored[key].created_at < _FRESH_SECONDS
         if last and is_fresh and (_verified_at(last) or key in with_findings):
             recent = internals.recent_evaluations(instance, key, _RESULTS_LOOKED_AT)
         of_runs = (each for each in recent if MENDED_ROWS not in each.metadata)

@@ -60,9 +60,11 @@ def _hidden(
     stored = internals.latest_check_results(instance, keys)
     made = internals.latest_materializations(instance, {key.asset_key for key in stored})
     busy = _awaited(instance, stored)
-    hidden = [
-        key for key, each in stored.items() if not (key in busy or each.is_about(made.get(key.asset_key)))
-    ]
+    hidden = {
+        key: each
+        for key, each in stored.items()
+        if not (key in busy or each.is_about(made.get(key.asset_key)))
+    }
     return list(filter(None, internals.last_evaluations(instance, hidden).values()))
 
 

@@ -82,7 +82,8 @@ def verify_definitions(sync: LoadedSync, graph: Graph) -> dg.Definitions:
                 except SyncError as error:
                     outage = str(error)
         sources = Counter(mapping.label for each in syncs for mapping in each.cache.loaded.mappings)
-        earlier = internals.last_evaluations(context.instance, [keys[label] for label in chosen])
+        stored = internals.latest_check_results(context.instance, [keys[label] for label in chosen])
+        earlier = internals.last_evaluations(context.instance, stored)
         for label in sorted(chosen):
             # The definitions know only one shard of each shape, so the partitions tell how many there are.
             partitions = set(context.instance.get_dynamic_partitions(partitions_name(label)))
