@@ -65,7 +65,7 @@ class HologresLease(PostgresLease):
     def _install(self) -> None:
         session = hologres(self._session)
         if state_schema.is_installed(session) or session.version is None:
-            super()._install()
+            state_schema.install(session)
             return
         by_row = [f"CALL set_table_property('_sync.{name}', 'orientation', 'row')" for name in _OFTEN_UPDATED]
         with state_schema.installing(session):

@@ -12,8 +12,9 @@ from typing import Any
 from sync_project.connectors.common.heartbeat import TAKEN_OVER, HeartbeatLease
 from sync_project.connectors.postgres.client import APPLICATION, RefusedError, Session
 from sync_project.connectors.postgres.sink import state_schema
+from sync_project.connectors.postgres.sink.replica_identity import identify_rows
 from sync_project.connectors.postgres.sink.session import SinkSession, of_sink
-from sync_project.model.errors import LeaseLostError, SyncError, TargetUnavailableError
+from sync_project.model.errors import BusyError, LeaseLostError, SyncError, TargetUnavailableError
 from sync_project.model.schema import TableName
 from sync_project.model.status import Holder
 
@@ -97,7 +98,11 @@ class PostgresLease(HeartbeatLease[Session]):
                 )
 
     def _install(self) -> None:
+        is_new = not state_schema.is_installed(self._session)
         state_schema.install(self._session)
+        with suppress(BusyError, RefusedError):  # Another worker may own the tables, or be using them.
+            for table in state_schema.KEYLESS_TABLES:
+                identify_rows(self._session, table, is_new=is_new)
 
     def _new_beat_session(self) -> Session:
         return self.session()

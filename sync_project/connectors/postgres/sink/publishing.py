@@ -24,6 +24,7 @@ from sync_project.connectors.postgres.names import (
 from sync_project.connectors.postgres.sink import partitions, row_hashes
 from sync_project.connectors.postgres.sink.altering import alter
 from sync_project.connectors.postgres.sink.filling import fill
+from sync_project.connectors.postgres.sink.replica_identity import identify_rows
 from sync_project.connectors.postgres.sink.row_statements import removal_sql
 from sync_project.connectors.postgres.sink.working_copies import WorkingCopies
 from sync_project.connectors.postgres.sink.writing import by_scanning
@@ -62,6 +63,7 @@ def publish(
             row_hashes.drop_indexes(session, table)
         alter(session, LayoutChange(into.table, old, into.layout))
         make_partitions(session, stage, into)
+        identify_rows(session, table)
         with by_scanning(session):
             copy = copies.of_whole(into, *scope_sql(into))
             _merge(session, stage, redirected(into, copy.rows) if copy else into, old)

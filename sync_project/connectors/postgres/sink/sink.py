@@ -24,6 +24,7 @@ from sync_project.connectors.postgres.sink import merge_insert, mirrored_indexes
 from sync_project.connectors.postgres.sink.altering import alter
 from sync_project.connectors.postgres.sink.foreign_keys import Constraints
 from sync_project.connectors.postgres.sink.lease import PostgresLease
+from sync_project.connectors.postgres.sink.replica_identity import identity_sql
 from sync_project.connectors.postgres.sink.session import SinkSession
 from sync_project.connectors.postgres.sink.state_schema import PostgresRecords
 from sync_project.connectors.postgres.sink.writing import RowWriter
@@ -340,7 +341,9 @@ class PostgresSink(MirrorSink):
         return self.catalog_type(self._address.catalog, self._address.options, self._address.secrets)
 
     def _stage_sql(self, stage: Destination) -> str:
-        return tables.create_sql(destination_sql(stage), stage.layout, keyed=False)
+        table = destination_sql(stage)
+        creation = tables.create_sql(table, stage.layout, keyed=False)
+        return creation if stage.layout.key else f"{creation}; {identity_sql(table)}"
 
     def _server_name(self) -> str:
         return f"PostgreSQL {self._session.value('SHOW server_version').split()[0]}"

@@ -43,6 +43,7 @@ CREATE TABLE _sync.history (
 CREATE TABLE _sync.doubts (unit text PRIMARY KEY)
 """
 TABLES = tuple(statement.strip() for statement in _TABLES.split(";"))
+KEYLESS_TABLES = ("_sync.chunks", "_sync.altered_values", "_sync.history")
 INDEXES = (
     "CREATE INDEX ON _sync.chunks (stage)",
     "CREATE INDEX ON _sync.altered_values (generation, md5(key::text))",
