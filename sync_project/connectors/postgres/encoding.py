@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +17,8 @@ from sync_project.model.types import DataType, Kind
 from sync_project.model.zero_dates import is_dated, zero_date, zero_dates_in
 
 _CSV = pyarrow.csv.WriteOptions(include_header=False, batch_size=8192)
+_FEW = 2000
+_JSON_NUL = r"(^|[^\\])(\\\\)*\\u0000"  # A backslash that is itself escaped starts no NUL.
 _JSON_ESCAPE = re.compile(r"\\u0000|\\.")
 
 
@@ -69,12 +72,9 @@ def without_nul(rows: Rows, schema: TableSchema) -> Rows:
         mark = "\\u0000" if is_json else "\0"
         if not any(mark.encode() in chunk.buffers()[2].to_pybytes() for chunk in values.chunks if len(chunk)):
             continue
-        found = pc.match_substring(values, mark).fill_null(False).combine_chunks()
-        old = values.filter(found).to_pylist()
-        new = [
-            _JSON_ESCAPE.sub(_without_nul_escape, v) if is_json else v.replace(mark, "\ufffd") for v in old
-        ]
-        if old == new:
+        found = pc.match_substring_regex(values, _JSON_NUL) if is_json else pc.match_substring(values, mark)
+        found = found.fill_null(False).combine_chunks()
+        if not found.true_count:
             continue
         if field.name in schema.key:
             row = key_text(table.filter(found), schema.key, 0)
@@ -82,13 +82,20 @@ def without_nul(rows: Rows, schema: TableSchema) -> Rows:
                 f"The row with {row} has a NUL character in its key, which the target cannot hold.",
                 "Change that key at the source.",
             )
-        kept = [None if a == b else a if is_json else json.dumps(a) for a, b in zip(old, new, strict=True)]
-        blank = pa.nulls(len(values), pa.large_string())
-        own = pc.replace_with_mask(blank, found, pa.array(kept, pa.large_string()))
-        originals[field.name] = pc.coalesce(originals.get(field.name, blank), own)
-        mended = pc.replace_with_mask(values.combine_chunks(), found, pa.array(new, pa.large_string()))
+        own = pc.if_else(found, values, None).combine_chunks()
+        if is_json:
+            mended = pc.coalesce(_each(own, partial(_JSON_ESCAPE.sub, _without_nul_escape)), values)
+        else:
+            own, mended = _each(own, json.dumps), pc.replace_substring(values, mark, "\ufffd")
+        originals[field.name] = pc.coalesce(originals[field.name], own) if field.name in originals else own
         table = table.set_column(index, field.name, mended)
     return Rows(table, originals, rows.zero_dates)
+
+
+def _each(values: pa.Array, function: Callable[[str], str]) -> pa.Array:
+    """Python holds only a few of the values at a time."""
+    parts = (values.slice(start, _FEW).to_pylist() for start in range(0, len(values), _FEW))
+    return pa.concat_arrays([pa.array([v and function(v) for v in part], values.type) for part in parts])
 
 
 def _without_nul_escape(escape: re.Match[str]) -> str:

@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.connectors.postgres.client import Session
-from sync_project.connectors.postgres.encoding import texts
+from sync_project.connectors.postgres.encoding import array_text
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Destination
 from sync_project.model.rows import Rows
+from sync_project.model.types import DataType, Kind
+
+_SENT_AT_ONCE = 5000
 
 
 def keep(session: Session, into: Destination, rows: Rows) -> int:
@@ -22,12 +26,13 @@ def keep(session: Session, into: Destination, rows: Rows) -> int:
         FROM (SELECT unnest($5::text[]) AS original{arrays}) AS altered"""
     count = 0
     for name, originals in rows.originals.items():
-        if originals.null_count == len(originals):
-            continue
-        altered = rows.table.filter(pc.is_valid(originals))
         place = [into.table.namespace, into.table.name, name, into.snapshot_id]
-        keys = [texts(altered.column(column.name), column.type) for column in key]
-        count += session.execute(statement, [*place, originals.drop_null().to_pylist(), *keys]).rowcount
+        numbers = pc.indices_nonzero(pc.is_valid(originals))
+        for start in range(0, len(numbers), _SENT_AT_ONCE):
+            some = numbers.slice(start, _SENT_AT_ONCE)
+            kept = array_text(pa.chunked_array([originals.take(some)]), DataType(Kind.TEXT))
+            keys = [array_text(rows.table.column(column.name).take(some), column.type) for column in key]
+            count += session.execute(statement, [*place, kept, *keys]).rowcount
     return count
 
 

@@ -136,7 +136,7 @@ class RowWriter:
             copy_rows(self._session, redirected(into, copy.rows) if copy else into, fresh)
         if not keyed and rest.num_rows:
             grown = self._remove_equal_rows(into, rest)
-        if rows.originals:
+        if rows.originals and changes.gone.true_count:
             rows = rows.take(pc.indices_nonzero(pc.invert(changes.gone)))
         kept = altered_values.keep(self._session, into, rows) if rows.originals else 0
         return Written(grown + fresh.num_rows, kept - forgotten)
