@@ -26,6 +26,9 @@ class Sink(SinkPrimitives):
     def expect_writes(self) -> None:
         """First in a transaction that will write rows. What those need to know may be asked for with its start."""
 
+    def limit_writes(self, seconds: float) -> None:
+        """Until the transaction ends, a statement on a table that takes longer may raise SlowWriteError."""
+
     def submit(self, into: Destination, changes: NetChanges) -> Written | Callable[[], Written]:
         """As `apply`, but it may put the write off to send it with others, and return what waits for its outcome.
 

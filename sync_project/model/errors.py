@@ -62,6 +62,10 @@ class CompactionDueError(BusyError):
     awaited = "compaction"
 
 
+class SlowWriteError(BusyError):
+    """A statement was stopped at the limit that `Sink.limit_writes` had set."""
+
+
 class TooManyLocksError(BusyError):
     """The transaction has touched more tables than the target can lock at once."""
 

@@ -15,6 +15,7 @@ from sync_project.engine.tasks.dimensions import SyncedDimensions
 from sync_project.engine.tasks.faults import QUICK_ROWS, DelayedError, SpoiledBatchError, blaming
 from sync_project.engine.tasks.task import TableTask
 from sync_project.interfaces.query import DimensionReaders
+from sync_project.interfaces.sink import Sink
 from sync_project.model.cascades import unknown_effects
 from sync_project.model.changes import (
     ChangeEvent,
@@ -31,6 +32,7 @@ from sync_project.model.destination import Written
 from sync_project.model.errors import TooManyLocksError
 
 _SLOW_BYTES_A_SECOND = 200_000
+_LONGEST_WRITE_SECONDS = 2
 
 
 class Applier:
@@ -46,12 +48,14 @@ class Applier:
         self._writers: dict[TableTask, ChangeWriter] = {}
         self._waiting: list[ChangeEvent] = []  # for the tables that they look rows up in
         self._put_off: list[tuple[TableTask, Callable[[], Written], Callable[[Written], None]]] = []
-        self._depth = 0
+        self._depth = self._bytes = 0
         self.end: Position | None = None
 
     def apply(self, events: list[ChangeEvent]) -> None:
-        for event in events if self._shared else ():
-            self._check_ddl(event)
+        if self._shared and events:
+            for event in events:
+                self._check_ddl(event)
+            self._limit_writes(events)
         try:
             self._apply_in_order(events)
         except TooManyLocksError as error:
@@ -81,6 +85,13 @@ class Applier:
             return
         if not task.cache.sink.capabilities.atomic or task.table_rows > QUICK_ROWS:
             raise _long_work(task, "a change of its definition")
+
+    def _limit_writes(self, events: Sequence[ChangeEvent]) -> None:
+        """A user's trigger or foreign key can make a few rows take any time. One statement may write all so far."""
+        self._bytes += sum(event.rows.size for event in events if isinstance(event, RowChanges))
+        if all(sink.capabilities.atomic for sink in self._sinks):
+            for sink in self._sinks:
+                sink.limit_writes(_LONGEST_WRITE_SECONDS + self._bytes / _SLOW_BYTES_A_SECOND)
 
     def _apply_in_order(self, events: list[ChangeEvent]) -> None:
         self._apply_all(events)
@@ -122,6 +133,10 @@ class Applier:
         return SyncedDimensions(self.tasks.values())
 
     @cached_property
+    def _sinks(self) -> set[Sink]:
+        return {task.cache.sink for task in self.tasks.values()}
+
+    @cached_property
     def _tasks_by_table(self) -> Counter[tuple[str, str, str]]:
         return Counter(task.mapping.label for task in self.tasks.values())
 
@@ -140,9 +155,7 @@ class Applier:
                 began = _own_clock(task)
                 with blaming(task):
                     self._apply(task, event)
-                explained = (
-                    event.rows.table.nbytes / _SLOW_BYTES_A_SECOND if isinstance(event, RowChanges) else 0
-                )
+                explained = event.rows.size / _SLOW_BYTES_A_SECOND if isinstance(event, RowChanges) else 0
                 self.seconds[task] += _own_clock(task) - began - explained
             elif isinstance(event, UpdateWhere):
                 self._apply_all(unknown_effects(event.cascade))

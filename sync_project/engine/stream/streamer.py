@@ -13,7 +13,13 @@ from sync_project.engine.state.lifecycle import CatchingUp, Invalidated, Obstacl
 from sync_project.engine.stream.applier import Applier
 from sync_project.engine.stream.batch_size import BatchSize
 from sync_project.engine.stream.log_reader import LogReader
-from sync_project.engine.tasks.faults import DelayedError, SpoiledBatchError, blocked, contested
+from sync_project.engine.tasks.faults import (
+    DelayedError,
+    SpoiledBatchError,
+    blocked,
+    contested,
+    slowness_reason,
+)
 from sync_project.engine.tasks.task import TableTask, by_cache
 from sync_project.interfaces.source import Source
 from sync_project.model.changes import Batch, RowChanges, SchemaChanged, SelfWrites, TableDropped, Truncate
@@ -235,7 +241,7 @@ class Streamer:
         if slow := [task for task, seconds in applier.seconds.items() if seconds > _SLOW_SECONDS]:
             self.slow_at = time.monotonic()
             for task in (task for task in slow if shared and task.state.checkpoint):
-                task.delay(Obstacle.SLOWNESS, f"writing to {task.mapping.target_table} is slow.")
+                task.delay(Obstacle.SLOWNESS, slowness_reason(task))
         # Tasks that have come into step get one checkpoint, so that a batch writes one record for them all.
         if len({(cache, cache.positions[id]) for cache, id in checkpoints}) < len(checkpoints):
             self._regroup()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from sync_project.engine.state.lifecycle import Obstacle
 from sync_project.engine.tasks.task import TableTask, by_cache
 from sync_project.model.changes import SnapshotNeeded
-from sync_project.model.errors import BusyError, TableError, TooManyLocksError, blaming_table
+from sync_project.model.errors import BusyError, SlowWriteError, TableError, TooManyLocksError, blaming_table
 
 QUICK_ROWS = 20_000
 """How many rows one operation may touch, beyond those in the log, while other tables wait for it."""
@@ -28,7 +28,13 @@ class DelayedError(Exception):
 
 
 def blocked(task: TableTask, error: BusyError) -> DelayedError:
+    if isinstance(error, SlowWriteError):
+        return DelayedError([task], Obstacle.SLOWNESS, slowness_reason(task))
     return DelayedError([task], Obstacle.LOCK, lock_reason(task, error))
+
+
+def slowness_reason(task: TableTask) -> str:
+    return f"writing to {task.mapping.target_table} is slow."
 
 
 def contested(written: Collection[TableTask], altered: Collection[TableTask]) -> Iterator[DelayedError]:

@@ -13,6 +13,7 @@ from harness.waiting import wait_until
 from sync_project.connectors.postgres.client import Address, Session
 from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.sink import loading, session, small_writes
+from sync_project.engine.stream import applier
 from sync_project.model.errors import TooManyLocksError
 
 
@@ -47,6 +48,33 @@ def test_a_locked_table_names_its_holder_and_holds_up_no_other(mariadb_sync, hol
             while time.monotonic() < until:
                 assert sync.target.execute("SELECT n FROM a") == [(1,)]
             sync.target.execute("RESET lock_timeout")
+        sync.wait_until_equal()
+    assert seen.copied == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "more"),
+    [(1, ""), (1, "CREATE UNIQUE INDEX ON a (n)"), (5000, "")],
+    ids=["few", "unique", "many"],
+)
+def test_a_write_that_a_trigger_makes_slow_holds_up_no_other(mariadb_sync, monkeypatch, rows, more):
+    monkeypatch.setattr(applier, "_LONGEST_WRITE_SECONDS", 0.3)
+    sync = mariadb_sync
+    sync.source.execute("CREATE TABLE a (id INT PRIMARY KEY, n INT); CREATE TABLE b (id INT PRIMARY KEY)")
+    sync.once()
+    sync.target.execute(
+        f"""CREATE TABLE gate (); {more};
+            CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                WHILE NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NULL; END $$;
+            CREATE TRIGGER slow AFTER INSERT ON a EXECUTE FUNCTION dawdle()"""
+    )
+    sync.source.execute(f"INSERT INTO a SELECT seq, seq FROM seq_1_to_{rows}; INSERT INTO b VALUES (1)")
+    with sync.following() as seen:
+        try:
+            sync.wait_until_equal("b")
+            assert "writing to public.a is slow" in notes(sync)
+        finally:
+            sync.target.execute("INSERT INTO gate DEFAULT VALUES")
         sync.wait_until_equal()
     assert seen.copied == []
 

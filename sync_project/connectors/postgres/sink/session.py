@@ -14,7 +14,7 @@ from sync_project.connectors.postgres.client import APPLICATION, Address, Probe,
 from sync_project.connectors.postgres.names import table_sql
 from sync_project.connectors.postgres.sink.pipelined_session import PipelinedSession
 from sync_project.connectors.postgres.sink.pipelining import Statement
-from sync_project.model.errors import BusyError, SyncError
+from sync_project.model.errors import BusyError, SlowWriteError, SyncError
 from sync_project.model.schema import TableName
 
 # Autovacuum gives way only to a session that has waited for a second.
@@ -73,7 +73,10 @@ class _Turn:
 
 
 class SinkSession(PipelinedSession):
-    """All tables wait while the first session does, so only its forks are patient."""
+    """All tables wait while the first session does, so only its forks are patient.
+
+    `write_limit` is how many seconds a statement on a user's table may take in this transaction, or 0.
+    """
 
     def __init__(self, address: Address, application: str = APPLICATION) -> None:
         super().__init__(address, application)
@@ -82,6 +85,8 @@ class SinkSession(PipelinedSession):
         self._timed_out_at = float("-inf")
         self._wanted_wait = _PATIENT_SECONDS
         self._set_wait: float | None = _PATIENT_SECONDS
+        self.write_limit = self._wanted_limit = 0.0
+        self._set_limit: float | None = 0
 
     def fork(self) -> Self:
         forked = type(self)(self.address, self.application)
@@ -92,9 +97,9 @@ class SinkSession(PipelinedSession):
     def connection(self) -> psycopg.Connection[Any]:
         connection = super().connection
         is_usable = connection.info.transaction_status in (TransactionStatus.IDLE, TransactionStatus.INTRANS)
-        if is_usable and (setting := self._new_wait()):
+        if is_usable and (settings := self._new_settings()):
             with self.errors():
-                connection.execute(setting.encode())
+                connection.execute("; ".join(settings).encode())
         return connection
 
     def send(
@@ -106,7 +111,7 @@ class SinkSession(PipelinedSession):
         then: Callable[[list[Any]], None] | None = None,
     ) -> Statement:
         self._do_put_off()
-        if setting := self._new_wait():
+        for setting in self._new_settings():
             super().send(setting)
         return super().send(statement, parameters, prepare=prepare, then=then)
 
@@ -116,8 +121,11 @@ class SinkSession(PipelinedSession):
             with super().transaction():
                 yield
         except BaseException:
-            self._set_wait = None  # A rollback undoes SET.
+            self._set_wait = self._set_limit = None  # A rollback undoes SET.
             raise
+        finally:
+            if not self.is_pipelining:  # That was no savepoint.
+                self.write_limit = self._set_limit = 0
 
     @contextmanager
     def about(self, table: TableName) -> Iterator[None]:
@@ -125,7 +133,6 @@ class SinkSession(PipelinedSession):
             with super().about(table), self.waiting_briefly():
                 yield
         except BusyError as error:
-            self._timed_out_at = time.monotonic()
             if isinstance(error.__cause__, psycopg.errors.LockNotAvailable):
                 raise BusyError(self._explained(table, error.__cause__) or error.cause) from None
             raise
@@ -133,12 +140,16 @@ class SinkSession(PipelinedSession):
     @contextmanager
     def waiting_briefly(self) -> Iterator[None]:
         """Around statements on users' tables."""
-        before = self._wanted_wait
+        before = self._wanted_wait, self._wanted_limit
         self._wanted_wait = _PATIENT_SECONDS if self.is_fork else self._brief_wait()
+        self._wanted_limit = self.write_limit
         try:
             yield
+        except BusyError:
+            self._timed_out_at = time.monotonic()
+            raise
         finally:
-            self._wanted_wait = before
+            self._wanted_wait, self._wanted_limit = before
 
     def wait_without_limit(self) -> None:
         """Until `about` ends."""
@@ -197,10 +208,19 @@ class SinkSession(PipelinedSession):
         hurried = time.monotonic() - self._timed_out_at < _HURRY_LASTS_SECONDS
         return _HURRIED_SECONDS if hurried else _BRIEF_SECONDS
 
-    def _new_wait(self) -> str:
-        """The statement that has to come first, if the wait is to change."""
-        before, self._set_wait = self._set_wait, self._wanted_wait
-        return "" if before == self._set_wait else f"SET lock_timeout = {round(self._set_wait * 1000)}"
+    def _new_settings(self) -> list[str]:
+        """The statements that have to come first, if the wait or the limit is to change."""
+        changes = {
+            "lock_timeout": (self._set_wait, self._wanted_wait),
+            "LOCAL statement_timeout": (self._set_limit, self._wanted_limit),
+        }
+        self._set_wait, self._set_limit = self._wanted_wait, self._wanted_limit
+        return [f"SET {name} = {round(new * 1000)}" for name, (old, new) in changes.items() if old != new]
+
+    def _classified(self, error: psycopg.Error) -> SyncError:
+        if self.write_limit and isinstance(error, psycopg.errors.QueryCanceled):
+            return SlowWriteError(f"Catalog {self.address.catalog} is slow: {self._detail(error)}")
+        return super()._classified(error)
 
     def _connect(self) -> psycopg.Connection[Any]:
         self._set_wait = _PATIENT_SECONDS

@@ -268,6 +268,9 @@ class PostgresSink(MirrorSink):
         if self._session.is_pipelining:
             self._writer.copies.constraints.read_ahead()
 
+    def limit_writes(self, seconds: float) -> None:
+        self._session.write_limit = seconds
+
     def submit(self, into: Destination, changes: NetChanges) -> Written | Callable[[], Written]:
         if not self._session.is_pipelining:
             return super().submit(into, changes)

@@ -21,6 +21,7 @@ from sync_project.connectors.postgres.sink.foreign_keys import (
     ForeignKey,
 )
 from sync_project.connectors.postgres.sink.loading import Scratch
+from sync_project.connectors.postgres.sink.session import of_sink
 from sync_project.connectors.postgres.sink.working_copy import WorkingCopy
 from sync_project.model.destination import Destination
 from sync_project.model.errors import BusyError, RejectedWriteError, TableError, violated_constraint
@@ -88,7 +89,7 @@ class WorkingCopies:
         ):
             linked |= more
         copies = {name: copy for name, copy in self._copies.items() if name in linked}
-        with self._blaming(copies):
+        with self._blaming(copies), of_sink(self._session).waiting_briefly():
             self._session.execute("SET LOCAL enable_hashjoin = on; SET CONSTRAINTS ALL IMMEDIATE")
             for copy in copies.values():
                 copy.analyze()
