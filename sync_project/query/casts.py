@@ -23,6 +23,7 @@ from sync_project.query.values import (
 from sync_project.query.zones import to_instant, to_local
 
 _large_text = by_row(floats.large_text, "di", "s")
+_tiny_text = by_row(floats.tiny_text, "d", "s")
 decode = by_row(strings.decode, "xs", "s")
 
 
@@ -114,6 +115,7 @@ def _float_text(value: Value) -> str:
         " WHEN isinf(number) THEN if(number < 0, '-Infinity', 'Infinity')"
         f" WHEN abs(number) >= {2**bits} THEN {_large_text('number', bits)}"
         " WHEN number = 0 OR abs(number) >= 0.001 AND abs(number) < 1e7 THEN CAST(number AS VARCHAR)"
+        f" WHEN abs(number) < {9.9e-44 if bits == 24 else 1e-322} THEN {_tiny_text('number')}"
         f" ELSE if(number < 0, '-', '') || left({digits}, 1) || '.'"
         f" || coalesce(nullif(substr({digits}, 2), ''), '0') || 'E' || ({exponent}) END)[1]"
     )

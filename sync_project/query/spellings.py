@@ -1,7 +1,7 @@
 """Reads text as a number, a boolean or a time. DuckDB knows more spellings than Flink, such as 0x10 and 'epoch'."""
 
 from sync_project.model.types import DataType, Kind
-from sync_project.query.java import time_casts
+from sync_project.query.java import decimals, time_casts
 from sync_project.query.row_functions import by_row
 from sync_project.query.values import FLOATS, INTEGERS, MOMENTS, NUMBERS, TIMESTAMP, Value, quoted, sql_type
 
@@ -11,6 +11,7 @@ _INTEGER, _FRACTION = r"[+-]?\d+(\.\d*)?", r"[+-]?\.\d*"
 _DAY = r"[1-9]\d{3}-\d\d?-\d\d?"
 _CLOCK = r"([01]?\d|2[0-3]):[0-5]?\d:[0-5]?\d(\.\d{1,9})?"
 _SHORT_CLOCK = r"([01]?\d|2[0-3]):\d\d?(:\d\d?(\.\d{1,9})?)?"
+_ascii_digits = by_row(decimals.ascii_digits, "s", "s")
 _to_date = by_row(time_casts.to_date, "s", "i")
 _to_timestamp = by_row(time_casts.to_timestamp, "s", "i")
 _to_time = by_row(time_casts.to_time, "s", "i")
@@ -36,6 +37,8 @@ def parsed(value: Value, wanted: DataType, *, tolerant: bool) -> Value:
         )
         return Value(f"coalesce({usual}, {suffixed}, {hexadecimal})", wanted)
     if kind is Kind.DECIMAL:
+        if wanted.length > 18:  # Flink has BigDecimal read these, which knows the digits of every script.
+            trimmed = f"if(strlen({value}) = length({value}), {trimmed}, {_ascii_digits(trimmed)})"
         return Value(_when(trimmed, _NUMBER, f"TRY_CAST({trimmed} AS {name})"), wanted)
     if kind is Kind.BOOLEAN:
         text = trimmed if tolerant else value.sql

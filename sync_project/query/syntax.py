@@ -18,6 +18,10 @@ class Node:
     type: DataType | None = None
 
 
+def names_a_column(node: Node) -> bool:
+    return node.name == "column" or any(map(names_a_column, node.arguments))
+
+
 def conjuncts(condition: Node | None) -> list[Node]:
     if condition is None:
         return []

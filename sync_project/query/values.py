@@ -35,10 +35,11 @@ _SQL_TYPES = {
 
 @dataclass(frozen=True)
 class Value:
-    """`literal` is a literal's text. `text` is SQL for the exact text of a DECIMAL too wide for DuckDB.
+    """`literal` is a literal's text. `text` is SQL for the text of a DECIMAL, where DuckDB's type has other digits.
 
     An interval has a `unit` and counts those. A `null` is the bare NULL, which takes any type.
-    A `collection` is an ARRAY or a MAP of values of the type. A MAP has the type of its `keys` too.
+    A `collection` is an ARRAY or a MAP of values of the type, or an UNORDERED ARRAY of a map's keys or values.
+    A MAP has the type of its `keys` too.
     """
 
     sql: str

@@ -147,7 +147,7 @@ JSON_ARRAY(12345678901234567890.123, flag) => [12345678901234567890.123,true]
 JSON_OBJECT('c' VALUE NULL) => {"c":null}
 day + INTERVAL '1' MONTH => 2024-02-29
 day - INTERVAL '25' HOUR => 2024-01-30
-TIMESTAMPADD(HOUR, -1, day) => 2024-01-30 23:00:00
+TIMESTAMPADD(HOUR, -1, day) => 2024-01-30 23:00:00.000000
 `at` + id * INTERVAL '1' DAY - INTERVAL '0.5' SECOND => 2024-03-17 14:05:08.620000
 TIMESTAMPADD(WEEK, 1, day) => 2024-02-07
 TIMESTAMPDIFF(DAY, `at`, day) => -39
@@ -218,6 +218,21 @@ ARRAY_JOIN(ARRAY_SLICE(ARRAY['a', 'b', 'c', 'd'], -3, 3), '') || CARDINALITY(MAP
 PRINTF('%05d|%-3s|%x|%,.2f|%1$s|%d%%', id, 'é', -id, 1234.005E0, nothing) => 00007|é  |fffffff9|1,234.01|7|null%
 RAND(id - 5) || ' ' || RAND_INTEGER(id - 5, 10) => 0.7311469360199058 8
 HASH_CODE(CAST(-5 AS BIGINT)) || ' ' || HASH_CODE(2147483648) => 4 -2147483648
+CONCAT_WS(' ', HASH_CODE(flag), HASH_CODE(-0.1E0), HASH_CODE(CAST(0.1 AS FLOAT))) => 1231 639631363 1036831949
+HASH_CODE(DATE '1960-01-01') || ' ' || HASH_CODE(TIMESTAMP '2024-01-01 10:05:06.789123') => -3653 -888911185
+HASH_CODE(-999.999) || ' ' || HASH_CODE(123456789012345678901.250) => -30999966 -2118206403
+ARRAY_JOIN(ARRAY_SORT(MAP_KEYS(MAP['b', 1, 'a', 2, 'b', 3])), '') || ARRAY_MIN(MAP_VALUES(MAP['b', 1, 'b', 3])) => ab3
+MAP_UNION(MAP[7, 'a', 2, 'b'], MAP[id, 'c'])[7] || MAP_FROM_ARRAYS(ARRAY[2, id], ARRAY['x', 'y'])[7] => cy
+CARDINALITY(MAP_UNION(MAP['a', 'b'], STR_TO_MAP(CAST(nothing AS STRING)))) => NULL
+COALESCE(MAP[1, 'a'][id], ARRAY['b'][id], 'c') => c
+ROUND(1.255, id - 5) || ' ' || TRUNCATE(-999.999, 5 - id) => 1.26 -900
+ROUND(1.005E0, id - 5) || ' ' || ROUND(-15, 6 - id) => 1.01 -20
+ROUND(price, id - 6) + 1 => 2.30
+ROUND(price, nothing) => NULL
+id < '10' AND '9' > id AND id BETWEEN '01' AND '9' AND id >= '7.5' => TRUE
+4.9E-324 || ' ' || 1E-323 || ' ' || CAST(-2.9E-44 AS FLOAT) => 4.9E-324 1.0E-323 -2.9E-44
+TRY_CAST('１.５' AS DECIMAL(19, 2)) => 1.50
+TRY_CAST('１.５' AS DECIMAL(18, 2)) => NULL
 ARRAY_JOIN(ARRAY['a', NULL, ''], '-') || CARDINALITY(ARRAY[1, 2]) || ARRAY_POSITION(ARRAY[1, id], 7) => a-22
 ARRAY_CONTAINS(ARRAY[id], 7.0) AND ARRAY_MIN(ARRAY[1, id]) < ARRAY_MAX(ARRAY[1, id]) => TRUE
 JSON_VALUE('{"k": 1, "k": 2} x', 'k') || JSON_VALUE('{"k": 1, "k": 3}', '$.k') => 23
@@ -316,6 +331,7 @@ def test_decimal_arithmetic_is_exact_to_the_last_digit(types):
         ("day + id * INTERVAL '2000' YEAR", "outside the years"),
         ("JSON_VALUE(doc, '$.z' ERROR ON ERROR)", "no fitting value"),
         ("TRY_CAST(id / zero AS STRING)", "division by zero"),
+        ("MAP_FROM_ARRAYS(ARRAY[7, id], ARRAY[1, 2])[7]", "distinct keys"),
     ],
 )
 def test_a_value_that_cannot_be_computed_names_its_row_and_place(expression, cause):
@@ -335,6 +351,8 @@ def test_a_value_that_cannot_be_computed_names_its_row_and_place(expression, cau
         ("CAST(day AS INT)", "DATE cannot be cast to INT"),
         ("TO_DATE(name, 'YYYY')", "YYYY is not supported"),
         ("JSON_VALUE(doc, name)", "must be a literal"),
+        ("RAND(1 + 1)", "constant seed"),
+        ("MAP_KEYS(STR_TO_MAP(name))[1]", "no fixed order.*ARRAY_SORT"),
         ("JSON_VALUE(doc, '$.a[?(@.b)]')", "JSON path"),
         ("SHA2(name, '256')", "number is needed"),
         ("(1, 2) OVERLAPS (1, 2)", "dates or times"),

@@ -6,9 +6,11 @@ from sync_project.query.functions.arithmetic import arithmetic, same_type
 from sync_project.query.functions.arrays import ARRAY_FUNCTIONS
 from sync_project.query.functions.collections import COLLECTION_FUNCTIONS
 from sync_project.query.functions.encodings import ENCODING_FUNCTIONS
+from sync_project.query.functions.hash_codes import hash_code
 from sync_project.query.functions.intervals import INTERVAL_FUNCTIONS, overlaps
 from sync_project.query.functions.json import JSON_FUNCTIONS, is_json
 from sync_project.query.functions.logic import LOGIC_FUNCTIONS, LOGIC_OPERATORS
+from sync_project.query.functions.maps import MAP_FUNCTIONS
 from sync_project.query.functions.numbers import NUMBER_FUNCTIONS
 from sync_project.query.functions.patterns import PATTERN_FUNCTIONS, like
 from sync_project.query.functions.printf import printf
@@ -26,9 +28,11 @@ FUNCTIONS: dict[str, Function] = {
     **JSON_FUNCTIONS,
     **COLLECTION_FUNCTIONS,
     **ARRAY_FUNCTIONS,
+    **MAP_FUNCTIONS,
     **TIME_FUNCTIONS,
     **INTERVAL_FUNCTIONS,
     **TIME_FORMAT_FUNCTIONS,
+    "HASH_CODE": Function(hash_code, 1, 1),
     "PRINTF": Function(printf, 1, None),
 }
 

@@ -1,5 +1,7 @@
 """Brings arguments into the types that a function needs."""
 
+from collections.abc import Sequence
+
 from sync_project.model.errors import TableError
 from sync_project.model.types import DataType
 from sync_project.query.casts import cast, number
@@ -18,6 +20,9 @@ from sync_project.query.values import (
     Value,
     typed,
 )
+
+UNORDERED = "UNORDERED ARRAY"
+ANY_ARRAY = ("ARRAY", UNORDERED)
 
 
 def moment_of(value: Value, zone: str) -> Value:
@@ -66,3 +71,19 @@ def template(letters: str, result: DataType, sql: str, *defaults: str) -> Functi
 
 def texts_of(call: Call) -> list[str]:
     return [cast(value, TEXT, call.zone).sql for value in call.arguments]
+
+
+def listed(values: Sequence[Value]) -> str:
+    return f"[{', '.join(map(str, values))}]"
+
+
+def first_collection(call: Call, *kinds: str, count: int = 1) -> Value:
+    """Requires that the first `count` arguments, and no others, are collections of these kinds."""
+    given = [value.collection for value in call.arguments]
+    if UNORDERED in given and "ARRAY" in kinds and UNORDERED not in kinds:
+        raise TableError("A map's keys and values come in no fixed order.", "Put them through ARRAY_SORT.")
+    if not set(given[:count]) <= set(kinds) or any(given[count:]):
+        which = "its first argument" if count == 1 else "each argument"
+        named = " or ".join(kind for kind in kinds if kind != UNORDERED)
+        raise TableError(f"{call.node.name} takes one {named} as {which}.")
+    return call[0]

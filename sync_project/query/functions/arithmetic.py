@@ -1,10 +1,17 @@
 """Arithmetic, with Flink's result types. DuckDB divides decimals as doubles, so that is done on their digits."""
 
+from dataclasses import replace
+
 from sync_project.model.errors import TableError
 from sync_project.model.types import DataType, Kind
 from sync_project.query.casts import cast, number
 from sync_project.query.common_types import unified
-from sync_project.query.values import DOUBLE, FLOAT, FLOATS, INTEGERS, MOST_DIGITS, Call, Value, typed
+from sync_project.query.functions.arguments import argument
+from sync_project.query.java import decimals
+from sync_project.query.row_functions import by_row
+from sync_project.query.values import DOUBLE, FLOAT, FLOATS, INTEGERS, MOST_DIGITS, TEXT, Call, Value, typed
+
+_to_places = by_row(decimals.to_places, "sib", "s")
 
 
 def arithmetic(call: Call) -> Value:
@@ -90,6 +97,8 @@ def _shortened_product(left: str, right: str, dropped: int) -> str:
 
 def rounded(call: Call) -> Value:
     """Translates ROUND, which rounds halves away from zero, and TRUNCATE."""
+    if len(call) > 1 and call[1].literal is None:
+        return _rounded_by_row(call)
     value, places = number(call[0]), call.whole_literal(1, "number of digits", 0)
     function = "round" if call.node.name == "ROUND" else "trunc"
     if value.kind in FLOATS:  # Flink rounds the digits as printed, so 1.005 goes up.
@@ -104,6 +113,17 @@ def rounded(call: Call) -> Value:
     if value.kind is Kind.DECIMAL:
         result = DataType(Kind.DECIMAL, min(MOST_DIGITS, (result.whole_digits or 0) + 1 + scale), scale)
     return typed(f"{function}(CAST({value} AS DECIMAL(38, {value.type.scale})), {places})", result)
+
+
+def _rounded_by_row(call: Call) -> Value:
+    """A DECIMAL keeps its type, but its text has only the digits that it was rounded to."""
+    value, places = number(call[0]), argument("i", call[1], call.zone)
+    exact = cast(value, DOUBLE if value.kind in FLOATS else value.type, call.zone)
+    text = _to_places(cast(exact, TEXT, call.zone), places, call.node.name == "TRUNCATE")
+    if value.kind is not Kind.DECIMAL:
+        return typed(text, value.type)
+    result = DataType(Kind.DECIMAL, min(MOST_DIGITS, value.type.length + 1), value.type.scale)
+    return replace(typed(text, result), text=text)
 
 
 def to_whole(call: Call) -> Value:

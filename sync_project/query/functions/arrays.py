@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sync_project.model.errors import TableError
 from sync_project.query.casts import condition
 from sync_project.query.common_types import unified
-from sync_project.query.functions.arguments import argument
+from sync_project.query.functions.arguments import ANY_ARRAY, argument, first_collection
 from sync_project.query.values import Call, Function, Value
 
 _DISTINCT = "list_filter({0}, lambda member, place: list_position({0}, member) = place)"
@@ -17,14 +16,7 @@ _SLICE = (
 )
 
 
-def _require_arrays(call: Call, count: int) -> None:
-    kinds = ["ARRAY"] * count + [""] * (len(call) - count)
-    if [value.collection for value in call.arguments] != kinds:
-        which = "its first argument" if count == 1 else "each argument"
-        raise TableError(f"{call.node.name} takes an ARRAY as {which}.")
-
-
-def _alike(arrays: Sequence[Value], zone: str) -> list[Value]:
+def alike(arrays: Sequence[Value], zone: str) -> list[Value]:
     """The arrays, with members of one type."""
     members = unified([replace(array, sql="member", collection="") for array in arrays], zone)
     return [
@@ -42,8 +34,8 @@ def _of_arrays(sql: str, most: int | None) -> Function:
     """In `sql`, {all} stands for all the arrays joined."""
 
     def translate(call: Call) -> Value:
-        _require_arrays(call, len(call))
-        arrays = _alike(call.arguments, call.zone)
+        first_collection(call, "ARRAY", count=len(call))
+        arrays = alike(call.arguments, call.zone)
         joined = f"flatten([{', '.join(map(str, arrays))}])"
         return _unless_null(arrays[0], sql.format(*arrays, all=joined), *call.arguments)
 
@@ -54,23 +46,23 @@ def _with_member(sql: str) -> Function:
     """In `sql`, {1} is an array of just the member."""
 
     def translate(call: Call) -> Value:
-        _require_arrays(call, 1)
+        first_collection(call, "ARRAY")
         single = replace(call[1], sql=f"[{call[1]}]", literal=None, text="")
-        array, single = _alike([call[0], single], call.zone)
+        array, single = alike([call[0], single], call.zone)
         return _unless_null(array, sql.format(array, single), call[0])
 
     return Function(translate, 2, 2, takes_collections=True)
 
 
 def _slice(call: Call) -> Value:
-    _require_arrays(call, 1)
+    first_collection(call, "ARRAY")
     start, end = [*(argument("i", each, call.zone) for each in call.arguments[1:]), "-1"][:2]
     return _unless_null(call[0], _SLICE.format(call[0], start, end), start, end)
 
 
 def _sort(call: Call) -> Value:
     """NULL counts as the least, unless a third argument says whether it comes first."""
-    _require_arrays(call, 1)
+    first_collection(call, *ANY_ARRAY)
     flags = [condition(each).sql for each in call.arguments[1:]] or ["true"]
     up, nulls_first = flags[0], flags[-1]
     ways = (
@@ -78,7 +70,7 @@ def _sort(call: Call) -> Value:
         for is_up, order in ((True, "ASC"), (False, "DESC"))
         for is_first, place in ((True, "FIRST"), (False, "LAST"))
     )
-    return replace(call[0], sql=f"CASE {' '.join(ways)} END")
+    return replace(call[0], sql=f"CASE {' '.join(ways)} END", collection="ARRAY")
 
 
 def _distinct_if(test: str) -> str:

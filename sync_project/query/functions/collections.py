@@ -1,41 +1,15 @@
-"""Arrays and maps, which exist only inside an expression. A map is a pair of lists, with the last entry first."""
-
-from collections.abc import Sequence
+"""Makes arrays, and reads values from arrays and maps. Both exist only inside an expression."""
 
 from sync_project.model.errors import TableError
 from sync_project.model.types import DataType
 from sync_project.query.common_types import merged, unified
-from sync_project.query.functions.arguments import argument, texts_of
-from sync_project.query.java import regexes
-from sync_project.query.row_functions import by_row
+from sync_project.query.functions.arguments import ANY_ARRAY, argument, first_collection, listed, texts_of
 from sync_project.query.values import BOOLEAN, INT, TEXT, TEXTS, Call, Function, Value, typed
-
-_pairs = by_row(regexes.pairs, "sss", "l")
-
-
-def _listed(values: Sequence[Value]) -> str:
-    return f"[{', '.join(map(str, values))}]"
 
 
 def _array(call: Call) -> Value:
     values = merged(call.arguments, call.zone)
-    return Value(_listed(values), values[0].type, collection="ARRAY")
-
-
-def _map(call: Call) -> Value:
-    if len(call) % 2:
-        raise TableError("MAP needs a value for each key.", "Write MAP[key, value, ...].")
-    keys, values = merged(call.arguments[-2::-2], call.zone), merged(call.arguments[::-2], call.zone)
-    sql = f"struct_pack(k := {_listed(keys)}, v := {_listed(values)})"
-    return Value(sql, values[0].type, collection="MAP", keys=keys[0].type)
-
-
-def _text_to_map(call: Call) -> Value:
-    if len(call) == 2:
-        raise TableError("STR_TO_MAP takes both separators, or neither.")
-    items = _pairs(*[*texts_of(call), "','", "'='"][:3])
-    sql = f"list_transform([{items}], lambda items: struct_pack(k := items[1:-1:2], v := items[2:-1:2]))[1]"
-    return Value(sql, TEXT, collection="MAP", keys=TEXT)
+    return Value(listed(values), values[0].type, collection="ARRAY")
 
 
 def _split(call: Call) -> Value:
@@ -44,19 +18,13 @@ def _split(call: Call) -> Value:
     return Value(sql, TEXT, collection="ARRAY")
 
 
-def _first(call: Call, *kinds: str) -> Value:
-    if call[0].collection not in kinds or any(value.collection for value in call.arguments[1:]):
-        raise TableError(f"{call.node.name} takes one {' or '.join(kinds)}, as its first argument.")
-    return call[0]
-
-
 def _position(items: str, of: DataType, sought: Value, zone: str) -> str:
     member, sought = unified([Value("member", of), sought], zone)
     return f"list_position(list_transform({items}, lambda member: {member}), {sought})"
 
 
 def _item(call: Call) -> Value:
-    whole = _first(call, "ARRAY", "MAP")
+    whole = first_collection(call, "ARRAY", "MAP")
     if whole.keys:
         index = _position(f"({whole}).k", whole.keys, call[1], call.zone)
         return Value(f"CASE WHEN {call[1]} IS NOT NULL THEN ({whole}).v[{index}] END", whole.type)
@@ -65,21 +33,21 @@ def _item(call: Call) -> Value:
 
 
 def _cardinality(call: Call) -> Value:
-    whole = _first(call, "ARRAY", "MAP")
-    distinct = f"list_unique(({whole}).k) + CAST(list_position(({whole}).k, NULL) IS NOT NULL AS INT)"
-    return typed(distinct if whole.keys else f"len({whole})", INT)
+    whole = first_collection(call, *ANY_ARRAY, "MAP")
+    return typed(f"len(({whole}).k)" if whole.keys else f"len({whole})", INT)
 
 
 def _search(call: Call) -> Value:
-    array = _first(call, "ARRAY")
+    only_tests = call.node.name == "ARRAY_CONTAINS"
+    array = first_collection(call, *ANY_ARRAY if only_tests else ["ARRAY"])
     position = f"coalesce({_position(array.sql, array.type, call[1], call.zone)}, 0)"
-    if call.node.name == "ARRAY_CONTAINS":
+    if only_tests:
         return Value(f"CASE WHEN {array} IS NOT NULL THEN {position} > 0 END", BOOLEAN)
     return typed(f"CASE WHEN {array} IS NOT NULL AND {call[1]} IS NOT NULL THEN {position} END", INT)
 
 
 def _join(call: Call) -> Value:
-    array, (_, separator, *for_null) = _first(call, "ARRAY"), texts_of(call)
+    array, (_, separator, *for_null) = first_collection(call, "ARRAY"), texts_of(call)
     if array.kind not in TEXTS:
         raise TableError(f"ARRAY_JOIN takes an array of text, not of {array.type}.")
     members = (
@@ -93,15 +61,16 @@ def _join(call: Call) -> Value:
 
 def _of_array(sql: str) -> Function:
     return Function(
-        lambda call: Value(sql.format(_first(call, "ARRAY")), call[0].type), 1, 1, takes_collections=True
+        lambda call: Value(sql.format(first_collection(call, *ANY_ARRAY)), call[0].type),
+        1,
+        1,
+        takes_collections=True,
     )
 
 
 COLLECTION_FUNCTIONS = {
     "ARRAY": Function(_array, 1, None),
-    "MAP": Function(_map, 2, None),
     "SPLIT": Function(_split, 2, 2),
-    "STR_TO_MAP": Function(_text_to_map, 1, 3),
     "ITEM": Function(_item, 2, 2, takes_collections=True),
     "CARDINALITY": Function(_cardinality, 1, 1, takes_collections=True),
     **dict.fromkeys(("ARRAY_CONTAINS", "ARRAY_POSITION"), Function(_search, 2, 2, takes_collections=True)),

@@ -1,15 +1,12 @@
 """Hashes, and the ways to spell text and bytes in each other."""
 
-from sync_project.model.errors import TableError
-from sync_project.model.types import Kind
 from sync_project.query.casts import cast, decode
 from sync_project.query.functions.arguments import argument, template, texts_of, whole
 from sync_project.query.java import strings
 from sync_project.query.row_functions import by_row, checked
-from sync_project.query.values import BYTES, INT, INTEGERS, TEXT, TEXTS, Call, Function, Value, typed
+from sync_project.query.values import BYTES, INT, TEXT, Call, Function, Value
 
 _sha2 = by_row(strings.sha2, "xi", "s")
-_hash_code = by_row(strings.hash_code, "s", "i")
 _from_base64 = by_row(strings.from_base64, "s", "x")
 _encode = by_row(strings.encode, "ss", "x")
 # Flink gives the first byte of UTF-8, with a sign.
@@ -26,17 +23,6 @@ def _hash(call: Call) -> Value:
         bits = whole(call[1], call.zone)
     native = {"MD5": "md5", "SHA1": "sha1"}.get(name, "sha256" if bits == "256" else "")
     return Value(f"{native}({data})" if native else _sha2(data, bits), TEXT)
-
-
-def _java_hash(call: Call) -> Value:
-    if call[0].kind in INTEGERS - {Kind.BIGINT}:
-        return typed(call[0].sql, INT)
-    if call[0].kind is Kind.BIGINT:
-        halves = f"xor({call[0]}, {call[0]} >> 32) & {2**32 - 1}"
-        return typed(f"xor({halves}, {2**31}) - {2**31}", INT)
-    if call[0].kind not in TEXTS:
-        raise TableError(f"HASH_CODE takes text or an integer, not {call[0].type}.", "Convert it with CAST.")
-    return typed(_hash_code(call[0]), INT)
 
 
 def _base64_text(call: Call) -> Value:
@@ -58,7 +44,6 @@ def _recoded(call: Call) -> Value:
 ENCODING_FUNCTIONS = {
     **dict.fromkeys(("MD5", "SHA1", "SHA224", "SHA256", "SHA384", "SHA512"), Function(_hash, 1, 1)),
     "SHA2": Function(_hash, 2, 2),
-    "HASH_CODE": Function(_java_hash, 1, 1),
     "ASCII": template("s", INT, _ASCII),
     "CHR": template("i", TEXT, "if({0} < 0, '', chr(CAST({0} % 256 AS INT)))"),
     "TO_BASE64": template("x", TEXT, "to_base64({0})"),

@@ -83,8 +83,9 @@ def shifted(moment: Value, amount: str, unit: str, zone: str) -> Value:
         if step
         else f"to_months(CAST({amount} * {MONTHS[unit]} AS INT))"
     )
-    kind = Kind.DATETIME if moment.kind is Kind.DATE and step % MICROSECONDS["DAY"] else moment.kind
-    return typed(f"{moment} + {span}", DataType(kind, scale=max(scale, moment.type.scale)))
+    gains_time = moment.kind is Kind.DATE and step % MICROSECONDS["DAY"]
+    result = TIMESTAMP if gains_time else DataType(moment.kind, scale=max(scale, moment.type.scale))
+    return typed(f"{moment} + {span}", result)
 
 
 def with_interval(call: Call) -> Value:

@@ -22,6 +22,8 @@ from sync_project.query.values import (
     Value,
 )
 
+_ORDERINGS = ("<", "<=", ">", ">=", "BETWEEN")
+
 
 def _cast(call: Call) -> Value:
     wanted = call.node.type
@@ -73,10 +75,11 @@ def _extreme(call: Call) -> Value:
 
 
 def comparable(call: Call) -> list[Value]:
-    """Text is read in the type of the time that it is compared with, and so are the members of an IN."""
+    """Text is read in the type of the time or number that it is compared with. Flink refuses `number = text`."""
     values, name = list(call.arguments), call.node.name
     others = [value for value in values if value.kind not in TEXTS]
-    if others and (others[0].kind in MOMENTS or (name == "IN" and values[0].kind in NUMBERS)):
+    reads_numbers = name in _ORDERINGS or (name == "IN" and values[0].kind in NUMBERS)
+    if others and (others[0].kind in MOMENTS or (reads_numbers and others[0].kind in NUMBERS)):
         wanted = unified(others, call.zone)[0].type
         values = [cast(value, wanted, call.zone) if value.kind in TEXTS else value for value in values]
     if name in ("=", "<>", "IN") and values[0].kind is Kind.FLOAT:  # Flink tests this equality in FLOAT.
@@ -130,7 +133,7 @@ LOGIC_FUNCTIONS = {
     **dict.fromkeys(("GREATEST", "LEAST"), Function(_extreme, 1, None)),
 }
 LOGIC_OPERATORS: dict[str, Callable[[Call], Value]] = {
-    **dict.fromkeys(("=", "<>", "<", "<=", ">", ">=", "IN", "BETWEEN"), _comparison),
+    **dict.fromkeys(("=", "<>", "IN", *_ORDERINGS), _comparison),
     **dict.fromkeys(("IS DISTINCT FROM", "IS NOT DISTINCT FROM"), _comparison),
     **dict.fromkeys(("AND", "OR"), lambda call: connected(call.node.name, call.arguments)),
     "NOT": lambda call: Value(f"(NOT {condition(call[0])})", BOOLEAN),

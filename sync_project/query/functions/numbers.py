@@ -10,6 +10,7 @@ from sync_project.query.functions.arithmetic import arithmetic, rounded, same_ty
 from sync_project.query.functions.times import to_unit
 from sync_project.query.java import random_numbers
 from sync_project.query.row_functions import by_row
+from sync_project.query.syntax import names_a_column
 from sync_project.query.values import (
     BIGINT,
     BINARIES,
@@ -53,7 +54,7 @@ def _noise() -> str:
 
 
 def _seeded(call: Call) -> Value:
-    if call[0].literal is not None:
+    if not names_a_column(call.node.arguments[0]):
         raise TableError(
             f"With a constant seed, the value of {call.node.name} depends on the order of rows.",
             "Leave the seed out, or give a column.",

@@ -1,6 +1,7 @@
-"""The text of a large float. Up to version 18, Java does not always give the fewest digits for those."""
+"""Floats as Java 17 has them. For very large and very small ones, its text does not always have the fewest digits."""
 
 import math
+import struct
 
 
 def _digits(number: int, bits: int) -> str:
@@ -21,3 +22,13 @@ def large_text(number: float, bits: int) -> str:
     """`bits` is the width of the mantissa. The number is too large for it to hold a fraction."""
     digits = _digits(int(abs(number)), bits)
     return f"{'-' if number < 0 else ''}{digits[0]}.{digits[1:].rstrip('0') or '0'}E{len(digits) - 1}"
+
+
+def tiny_text(number: float) -> str:
+    """For the smallest floats, which have under two exact digits. Java gives two, unless a power of ten will do."""
+    power = float(f"{math.copysign(1, number)}e{round(math.log10(abs(number)))}")
+    return f"{number:.0E}".replace("E", ".0E") if power == number else f"{number:.1E}"
+
+
+def bits_of(number: float, is_double: bool) -> int:
+    return int.from_bytes(struct.pack(">d" if is_double else ">f", number), signed=True)
