@@ -24,19 +24,25 @@ def collect_less_often() -> None:
     atexit.register(gc.freeze)
 
 
-def load_arrow_without_pandas() -> None:
-    """Arrow looks for pandas once, and takes 0.3 s to load it. Only that one look is turned away."""
-    finder = _NoPandas()
+def load_arrow_without(*packages: str) -> None:
+    """Arrow looks once for pandas and NumPy, which take 0.3 s and 0.05 s to load. Only that one look is turned away.
+
+    Without NumPy, Arrow cannot convert to either for the rest of the process.
+    """
+    finder = _Refusal(packages)
     sys.meta_path.insert(0, finder)
     try:
-        import pyarrow
+        import pyarrow.compute
 
         pyarrow.array([0])
     finally:
         sys.meta_path.remove(finder)
 
 
-class _NoPandas:
+class _Refusal:
+    def __init__(self, packages: tuple[str, ...]) -> None:
+        self._packages = packages
+
     def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
+        if name in self._packages:
             raise ModuleNotFoundError(name=name)

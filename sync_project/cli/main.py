@@ -10,7 +10,7 @@ import typer
 from sync_project.cli.formats import Format
 from sync_project.cli.output import complain, say
 from sync_project.model.errors import SyncError
-from sync_project.startup import collect_less_often, load_arrow_without_pandas
+from sync_project.startup import collect_less_often, load_arrow_without
 
 if TYPE_CHECKING:
     from sync_project.planning import Project
@@ -83,7 +83,7 @@ def run(
     metrics_host: MetricsHost = None,
 ) -> None:
     """Copy the tables and follow their changes, without Dagster."""
-    load_arrow_without_pandas()
+    load_arrow_without("pandas", "numpy")
     from sync_project.cli.follow import follow
     from sync_project.cli.once import run_once
 

@@ -3,10 +3,10 @@
 import gc
 from importlib import import_module
 
-from sync_project.startup import collect_less_often, load_arrow_without_pandas
+from sync_project.startup import collect_less_often, load_arrow_without
 
 collect_less_often()
-load_arrow_without_pandas()
+load_arrow_without("pandas")
 for module in (
     "orchestration.loading",
     "connectors.mysql.source.source",

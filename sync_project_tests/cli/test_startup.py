@@ -7,12 +7,12 @@ RUN_THEN_IMPORT = """
 import atexit, sys
 from sync_project.cli.main import main
 
-atexit.register(lambda: print("pandas" in sys.modules, __import__("pyarrow").array([1, 2]).to_pandas().sum()))
+atexit.register(lambda: print(*{"numpy", "pandas"} & {*sys.modules}, __import__("pandas").Series([1, 2]).sum()))
 main()
 """
 
 
-def test_a_run_does_not_load_pandas_and_leaves_it_importable(project):
+def test_a_run_loads_neither_numpy_nor_pandas_and_leaves_them_importable(project):
     project.create_tables("t")
     project.write("shop")
     project.run("run", "--once")
@@ -21,7 +21,7 @@ def test_a_run_does_not_load_pandas_and_leaves_it_importable(project):
     done = subprocess.run(command, cwd=project.root, env=environment(), capture_output=True, text=True)
 
     assert project.ids("t") == [1, 3]
-    assert done.stdout.splitlines()[-1] == "False 3"
+    assert done.stdout.splitlines()[-1] == "3"
 
 
 def test_timestamps_reach_python(project):
