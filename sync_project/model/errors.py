@@ -1,7 +1,7 @@
 """Errors that are told to the user, sorted by what the engine does about them."""
 
 import traceback
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -49,10 +49,11 @@ class BusyError(TargetUnavailableError):
     """A lock was not granted in time, at the target or at the source. The same work can be tried again.
 
     The cause says what holds the lock, if the server tells. A source's log names the `task` that it was for,
-    and so does a write that was put off.
+    and so does a write that was put off. `others` are the locks that further tasks met in the same try.
     """
 
     task = ""
+    others: Sequence["BusyError"] = ()
     awaited = "a lock"
 
 

@@ -168,11 +168,11 @@ class Streamer:
             self.close()
             self._delay(error)
         except BusyError as error:
-            waiting = [task for task in self._tasks.values() if error.task in (task.handle, task.id)]
-            if not waiting:
+            named = {name: task for task in self._tasks.values() for name in (task.handle, task.id)}
+            if error.task not in named:
                 raise
             self.close()
-            self._delay(blocked(waiting[0], error))
+            self._delay(*(blocked(named[each.task], each) for each in (error, *error.others)))
 
     def _is_another_lock(self, error: DelayedError) -> bool:
         return error.obstacle is Obstacle.LOCK and self._tried_at - self._blocked_at < _LOCKS_IN_A_ROW_SECONDS
@@ -185,11 +185,11 @@ class Streamer:
                 if batch := self._reader.take(wait=True, timeout=_HURRIED_SECONDS):
                     self._note_tasks(batch)
 
-    def _delay(self, error: DelayedError) -> None:
+    def _delay(self, error: DelayedError, *others: DelayedError) -> None:
         """Each try finds only one lock. So at the second in a row, the sinks are asked for the others."""
-        errors = [error]
+        errors = [*others, error]
         if self._is_another_lock(error):
-            errors = [*contested(self._written, self._altered), error]
+            errors = [*contested(self._written, self._altered), *errors]
         delays = {task: each for each in errors for task in each.tasks}
         for cache, tasks in by_cache(delays).items():
             with cache.transaction():

@@ -10,6 +10,7 @@ from sync_project.connectors.postgres.names import literal
 from sync_project.connectors.postgres.source.definitions import Definition
 from sync_project.connectors.postgres.source.events import Presentation
 from sync_project.connectors.postgres.source.identity import followed
+from sync_project.connectors.postgres.source.lock_waits import LockWaits
 from sync_project.connectors.postgres.source.log import read_mode_changed
 from sync_project.connectors.postgres.source.position import WalPosition, lsn_number
 from sync_project.connectors.postgres.source.predecessors import Predecessors
@@ -40,7 +41,7 @@ class LogicalLog:
         self._kept: set[TableName] = set()
         self._stream: WalStream | None = None
         self._awaited = self._stored = 0
-        self._predecessors = Predecessors()
+        self._predecessors, self._waits = Predecessors(), LockWaits()
         self._withdrew_unused = self._is_fork = False
 
     def fork(self, session: SourceSession) -> "LogicalLog":
@@ -212,6 +213,7 @@ class LogicalLog:
             cursors,
             self._presentation,
             lambda: self._awaited,
+            self._waits,
             aside=self._is_fork,
         )
         return self._stream

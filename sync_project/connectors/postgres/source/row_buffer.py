@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from sync_project.connectors.postgres.names import quoted, table_sql
 from sync_project.connectors.postgres.source import events
 from sync_project.connectors.postgres.source.definitions import Definition
+from sync_project.connectors.postgres.source.lock_waits import LockWaits
 from sync_project.connectors.postgres.source.netting import net_order
 from sync_project.connectors.postgres.source.pgoutput import Begin, Cell, Omitted
 from sync_project.connectors.postgres.source.position import WalPosition
@@ -79,10 +80,11 @@ class RowBuffer:
                 self._xids.add(begin.xid)
             self._append(begin, events.AFTER_UPDATE if updates else events.INSERT, new)
 
-    def take(self, session: SourceSession, unfinished: Begin | None) -> list[ChangeEvent]:
-        """`unfinished` is the transaction that has more to come. Raises TableError."""
+    def take(self, session: SourceSession, waits: LockWaits, unfinished: Begin | None) -> list[ChangeEvent]:
+        """`unfinished` is the transaction that has more to come. Raises TableError and BusyError."""
         if self._incomplete:
-            with session.about(self.cursor.table):
+            self._await_commits(session)
+            with waits.reading(session, self.cursor.table):
                 self._complete(session)
         count = self._ready(unfinished)
         rows, stamps = self._rows[:count], self._events[:count]
@@ -132,11 +134,14 @@ class RowBuffer:
         self._rows.append(row)
         self._events.append((begin.commit_lsn, event, begin.microseconds))
 
-    def _complete(self, session: SourceSession) -> None:
-        """Fetches omitted values as they are now. If they are newer, or the row is gone, the log will say so."""
+    def _await_commits(self, session: SourceSession) -> None:
+        """A commit is in the log before others can see it."""
         xids = [str(xid) for xid in self._xids]
         while session.rows("SELECT 1 FROM pg_locks WHERE transactionid::text = ANY($1)", [xids]):
-            session.pause(0.01)  # a commit is in the log before others can see it
+            session.pause(0.01)
+
+    def _complete(self, session: SourceSession) -> None:
+        """Fetches omitted values as they are now. If they are newer, or the row is gone, the log will say so."""
         rows, attributes = [self._rows[number] for number in self._incomplete], self.definition.attributes
         wanted = sorted({place for row in rows for place, cell in enumerate(row) if cell is _OMITTED})
         keys = [

@@ -10,6 +10,7 @@ from sync_project.connectors.postgres.source import pgoutput
 from sync_project.connectors.postgres.source.definitions import read_definition
 from sync_project.connectors.postgres.source.events import Presentation
 from sync_project.connectors.postgres.source.identity import followed
+from sync_project.connectors.postgres.source.lock_waits import LockWaits
 from sync_project.connectors.postgres.source.pgoutput import Begin, Cell, Omitted
 from sync_project.connectors.postgres.source.position import WalPosition
 from sync_project.connectors.postgres.source.replication import Replication
@@ -42,11 +43,12 @@ class WalStream:
         cursors: Sequence[Cursor],
         presentation: Presentation,
         awaited: Callable[[], int],
+        waits: LockWaits,
         *,
         aside: bool = False,
     ) -> None:
         self._session, self._origin, self._aside = session, origin, aside
-        self._presentation, self._awaited = presentation, awaited
+        self._presentation, self._awaited, self._waits = presentation, awaited, waits
         self._slot = Slot(session, origin.slot)
         self.replication = Replication(session)
         self._tasks = [RowBuffer(cursor, presentation) for cursor in cursors]
@@ -165,15 +167,21 @@ class WalStream:
     def _batch(self) -> Batch:
         self._review()
         events: list[ChangeEvent] = []
+        locks: list[BusyError] = []
         for task in self._tasks:
             try:
-                events += [task.ending] if task.ending else task.take(self._session, self._transaction)
+                events += (
+                    [task.ending] if task.ending else task.take(self._session, self._waits, self._transaction)
+                )
             except TableError as error:
                 task.ending = SnapshotNeeded(task.cursor.task, error.cause, error.remedy)
                 events.append(task.ending)
             except BusyError as error:
                 error.task = task.cursor.task
-                raise
+                locks.append(error)
+        if locks:
+            locks[0].others = locks[1:]
+            raise locks[0]
         # An INSERT removes its rows by a new snapshot, so the stream of a truncated table ends too.
         self._tasks = [task for task in self._tasks if not task.ending]
         committed_at, self._bytes = self._committed_at, 0

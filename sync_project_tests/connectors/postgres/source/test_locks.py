@@ -3,6 +3,7 @@
 import pytest
 
 from harness.waiting import wait_until
+from sync_project.engine.stream.streamer import Streamer
 from sync_project.operations.status import read_status
 
 PARTITIONED = "PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF t DEFAULT"
@@ -38,19 +39,25 @@ def test_a_locked_table_that_needs_a_copy_holds_up_no_other(stream, layout):
     assert seen.copied == ["t"]
 
 
-@pytest.mark.long
-def test_a_locked_table_whose_large_value_has_to_be_read_holds_up_no_other(stream):
-    run = stream.source.execute
-    stream.create("id int PRIMARY KEY, n int, v text")
-    stream.create("id int PRIMARY KEY", "u")
-    run("ALTER TABLE t ALTER v SET STORAGE EXTERNAL; INSERT INTO t VALUES (1, 1, repeat('x', 10000))")
-    stream.write("INSERT INTO dst.t SELECT * FROM src.t; INSERT INTO dst.u SELECT * FROM src.u;").once()
-    run("UPDATE t SET n = 2; INSERT INTO u VALUES (1)")
+def test_locked_tables_whose_large_values_have_to_be_read_leave_together(stream, monkeypatch):
+    run, locked = stream.source.execute, ["t0", "t1", "t2"]
+    for name in [*locked, "u"]:
+        stream.create("id int PRIMARY KEY, n int, v text", name)
+        run(f"ALTER TABLE {name} ALTER v SET STORAGE EXTERNAL")
+        run(f"INSERT INTO {name} VALUES (1, 1, repeat('x', 10000))")
+    stream.write(
+        "".join(f"INSERT INTO dst.{name} SELECT * FROM src.{name};" for name in [*locked, "u"])
+    ).once()
+    run("".join(f"UPDATE {name} SET n = 2;" for name in [*locked, "u"]))
+    left, delay = [], Streamer._delay
+    monkeypatch.setattr(Streamer, "_delay", lambda self, *why: (left.append(len(why)), delay(self, *why)))
     with stream.source.server.connect(stream.source.name, autocommit=False) as holder:
-        holder.execute("LOCK t IN ACCESS EXCLUSIVE MODE")
+        holder.execute(f"LOCK {', '.join(locked)} IN ACCESS EXCLUSIVE MODE")
         with stream.following() as seen:
             stream.wait_until_equal("u")
-            assert "has locked public.t" in blocked(stream)["t"]
+            notes = blocked(stream)
+            assert all(f"has locked public.{name}" in notes[name] for name in locked)
+            assert left[0] == len(locked)
             holder.rollback()
-            stream.wait_until_equal("t")
+            stream.wait_until_equal(*locked)
     assert seen.copied == []
