@@ -134,8 +134,8 @@ class Session:
         return int(self.value("SELECT CONNECTION_ID()"))  # A proxy's handshake has an ID of its own.
 
     def _start_watch(self) -> None:
-        id = self._identify()
-        self._watch = Watch(self.socket.fileno(), lambda: self._sign(id))
+        self.id = self._identify()
+        self._watch = Watch(self.socket.fileno(), lambda: self._sign(self.id))
         pymysql_internals.watch_waits(self.connection, self._watch)
 
     def _sign(self, id: int) -> Sign:

@@ -5,7 +5,7 @@ the table, leaves out its writes, and fails at its end.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 from sync_project.connectors.mysql.sink.session import SinkSession
@@ -32,7 +32,8 @@ class LockedTables:
         if self.is_searching and into.table in self.found:
             return None
         try:
-            return work()
+            with self._session.impatiently() if self.is_searching else nullcontext():
+                return work()
         except BusyError as error:
             # A deadlock has undone the whole transaction, and further writes would commit by themselves.
             if not (self.is_searching and self._session.is_in_transaction()):

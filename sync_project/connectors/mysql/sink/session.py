@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,6 +10,7 @@ from pymysql.constants.SERVER_STATUS import SERVER_STATUS_IN_TRANS
 from pymysql.cursors import DictCursor
 
 from sync_project.connectors.mysql.client import DISK_FULL, Address, RefusedError, Session, quoted
+from sync_project.connectors.mysql.sink.interrupting import KilledError, interrupted_after
 from sync_project.model.errors import (
     BusyError,
     DiskFullError,
@@ -27,6 +28,7 @@ _PROBE_TIMED_OUT, _PROBE_REFUSED = 3024, 3572
 # Both servers count these waits in whole seconds, and only MariaDB takes 0.
 _PATIENT_WAIT, _BRIEF_WAIT, _HURRIED_WAIT = "5", "1", "1 /*M! - 1 */"
 _HURRY_LASTS_SECONDS = 5
+_QUICK_SECONDS, _QUICK_BYTES_A_SECOND = 0.05, 500_000
 _OLDEST_LOCKER = """SELECT id, user FROM information_schema.innodb_trx
     JOIN information_schema.processlist ON id = trx_mysql_thread_id
     WHERE trx_rows_locked + trx_rows_modified > 0 AND trx_state = 'RUNNING' AND id <> CONNECTION_ID()
@@ -57,6 +59,8 @@ class _WritingSession(Session):
         try:
             with super().errors():
                 yield
+        except KilledError:
+            raise self._busy() from None
         except RefusedError as error:
             if error.code == _PROBE_REFUSED:
                 raise self._busy() from None
@@ -95,7 +99,7 @@ class SinkSession:
         self._opened: _WritingSession | None = None
         self._has_database = False
         self._largest_statement = 0
-        self._is_mariadb = False
+        self._is_mariadb = self._interrupts = False
 
     def has_database(self) -> bool:
         self.open()
@@ -114,7 +118,7 @@ class SinkSession:
     def execute(self, statement: str, parameters: Sequence[object] | None = None) -> int:
         """Returns the number of rows that it changed."""
         session = self._ready()
-        with session.errors(), session.connection.cursor() as cursor:
+        with session.errors(), self._limit(statement), session.connection.cursor() as cursor:
             return int(cursor.execute(self._checked(statement), parameters))
 
     def explain(self, query: str) -> dict[str, Any]:
@@ -156,6 +160,15 @@ class SinkSession:
         self.rows(f"SELECT /*+ MAX_EXECUTION_TIME(20) */ 1 FROM {table_sql} LIMIT 1 {locking}")
         return True
 
+    @contextmanager
+    def impatiently(self) -> Iterator[None]:
+        """No probe finds a lock on a gap. So on MySQL, a write that is not quick raises BusyError meanwhile."""
+        self._interrupts = not self._is_mariadb
+        try:
+            yield
+        finally:
+            self._interrupts = False
+
     def is_in_transaction(self) -> bool:
         """An error does not bring the server's status, so this takes a round trip."""
         self.execute("DO 0")
@@ -173,6 +186,12 @@ class SinkSession:
         session = self.open()
         session.limit_wait()
         return session
+
+    def _limit(self, statement: str) -> AbstractContextManager[None]:
+        """A SET must never be lost, since it outlasts the transaction."""
+        if self._interrupts and statement.startswith(("INSERT", "UPDATE", "DELETE")):
+            return interrupted_after(_QUICK_SECONDS + len(statement) / _QUICK_BYTES_A_SECOND, self.open())
+        return nullcontext()
 
     def _checked(self, statement: str) -> str:
         """The server closes the connection on an oversized statement, which would look like an endless outage."""

@@ -1,11 +1,13 @@
 """Locks that others hold in a MySQL target."""
 
+from contextlib import nullcontext
 from unittest.mock import Mock
 
 import pytest
 
 from harness.syncing import numbers
 from harness.waiting import wait_until
+from sync_project.connectors.mysql.sink import session
 from sync_project.connectors.mysql.sink.locked_tables import LockedTables
 from sync_project.connectors.mysql.sink.sink import MySqlSink
 from sync_project.engine.stream import applier
@@ -34,7 +36,9 @@ def test_a_locked_table_holds_up_no_other(sync, holding):
 
 
 @pytest.mark.long_on_mysql
-@pytest.mark.parametrize("holding", ["rows", pytest.param("tables", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "holding", ["rows", *(pytest.param(each, marks=pytest.mark.long) for each in ("gaps", "tables"))]
+)
 def test_tables_that_are_locked_together_are_found_together(sync, holding, monkeypatch):
     locked = [f"t{n}" for n in range(6)]
     for name in [*locked, "u"]:
@@ -49,20 +53,25 @@ def test_tables_that_are_locked_together_are_found_together(sync, holding, monke
         return contested(sink, *tables)
 
     monkeypatch.setattr(MySqlSink, "contested_tables", noting)
+    if holding == "gaps":  # The server's own limit must not be what ends these waits.
+        monkeypatch.setattr(session, "_HURRIED_WAIT", "60 /*M! - 60 */")
     locks = {
         "rows": [f"SELECT * FROM {name} WHERE id = 2 FOR UPDATE" for name in locked],
+        "gaps": [f"SELECT * FROM {name} WHERE id = 3 FOR UPDATE" for name in locked],
         "tables": ["LOCK TABLES " + ", ".join(f"{name} WRITE" for name in locked)],
     }
-    updates = "".join(f"UPDATE {name} SET n = 2;" for name in [*locked, "u"])
+    updates = "".join(
+        f"UPDATE {name} SET n = 2; INSERT INTO {name} VALUES (3, 2);" for name in [*locked, "u"]
+    )
     with sync.target.server.connect(sync.target.name) as other, other.cursor() as cursor:
         for statement in ["BEGIN", *locks[holding]]:
             cursor.execute(statement)
         sync.source.execute(f"BEGIN; {updates} COMMIT")
         with sync.following() as seen:
-            wait_until(lambda: sync.rows("u", "id n") == [(1, 2), (2, 2)], timeout=20)
+            wait_until(lambda: sync.rows("u", "id n") == [(1, 2), (2, 2), (3, 2)], timeout=20)
             assert any(len(names.intersection(locked)) >= len(locked) - 1 for names in found)
     assert sync.once() == seen.copied == []
-    assert all(sync.rows(name, "id n") == [(1, 2), (2, 2)] for name in locked)
+    assert all(sync.rows(name, "id n") == [(1, 2), (2, 2), (3, 2)] for name in locked)
 
 
 @pytest.mark.long_on_mysql
@@ -83,7 +92,7 @@ def test_deletes_that_read_a_keyless_table_again_and_again_go_beside_the_others(
 
 
 def test_the_search_ends_when_a_deadlock_has_undone_the_transaction():
-    locked = LockedTables(Mock(is_in_transaction=lambda: False))
+    locked = LockedTables(Mock(is_in_transaction=lambda: False, impatiently=nullcontext))
     locked.begin_batch()
     assert locked.is_searching
     with pytest.raises(BusyError):
