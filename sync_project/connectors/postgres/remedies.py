@@ -28,6 +28,8 @@ def remedy(error: BaseException | None) -> str:
             )
         case errors.InsufficientPrivilege():
             return "Grant that to the catalog's user, or make that user the table's owner."
+        case errors.DatatypeMismatch():
+            return "Drop that foreign key or default at the target, and add it again once the table follows."
         case errors.DependentObjectsStillExist() | errors.FeatureNotSupported():
             return "Change or drop what is in the way at the target."
         case psycopg.DataError() | psycopg.IntegrityError():

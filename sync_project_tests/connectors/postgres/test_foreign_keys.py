@@ -148,3 +148,38 @@ def test_a_child_is_altered_in_the_batch_that_brings_its_parent(mariadb_sync):
     sync.source.execute("INSERT INTO p VALUES (2, 7); UPDATE c SET p = 2; ALTER TABLE c ADD more INT")
 
     assert sync.settle() == []
+
+
+@pytest.mark.parametrize("kind", ["BIGINT", "DECIMAL(12, 2)"])
+def test_a_key_that_narrows_past_a_stale_row_sets_off_no_action_on_the_others(mariadb_sync, kind):
+    sync = mariadb_sync
+    sync.source.execute(
+        f"""CREATE TABLE p (id {kind} PRIMARY KEY, d DECIMAL(5, 2)); CREATE TABLE c (id INT PRIMARY KEY, p INT);
+            INSERT INTO p VALUES (1, 1), (5000000000, 1); INSERT INTO c VALUES (1, 1)"""
+    )
+    sync.once()
+    sync.target.execute(
+        f"""ALTER TABLE c ADD FOREIGN KEY (p) REFERENCES p {ACTIONS};
+            CREATE TABLE own (p bigint REFERENCES p {ACTIONS}); INSERT INTO own SELECT id FROM p;
+            ALTER TABLE p ADD note text DEFAULT 'new'; UPDATE p SET note = 'mine'"""
+    )
+    sync.source.execute(
+        "ALTER TABLE p MODIFY d DECIMAL(5, 1); DELETE FROM p WHERE id > 1; ALTER TABLE p MODIFY id INT"
+    )
+    assert sync.settle() == ["p"]
+    assert sync.target.execute("SELECT p, note FROM own JOIN p ON id = p") == [(1, "mine")]
+
+
+def test_a_key_whose_rows_must_all_be_replaced_names_the_foreign_key_that_would_act(mariadb_sync):
+    sync = mariadb_sync
+    sync.source.execute("CREATE TABLE p (id CHAR(1) PRIMARY KEY, n INT); INSERT INTO p VALUES ('a', 1)")
+    sync.once()
+    sync.target.execute(
+        f"""ALTER TABLE p ADD UNIQUE (n); CREATE TABLE own (n int CONSTRAINT mine REFERENCES p (n) {ACTIONS});
+            INSERT INTO own VALUES (1)"""
+    )
+    sync.source.execute("SET sql_mode = ''; ALTER TABLE p MODIFY id INT")
+    assert "foreign key mine" in sync.attempt()["p"]
+    sync.target.execute("ALTER TABLE own DROP CONSTRAINT mine")
+    sync.settle()
+    assert sync.target.execute("SELECT n FROM own") == [(1,)]

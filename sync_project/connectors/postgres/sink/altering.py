@@ -3,17 +3,18 @@
 from dataclasses import replace
 
 from sync_project.connectors.postgres import tables
-from sync_project.connectors.postgres.client import RefusedError, Session
+from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.encoding import texts
 from sync_project.connectors.postgres.names import column_sql, fitted_column, literal, quoted, table_sql
 from sync_project.connectors.postgres.sink.dependents import dependents_set_aside
 from sync_project.connectors.postgres.sink.mirrored_indexes import drop_before_retyping
 from sync_project.connectors.postgres.sink.rebuilding import make_room
+from sync_project.connectors.postgres.sink.retyping import retype
 from sync_project.connectors.postgres.sink.session import of_sink
-from sync_project.connectors.postgres.types import accepts, converted, type_sql
+from sync_project.connectors.postgres.types import accepts, type_sql
 from sync_project.model.destination import LayoutChange
 from sync_project.model.errors import TableError
-from sync_project.model.schema import DELETED_AT, Column, TableName
+from sync_project.model.schema import Column, TableName
 from sync_project.model.types import DataType
 
 
@@ -32,7 +33,8 @@ def match_columns(
     return surviving, [name for name in dropped if fitted_column(name) in existing.types]
 
 
-def alter(session: Session, change: LayoutChange) -> None:
+def alter(session: Session, change: LayoutChange, staged: str | None = None) -> None:
+    """`staged` is the table whose rows are merged in next."""
     table = table_sql(change.table)
     existing = tables.require(session, table, change.table)
     surviving, dropped = match_columns(change, existing)
@@ -64,7 +66,7 @@ def alter(session: Session, change: LayoutChange) -> None:
         outgrown = _drop_outgrown_indexes(session, change)
         with dependents_set_aside(session, change.table, [column.name for column, *_ in retyped]):
             for column, old_type, actual in retyped:
-                _retype(session, change, column, old_type, actual)
+                retype(session, change, column, old_type, actual, staged)
             for column in change.new.columns:
                 if column.name not in surviving:
                     _add(session, change, column, existing if fitted_column(column.name) in theirs else None)
@@ -106,37 +108,6 @@ def renames_sql(table: str, renames: dict[str, str]) -> list[str]:
     detours = {old: f"_sync_renaming_{n}" for n, old in enumerate(renames)}  # names may swap
     steps = [*detours.items(), *((detours[old], new) for old, new in renames.items())]
     return [f"ALTER TABLE {table} RENAME COLUMN {column_sql(old)} TO {column_sql(new)}" for old, new in steps]
-
-
-def _retype(session: Session, change: LayoutChange, column: Column, old: DataType, actual: str) -> None:
-    table, name = table_sql(change.table), column_sql(column.name)
-    start = f"ALTER TABLE {table} ALTER {name} TYPE {type_sql(column.type)} USING"
-    if column.type.holds(old):
-        try:
-            session.execute(f"{start} {converted(name, old, column.type)}")
-        except RefusedError as error:
-            if actual == type_sql(old):
-                raise
-            raise TableError(
-                f"The column {column.name} of {change.table} was made {actual} at the target, "
-                f"and has to hold {type_sql(column.type)}.",
-                "Give it that type.",
-            ) from error
-        return
-    try:
-        with session.transaction():
-            session.execute(f"{start} {name}::text::{type_sql(column.type)}")
-    except RefusedError as error:
-        if change.new.find(DELETED_AT) and session.value(
-            f"SELECT EXISTS (SELECT FROM {table} WHERE {DELETED_AT} IS NOT NULL AND {name} IS NOT NULL)"
-        ):
-            raise TableError(
-                f"Deleted rows that {change.table} keeps may not fit the new type of {column.name}: {error.detail}",
-                "Move those rows elsewhere.",
-            ) from error
-        if column.name in change.new.key:
-            session.execute(f"DELETE FROM {table}")
-        session.execute(f"{start} NULL")
 
 
 def _add(session: Session, change: LayoutChange, column: Column, theirs: tables.ExistingTable | None) -> None:

@@ -61,7 +61,7 @@ def publish(
         if (old.columns, old.key) != (into.layout.columns, into.layout.key):
             copies.write(into.table)
             row_hashes.drop_indexes(session, table)
-        alter(session, LayoutChange(into.table, old, into.layout))
+        alter(session, LayoutChange(into.table, old, into.layout), stage_sql(stage.snapshot_id))
         make_partitions(session, stage, into)
         identify_rows(session, table)
         with by_scanning(session):

@@ -1,0 +1,76 @@
+"""Gives a column another type. One that holds less comes only with a new copy, which puts the values right."""
+
+from contextlib import suppress
+
+from psycopg import errors
+
+from sync_project.connectors.postgres.client import RefusedError, Session
+from sync_project.connectors.postgres.names import column_sql, fitted_column, table_sql
+from sync_project.connectors.postgres.sink.foreign_keys import CASCADE, SET_DEFAULT, SET_NULL, Constraints
+from sync_project.connectors.postgres.sink.writing import by_scanning
+from sync_project.connectors.postgres.types import converted, type_sql
+from sync_project.model.destination import LayoutChange
+from sync_project.model.errors import TableError
+from sync_project.model.schema import DELETED_AT, Column
+from sync_project.model.types import DataType
+
+
+def retype(
+    session: Session, change: LayoutChange, column: Column, old: DataType, actual: str, staged: str | None
+) -> None:
+    table, name = table_sql(change.table), column_sql(column.name)
+    start = f"ALTER TABLE {table} ALTER {name} TYPE {type_sql(column.type)} USING"
+    if column.type.holds(old):
+        try:
+            session.execute(f"{start} {converted(name, old, column.type)}")
+        except RefusedError as error:
+            if actual == type_sql(old):
+                raise
+            raise TableError(
+                f"The column {column.name} of {change.table} was made {actual} at the target, "
+                f"and has to hold {type_sql(column.type)}.",
+                "Give it that type.",
+            ) from error
+        return
+    try:
+        with session.transaction():
+            session.execute(f"{start} {name}::text::{type_sql(column.type)}")
+    except RefusedError as error:
+        if isinstance(error.__cause__, errors.DatatypeMismatch):  # No value is at fault.
+            raise
+        if change.new.find(DELETED_AT) and session.value(
+            f"SELECT EXISTS (SELECT FROM {table} WHERE {DELETED_AT} IS NOT NULL AND {name} IS NOT NULL)"
+        ):
+            raise TableError(
+                f"Deleted rows that {change.table} keeps may not fit the new type of {column.name}: {error.detail}",
+                "Move those rows elsewhere.",
+            ) from error
+        if column.name in change.new.key:
+            _retype_key(session, change, column, start, staged)
+        else:
+            session.execute(f"{start} NULL")
+
+
+def _retype_key(
+    session: Session, change: LayoutChange, column: Column, start: str, staged: str | None
+) -> None:
+    """Rows that do not fit have to go. Any other would take a user's values and the rows that refer to it along."""
+    table, name = table_sql(change.table), column_sql(column.name)
+    keys = [key for key in Constraints(session).foreign_keys if key.parent == table]
+    acting = [key for key in keys if key.on_delete in (CASCADE, SET_NULL, SET_DEFAULT)]
+    if staged and all(fitted_column(column.name) in key.parent_columns for key in acting):
+        with suppress(RefusedError), session.transaction():  # The types may have no equality between them.
+            with by_scanning(session):
+                session.execute(
+                    f"DELETE FROM {table} t WHERE NOT EXISTS (SELECT FROM {staged} s WHERE s.{name} = t.{name})"
+                )
+            session.execute("SET CONSTRAINTS ALL IMMEDIATE")
+            session.execute(f"{start} {name}::{type_sql(column.type)}")
+            return
+    if acting:
+        raise TableError(
+            f"Rows of {change.table} do not fit the new type of {column.name}, and replacing them "
+            f"would set off the foreign key {acting[0].name} of {acting[0].child}.",
+            "Drop that foreign key at the target, and add it again once the table follows.",
+        )
+    session.execute_all([f"DELETE FROM {table}", f"{start} NULL"])
