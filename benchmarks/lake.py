@@ -4,6 +4,7 @@ Those two start with the rows in memory, so the reach is for the sink alone. Who
 """
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -21,6 +22,7 @@ from sync_project.model.schema import TableName
 from sync_project.model.settings import MappingSettings
 
 CHANGES = 2000
+COPY_THREADS = 4  # as a run has by default
 
 
 def beside_parquet_and_upsert(report, rows):
@@ -66,8 +68,8 @@ def _sink_alone(report, bench, lake, sink):
 
     def copy():
         sink.create_stage(stage := replace(into, kind=TableKind.STAGE))
-        for chunk in chunks:
-            sink.load(stage, [Rows(chunk)])
+        with ThreadPoolExecutor(COPY_THREADS) as threads:
+            list(threads.map(lambda chunk: sink.fork().load(stage, [Rows(chunk)]), chunks))
         with sink.transaction():
             sink.publish(stage, into, None)
 

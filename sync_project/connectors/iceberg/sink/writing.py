@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +20,8 @@ from sync_project.model.settings import Mutation
 from sync_project.model.zero_dates import as_python
 
 _MERGED_AT_ONCE = 8
+_FILES_AT_ONCE = 2  # Each is in memory several times over.
+_Result = TypeVar("_Result")
 
 
 def write(table: TaskRows, changes: NetChanges) -> int:
@@ -38,21 +42,11 @@ def write(table: TaskRows, changes: NetChanges) -> int:
 def _upsert(table: TaskRows, rows: pa.Table, gone: pa.BooleanArray) -> None:
     files, into, key = table.files, table.into, list(table.into.schema.key)
     keys, numbers = rows.select(key), pa.arange(0, len(rows))
-    holders: list[tuple[File, pa.ChunkedArray]] = []
-    found: list[pa.Array] = []
-    for file in sorted(files.files.values(), key=lambda file: -file.rows):
-        if len(near := numbers.filter(files.may_hold(file, keys).combine_chunks())):
-            is_there = pc.is_valid(positions(keys.take(near), files.read(file, key))).combine_chunks()
-            holders.append((file, near))
-            found.append(near.filter(is_there))
-    new = pc.and_not(pc.invert(pc.is_in(numbers, pa.concat_arrays([numbers[:0], *found]))), gone)
-    for (file, near), there in zip(holders, found, strict=True):
-        # A new key joins the file whose range it is in, so that ranges stay apart.
-        joining = near[:0] if files.spec.fields else near.filter(new.take(near))
-        if len(joining):
-            new = pc.and_not(new, pc.is_in(numbers, joining))
-        if not (len(joining) or len(there)):
-            continue
+
+    def held_by(file: File, near: pa.Array) -> pa.Array:
+        return near.filter(pc.is_valid(positions(keys.take(near), files.read(file, key))).combine_chunks())
+
+    def rewrite(file: File, there: pa.Array, joining: pa.Array) -> None:
         old, staying = files.read(file), there.filter(pc.invert(gone.take(there)))
         leaving = there if into.overwrites else there.filter(gone.take(there))
         parts = [
@@ -62,7 +56,29 @@ def _upsert(table: TaskRows, rows: pa.Table, gone: pa.BooleanArray) -> None:
         if into.overwrites:
             parts.append(files.complete(_updated(into, rows.take(staying), old)))
         files.rewrite(file, pa.concat_tables(parts))
+
+    holders = [
+        (file, near)
+        for file in sorted(files.files.values(), key=lambda file: -file.rows)
+        if len(near := numbers.filter(files.may_hold(file, keys).combine_chunks()))
+    ]
+    found, rewrites = _on_threads(held_by, holders), []
+    new = pc.and_not(pc.invert(pc.is_in(numbers, pa.concat_arrays([numbers[:0], *found]))), gone)
+    for (file, near), there in zip(holders, found, strict=True):
+        # A new key joins the file whose range it is in, so that ranges stay apart.
+        joining = near[:0] if files.spec.fields else near.filter(new.take(near))
+        if len(joining):
+            new = pc.and_not(new, pc.is_in(numbers, joining))
+        if len(joining) or len(there):
+            rewrites.append((file, there, joining))
+    _on_threads(rewrite, rewrites)
     files.add(rows.filter(new))
+
+
+def _on_threads(work: Callable[..., _Result], calls: Iterable[Sequence[object]]) -> list[_Result]:
+    """Returns, or raises, only once no call is under way."""
+    with ThreadPoolExecutor(_FILES_AT_ONCE, "files") as threads:
+        return list(threads.map(lambda arguments: work(*arguments), calls))
 
 
 def _updated(into: Destination, rows: pa.Table, old: pa.Table) -> pa.Table:
