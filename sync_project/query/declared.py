@@ -6,13 +6,16 @@ from sync_project.model.errors import TableError
 from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
 from sync_project.query.casts import cast
-from sync_project.query.fitting import output_into
+from sync_project.query.fitting import goes_into, output_into
 from sync_project.query.scope import Expression
+from sync_project.query.spellings import plain_moment
 from sync_project.query.syntax import Assignment, Node
 from sync_project.query.values import (
     BINARIES,
     FLOATS,
     INTEGERS,
+    MOMENTS,
+    MOST_DIGITS,
     NUMBERS,
     TEXTS,
     Value,
@@ -81,6 +84,24 @@ def assigned(expression: Expression, to: Assignment, zone: str) -> Expression:
             expression, value=Value(checked, wanted if value.null else value.type), slot=None
         )
     return expression
+
+
+def as_stored(expression: Expression, declared: DataType, stored: DataType, zone: str) -> Expression:
+    """Converts to or from text as a sink's server would. What depends on the driver is left to be refused."""
+    value = expression.value
+    if goes_into(value, stored) or is_wide(declared) or is_wide(stored):
+        return expression
+    if stored.kind in TEXTS - {Kind.JSON} and declared.kind in _EXACT | {Kind.DATE}:
+        value = cast(cast(value, declared, zone), DataType(Kind.TEXT), zone)
+    elif declared.kind in TEXTS and stored.kind in INTEGERS:  # A server rounds where CAST would truncate.
+        value = cast(value, DataType(Kind.DECIMAL, MOST_DIGITS), zone)
+    elif declared.kind in TEXTS and stored.kind in FLOATS | {Kind.DECIMAL}:
+        value = cast(value, stored, zone)
+    elif declared.kind in TEXTS and stored.kind in MOMENTS:
+        value = plain_moment(value)
+    else:
+        return expression
+    return replace(expression, value=value, slot=None)
 
 
 def _narrowed(value: Value, wanted: DataType) -> Value:

@@ -13,7 +13,7 @@ from sync_project.model.types import DataType, Kind
 from sync_project.query.casts import cast
 from sync_project.query.evaluation import Frame, first_failure
 from sync_project.query.scope import Expression
-from sync_project.query.values import BINARIES, FLOATS, INTEGERS, MOMENTS, NUMBERS, TEXTS, TINYINT
+from sync_project.query.values import BINARIES, FLOATS, INTEGERS, MOMENTS, NUMBERS, TEXTS, TINYINT, Value
 
 _WIDEST = 76
 _FLAGS = INTEGERS | {Kind.BOOLEAN, Kind.BITS}
@@ -53,12 +53,17 @@ class Output:
         )
 
 
+def goes_into(value: Value, wanted: DataType) -> bool:
+    """Whether it needs no CAST."""
+    kinds = {value.kind, wanted.kind}
+    spelled_time = value.literal is not None and value.kind in TEXTS and wanted.kind in _TIMES
+    counted = value.kind in _FLAGS and wanted.kind in NUMBERS
+    return value.null or spelled_time or counted or any(kinds <= family for family in _FAMILIES)
+
+
 def output_into(expression: Expression, column: Column, zone: str) -> Output:
     value, have, wanted = expression.value, expression.type, column.type
-    kinds = {have.kind, wanted.kind}
-    spelled_time = value.literal is not None and have.kind in TEXTS and wanted.kind in _TIMES
-    counted = have.kind in _FLAGS and wanted.kind in NUMBERS
-    if not (value.null or spelled_time or counted or any(kinds <= family for family in _FAMILIES)):
+    if not goes_into(value, wanted):
         raise TableError(
             f"The column {column.name} is {wanted}, and the query gives it {have}.",
             "Convert the value with CAST.",

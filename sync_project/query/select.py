@@ -13,7 +13,7 @@ from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
 from sync_project.query.bound import Bound
 from sync_project.query.common_types import unified
-from sync_project.query.declared import assigned
+from sync_project.query.declared import as_stored, assigned
 from sync_project.query.fitting import Output, output_into
 from sync_project.query.lookups import Dimension, Lookup
 from sync_project.query.scope import Expression, Scope
@@ -84,6 +84,10 @@ class SelectQuery:
             expressions += [Scope(zone).expression(Node("null", start.place))] * statement.unlisted
             expressions = [assigned(*pair, zone) for pair in zip(expressions, declared, strict=True)]
             zone = declared[0].zone or zone
+            expressions = [
+                as_stored(expression, to.type, column.type, zone)
+                for expression, to, column in zip(expressions, declared, into, strict=True)
+            ]
         return Bound(_into(expressions, into, zone), conditions, lookups)
 
 

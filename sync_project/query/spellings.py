@@ -21,6 +21,13 @@ def _when(text: object, spelling: str, sql: str) -> str:
     return f"CASE WHEN regexp_full_match({text}, {quoted(spelling)}) THEN {sql} END"
 
 
+def plain_moment(value: Value) -> Value:
+    """Fails for all but the spelling that every server reads alike. To MySQL the year of 24-01-02 is 2024."""
+    usual = _when(value, f"{_DAY}([ T]{_SHORT_CLOCK})?", f"TRY_CAST({value} AS TIMESTAMP)")
+    refusal = f"error('the text ''' || left({value}, 80) || ''' is no time like 2024-01-31 12:00:00')"
+    return Value(f"coalesce({usual}, CASE WHEN {value} IS NOT NULL THEN {refusal} END)", TIMESTAMP)
+
+
 def parsed(value: Value, wanted: DataType, *, tolerant: bool) -> Value:
     """Gives NULL for other text. `tolerant` adds clear spellings on which Flink's CAST would fail."""
     kind, name = wanted.kind, sql_type(wanted)

@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -97,6 +97,35 @@ def test_results_take_the_sinks_declared_types_and_unlisted_columns_are_null(fol
     assert results(folder, script, exact, [Decimal("1.250")], into) == {"v": [Decimal("1.3")], "a": [None]}
     with pytest.raises(TableError, match="NOT NULL"):
         results(folder, script, exact, [None], into)
+
+
+def stored(folder, text, declared, server_type, expression="v"):
+    script = job("v STRING", "", f"INSERT INTO r SELECT {expression} FROM o", f"v {declared}")
+    return results(folder, script, TEXT, [text, None], [Column("v", server_type)])["v"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expression", "declared", "server_type", "wanted"),
+    [
+        ("2024-01-31 10:00:00", "v", "STRING", DataType(Kind.DATE), date(2024, 1, 31)),
+        ("2024-01-31", "v", "STRING", MICROSECONDS, datetime(2024, 1, 31)),
+        ("1.5", "v", "STRING", INT, 2),
+        ("1.255", "v", "STRING", DataType(Kind.DECIMAL, 5, 2), Decimal("1.26")),
+        ("5", "CAST(v AS INT)", "DECIMAL(12, 2)", TEXT, "5.00"),
+        ("2024-1-2", "CAST(v AS DATE)", "DATE", TEXT, "2024-01-02"),
+    ],
+)
+def test_text_converts_as_the_sinks_server_would(folder, text, expression, declared, server_type, wanted):
+    assert stored(folder, text, declared, server_type, expression) == [wanted, None]
+
+
+def test_text_that_a_sinks_server_may_read_otherwise_is_an_error(folder):
+    with pytest.raises(TableError, match="is no time"):
+        stored(folder, "24-01-02", "STRING", DataType(Kind.DATE))
+    with pytest.raises(TableError, match="does not fit"):
+        stored(folder, "300", "STRING", TINYINT)
+    with pytest.raises(TableError, match="gives it DOUBLE"):
+        stored(folder, "1", "DOUBLE", TEXT, "CAST(v AS DOUBLE)")
 
 
 def test_a_partial_insert_writes_only_what_it_lists(folder):
