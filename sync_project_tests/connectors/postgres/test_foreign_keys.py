@@ -183,3 +183,23 @@ def test_a_key_whose_rows_must_all_be_replaced_names_the_foreign_key_that_would_
     sync.target.execute("ALTER TABLE own DROP CONSTRAINT mine")
     sync.settle()
     assert sync.target.execute("SELECT n FROM own") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("action", "left"), [("CASCADE", [1, 2]), ("SET NULL", [1, 2, None])], ids=["cascade", "set null"]
+)
+def test_a_changed_primary_key_sets_off_no_action_for_a_value_that_stays(mariadb_sync, action, left):
+    sync = mariadb_sync
+    sync.source.execute(
+        "CREATE TABLE p (id INT PRIMARY KEY, code INT); INSERT INTO p SELECT seq, seq FROM seq_1_to_3"
+    )
+    sync.once()
+    sync.target.execute(
+        f"""ALTER TABLE p ADD UNIQUE (code); CREATE TABLE own (code int REFERENCES p (code) ON DELETE {action});
+            INSERT INTO own SELECT code FROM p"""
+    )
+    for change, copy_again in (("DELETE FROM p WHERE id = 3", False), ("DO 0", True)):
+        sync.source.execute(f"{change}; UPDATE p SET id = id + 10")
+        assert bool(sync.once(copy_again=copy_again)) == copy_again
+        assert not sync.differences()
+        assert [code for (code,) in sync.target.execute("SELECT code FROM own ORDER BY code")] == left

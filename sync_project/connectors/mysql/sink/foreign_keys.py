@@ -46,8 +46,7 @@ class ForeignKeys:
     @contextmanager
     def deferred(self, into: Destination, table: ResultTable, rows: pa.Table | None) -> Iterator[None]:
         """Around writing or deleting these rows. None stands for any number of new ones."""
-        within = (key for key in self._own_keys if key.parent.namespace == key.child.namespace)
-        if all(into.table.name not in (key.parent.name, key.child.name) for key in within):
+        if not self._depends_on_order(into.table.name, table):
             yield
             return
         name = TableName(self._database, into.table.name)
@@ -70,6 +69,18 @@ class ForeignKeys:
                     self._check(key, values)
             except TableError as error:
                 raise RejectedWriteError(list(writers), error) from error
+
+    def _depends_on_order(self, name: str, table: ResultTable) -> bool:
+        """A key from another database counts if it would act when a row is deleted only to get a new key."""
+        within = (key for key in self._own_keys if key.parent.namespace == key.child.namespace)
+        if any(name in (key.parent.name, key.child.name) for key in within):
+            return True
+        own_key = set(table.schema.key)
+        return table.may_clash and any(
+            key.parent.name == name and not (own_key and own_key <= set(key.parent_columns))
+            for key in self._keys
+            if key.on_delete in _ACTIONS and key.parent.namespace == self._database
+        )
 
     def _check(self, key: ForeignKey, values: set[_Literals] | None) -> None:
         session, child, ours = self._session, table_sql(key.child), key.parent_columns

@@ -91,7 +91,7 @@ class ResultTable(Table):
                WHERE table_schema = DATABASE() AND table_name = %s AND non_unique = 0""",
             [into.table.name],
         )
-        self._may_clash = unique_indexes > bool(into.schema.key)
+        self.may_clash = unique_indexes > bool(into.schema.key)
         # ON DUPLICATE KEY would change whichever row clashes first, and needs a row that could be inserted.
         self._updates_by_insert = unique_indexes == 1 and all(
             c.nullable or c.has_default for c in others.values()
@@ -143,7 +143,7 @@ class ResultTable(Table):
             if self._mutation is not Mutation.IGNORE:
                 refused = self._update(rows.filter(present))
             rows = rows.filter(pc.invert(present))
-        if self._may_clash and rows.num_rows:
+        if self.may_clash and rows.num_rows:
             self.session.execute("SAVEPOINT inserting")
             try:
                 self._insert_exactly(rows)

@@ -152,6 +152,10 @@ class WorkingCopies:
             leaving.append(f"SELECT {columns} FROM {parent.changed_sql(reinserted_for)}")
         if key.on_delete != NO_ACTION and is_synced:
             leaving.append(f"SELECT {columns} FROM ({parent.deleted_sql()}) AS t")
+        elif key.on_delete != NO_ACTION and not parent.is_paired_by(key.parent_columns):
+            leaving.append(
+                f"SELECT {columns} FROM ({parent.deleted_sql()}) AS t WHERE {parent.keeps_sql(key.parent_columns)}"
+            )
         if key.on_update != NO_ACTION and (is_synced or reinserted_for):
             leaving.append(f"SELECT {columns} FROM {parent.changed_sql(key.parent_columns)}")
         if not leaving:
@@ -171,10 +175,14 @@ class WorkingCopies:
         return has_orphans is not None
 
     def _run_actions(self, key: ForeignKey) -> None:
-        """Does to a user's own table what the foreign key would have done, had it not been dropped."""
+        """Does to a user's own table what the foreign key would have done, had it not been dropped.
+
+        A value that another row has taken over is not deleted: that is how a changed primary key arrives.
+        """
         parent, children = self._copies[key.parent], [*map(quoted, key.child_columns)]
+        gone = f"SELECT * FROM ({parent.deleted_sql()}) AS t WHERE NOT {parent.keeps_sql(key.parent_columns)}"
         causes = (
-            (key.on_delete, f"({parent.deleted_sql()}) AS t", True),
+            (key.on_delete, f"({gone}) AS t", True),
             (key.on_update, parent.changed_sql(key.parent_columns), False),
         )
         for action, rows, is_deletion in causes:

@@ -117,6 +117,15 @@ class WorkingCopy:
                     WHERE n._sync_place IS NULL AND ({columns_sql(key, "n")}) = ({columns_sql(key, "old")})"""
             )
 
+    def is_paired_by(self, names: Collection[str]) -> bool:
+        """Whether a new row with the values of a deleted one in these columns has been paired with it."""
+        return bool(key := self.into.schema.key) and set(map(fitted_column, key)) <= set(names)
+
+    def keeps_sql(self, names: Collection[str]) -> str:
+        """Whether a row of the copy has the values of the row `t` in these columns."""
+        same = f"({columns_sql(names, 'kept')}) = ({columns_sql(names, 't')})"
+        return f"EXISTS (SELECT FROM {self.rows} kept WHERE {same})"
+
     def deleted_sql(self) -> str:
         """A query for the table's rows that are to go."""
         return f"""SELECT k.*, t.* FROM {self._taken} k JOIN {self.table} t ON {_at_place("k")}

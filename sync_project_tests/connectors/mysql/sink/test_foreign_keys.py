@@ -33,3 +33,22 @@ def test_keys_to_and_from_another_database_are_checked_and_run(sync):
         assert sync.rows("r", "id") == [(1,)]
         other.execute("DROP TABLE notes")
         target.execute("DROP TABLE r")
+
+
+@pytest.mark.long_on_mysql
+@pytest.mark.parametrize("is_elsewhere", [False, True], ids=["same database", "another"])
+def test_a_changed_primary_key_sets_off_no_action_for_a_value_that_stays(sync, is_elsewhere):
+    target = sync.target
+    sync.source.execute("CREATE TABLE t (id INT PRIMARY KEY, code INT); INSERT INTO t VALUES (1, 1), (2, 2)")
+    target.execute("CREATE TABLE r (id INT PRIMARY KEY, code INT UNIQUE)")
+    sync.once()
+    with MySqlDatabase(target.server) as other:
+        home = other if is_elsewhere else target
+        home.execute(
+            f"""CREATE TABLE own (code INT, FOREIGN KEY (code) REFERENCES {target.name}.r (code) ON DELETE CASCADE);
+                INSERT INTO own VALUES (1), (2);
+                GRANT SELECT, INSERT, UPDATE, DELETE ON {other.name}.* TO {target.name}"""
+        )
+        sync.source.execute("DELETE FROM t WHERE id = 2; UPDATE t SET id = 11")
+        assert sync.once() == []
+        assert (sync.rows("r", "id code"), home.execute("SELECT code FROM own")) == ([(11, 1)], [(1,)])
