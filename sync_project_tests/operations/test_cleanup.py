@@ -55,6 +55,18 @@ def test_an_inherited_table_of_keys_stays_and_a_stage_with_no_unit_goes(script, 
     assert sink.execute("SELECT min(id) FROM a") == [(1,)]
 
 
+@pytest.mark.parametrize("sink", ["postgres"], indirect=True)
+def test_the_stage_of_an_insert_that_was_edited_during_its_first_copy_goes(script):
+    sync = script("main").create("a", rows=500)
+    with sync.of("a", settings=SLOWLY).copying() as stage:
+        pass
+
+    sync.of("a", where="WHERE id > 1").once()
+
+    (keys,) = sync.stages()
+    assert not keys.startswith(stage)
+
+
 @on_every_target(quick=("postgres",))
 def test_old_history_and_unused_checkpoints_go(script, sink, monkeypatch):
     sync, kind = script("main").create("a"), sink.catalog["type"]

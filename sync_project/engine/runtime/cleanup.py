@@ -79,30 +79,32 @@ class Cleanup:
             [replace(u, lifecycle=Lifecycle()) if self._is_abandoned(u, named) else u for u in tasks]
         )
         users = {maker: users[maker] for maker in makers(stages - needed) - named - orphans}
-        ours = {maker for maker, tables in users.items() if tables <= cache.tables.keys() - cache.lent}
-        self._drop(cache, {maker: users.pop(maker) for maker in ours}, named)
+        held = cache.tables.keys() - cache.lent
+        ours = {maker for maker, tables in users.items() if tables <= held}
+        self._drop([cache], ours, named)
+        users = {maker: tables - held for maker, tables in users.items() if maker not in ours}
         if users:
             # Under a lease of its own, so that these tables are free again at once.
             with closing(self._endpoint.connect()) as sweeper:
                 if sweeper.lease.acquire(secrets.token_hex(12), f"the cleanup of sync {self._plan.name}"):
                     borrowed = StateCache(sweeper)
                     taken = borrowed.claim(set().union(*users.values())).keys()
-                    self._drop(
-                        borrowed, {m: tables for m, tables in users.items() if not tables & taken}, named
-                    )
+                    free = {maker for maker, tables in users.items() if not tables & taken}
+                    self._drop([cache, borrowed], free, named)
                     borrowed.prune()
                     sweeper.lease.erase()
 
-    def _drop(self, cache: StateCache, users: dict[str, set[TableName]], named: set[str]) -> None:
-        """The cache holds all these tables, so no other worker can be using their stages."""
-        if not users:
+    def _drop(self, caches: list[StateCache], made_by: set[str], named: set[str]) -> None:
+        """Between them the caches hold every table that could use these tasks' stages, so no other worker does."""
+        if not made_by:
             return
-        states = [cache.states[id] for id in users if id in cache.states]
-        if abandoned := [state for state in states if self._is_abandoned(state, named)]:
-            with cache.transaction():
-                for state in abandoned:
-                    cache.apply(state.id, Restarted())
-        sweep_stages(cache.sink, users.keys(), cache.states.values())
+        for cache in caches:
+            states = [cache.states[id] for id in made_by if id in cache.states]
+            if abandoned := [state for state in states if self._is_abandoned(state, named)]:
+                with cache.transaction():
+                    for state in abandoned:
+                        cache.apply(state.id, Restarted())
+        sweep_stages(caches[-1].sink, made_by, [state for cache in caches for state in cache.states.values()])
 
     def _is_abandoned(self, task: TaskState, named: set[str]) -> bool:
         """Another sync may only be paused, and would want its copy to go on."""
