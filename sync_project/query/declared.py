@@ -26,6 +26,8 @@ from sync_project.query.values import (
 
 _EXACT = INTEGERS | {Kind.DECIMAL}
 _TIMES = {Kind.DATETIME, Kind.INSTANT, Kind.DURATION}
+_OWN_TYPE = "with the server's type"
+_STAND_INS = {Kind.BITS: "as a number", Kind.GEOMETRY: "as BYTES"}  # Flink has no such types.
 
 
 def as_declared(column: Expression, node: Node, zone: str) -> Expression:
@@ -52,6 +54,11 @@ def as_declared(column: Expression, node: Node, zone: str) -> Expression:
         fault = quoted(f"{node.arguments[0].words[-1]} is declared BOOLEAN, and holds neither 0 nor 1")
         flag = f"CASE WHEN {value} NOT IN (0, 1) THEN error({fault}) ELSE {value} = 1 END"
         return replace(column, value=Value(flag, wanted), slot=None)
+    if have.kind is Kind.BITS and wanted.kind in _EXACT and not is_wide(wanted):
+        return replace(column, value=_narrowed(value, wanted), slot=None)
+    # Flink's connectors disagree on the order of several bytes.
+    if have.kind is Kind.BITS and wanted.kind is Kind.BINARY and have.length <= 8:
+        return replace(column, value=Value(f"unhex(lpad(hex({value}), 2, '0'))", wanted), slot=None)
     loses_fraction = wanted.kind in INTEGERS and (have.kind in FLOATS or have.scale > 0)
     as_number = wanted.kind in NUMBERS and have.kind in NUMBERS | TEXTS and not loses_fraction
     as_text = wanted.kind in TEXTS and have.kind in NUMBERS
@@ -60,7 +67,7 @@ def as_declared(column: Expression, node: Node, zone: str) -> Expression:
     ):
         raise TableError(
             f"The column {node.arguments[0].words[-1]} is {have} on the server, and cannot be read as {wanted}.",
-            "Declare it with the server's type, and CAST it in the query.",
+            f"Declare it {_STAND_INS.get(have.kind, _OWN_TYPE)}, and convert it in the query.",
             node.place,
         )
     wanted = DataType(Kind.TEXT) if as_text else wanted

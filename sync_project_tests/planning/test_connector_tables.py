@@ -59,6 +59,8 @@ def test_a_job_becomes_endpoints_and_catalogs(folder):
         (TEXT, "VARCHAR(2)", "long", "long"),
         (TINYINT, "BOOLEAN", 1, True),
         (TINYINT, "INT", 5, 5),
+        (DataType(Kind.BITS, 8), "BINARY(1)", 5, b"\5"),
+        (DataType(Kind.BITS, 64), "DECIMAL(20, 0)", 2**64 - 1, 2**64 - 1),
         (DataType(Kind.DECIMAL, 10, 3), "DECIMAL(5, 2)", Decimal("1.005"), Decimal("1.01")),
         (MICROSECONDS, "TIMESTAMP(0)", datetime(2024, 1, 1, 0, 0, 0, 5), datetime(2024, 1, 1, 0, 0, 0, 5)),
         (DataType(Kind.INSTANT), "TIMESTAMP(0)", datetime(2024, 1, 1, tzinfo=UTC), datetime(2024, 1, 1, 8)),
@@ -79,6 +81,7 @@ def test_expressions_compute_in_the_declared_type(folder):
         (BIGINT, "INT", 2**40, "v", "out of range"),
         (TINYINT, "BOOLEAN", 2, "v", "neither 0 nor 1"),
         (MICROSECONDS, "STRING", None, "v", "cannot be read as"),
+        (DataType(Kind.BITS, 12), "BYTES", 1, "v", "as a number"),
         (INT, "INT", 1, "gone", "no column gone"),
     ],
 )
