@@ -1,8 +1,10 @@
+import json
 import os
 from random import Random
 
 import pytest
 
+from sync_project.connectors.postgres.sink import altered_values
 from sync_project.operations.check import check
 from sync_project_tests.connectors.mysql.decoding.random_values import every_column, random_row
 
@@ -74,6 +76,24 @@ def test_originals_of_altered_values_are_kept_while_their_rows_have_them(sync, s
         ([4], "d", "2020-04-31"),
     ]
     assert [(s.rows, s.altered_values, s.zero_dates) for s in sync.statuses] == [(4, 3, 1)]
+
+
+def test_originals_that_are_sent_in_parts_stay_with_their_keys(mariadb_sync, monkeypatch):
+    monkeypatch.setattr(altered_values, "_SENT_AT_ONCE", 3)
+    monkeypatch.setattr(altered_values, "_SPELT_BYTES", 500)
+    sync = mariadb_sync
+    rows = """INSERT INTO t SELECT seq, IF(seq % 3, CONCAT(2000 + seq, '-00-00'), NULL),
+              CONCAT(seq, '"\\\\', IF(seq % 4, CHAR(0), '')) FROM seq_{}"""
+    sync.source.execute("SET sql_mode = ''; CREATE TABLE t (id INT PRIMARY KEY, d DATE, s TEXT)")
+    sync.source.execute(rows.format("1_to_40"))
+    sync.once()
+    sync.source.execute(f"DELETE FROM t WHERE id = 1; {rows.format('41_to_80')}")
+    sync.once()
+
+    dates = [([n], "d", f"{2000 + n}-00-00") for n in range(2, 81) if n % 3]
+    texts = [([n], "s", json.dumps(f'{n}"\\\0')) for n in range(2, 81) if n % 4]
+    kept = sync.target.execute("SELECT key, column_name, original FROM _sync.altered_values ORDER BY 2, 1")
+    assert (kept, sync.statuses[0].altered_values) == (dates + texts, len(kept))
 
 
 @pytest.mark.parametrize(("kind", "value"), [("VARCHAR(9)", "'a\\0b'"), ("DATE", "'2020-00-00'")])

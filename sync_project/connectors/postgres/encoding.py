@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import pyarrow as pa
@@ -62,8 +62,35 @@ def array_text(column: pa.ChunkedArray, data_type: DataType) -> str:
 
 
 def without_nul(rows: Rows, schema: TableSchema) -> Rows:
-    """PostgreSQL holds no NUL in text or jsonb. It becomes U+FFFD, and the original is kept as a JSON string."""
-    table, originals = rows.table, dict(rows.originals)
+    """As `nul_replaced`, and the original is kept as a JSON string. That may take six times the room."""
+    originals = dict(rows.originals)
+    for name, found, is_json in _nul_columns(rows.table, schema):
+        own = pc.if_else(found, rows.table.column(name), None).combine_chunks()
+        own = own if is_json else _each(own, json.dumps)
+        originals[name] = pc.coalesce(originals[name], own) if name in originals else own
+    table = nul_replaced(rows.table, schema) if originals else rows.table
+    return Rows(table, originals, rows.zero_dates)
+
+
+def nul_replaced(table: pa.Table, schema: TableSchema) -> pa.Table:
+    """PostgreSQL holds no NUL in text or jsonb, so it becomes U+FFFD. With none, this is the same object."""
+    for name, found, is_json in _nul_columns(table, schema):
+        values = table.column(name)
+        if is_json:
+            own = pc.if_else(found, values, None).combine_chunks()
+            mended = pc.coalesce(_each(own, partial(_JSON_ESCAPE.sub, _without_nul_escape)), values)
+        else:
+            mended = pc.replace_substring(values, "\0", "\ufffd")
+        table = table.set_column(table.column_names.index(name), name, mended)
+    return table
+
+
+def has_nul(table: pa.Table, schema: TableSchema) -> bool:
+    return any(_nul_columns(table, schema))
+
+
+def _nul_columns(table: pa.Table, schema: TableSchema) -> Iterator[tuple[str, pa.Array, bool]]:
+    """The name of each column with NUL, the rows that have it, and whether it is JSON. Raises for a key."""
     for index, field in enumerate(table.schema):
         column = schema.find(field.name) if field.type == pa.large_string() else None
         if column is None:
@@ -82,14 +109,7 @@ def without_nul(rows: Rows, schema: TableSchema) -> Rows:
                 f"The row with {row} has a NUL character in its key, which the target cannot hold.",
                 "Change that key at the source.",
             )
-        own = pc.if_else(found, values, None).combine_chunks()
-        if is_json:
-            mended = pc.coalesce(_each(own, partial(_JSON_ESCAPE.sub, _without_nul_escape)), values)
-        else:
-            own, mended = _each(own, json.dumps), pc.replace_substring(values, mark, "\ufffd")
-        originals[field.name] = pc.coalesce(originals[field.name], own) if field.name in originals else own
-        table = table.set_column(index, field.name, mended)
-    return Rows(table, originals, rows.zero_dates)
+        yield field.name, found, is_json
 
 
 def _each(values: pa.Array, function: Callable[[str], str]) -> pa.Array:

@@ -70,8 +70,11 @@ class Batch:
     def after(self) -> bytes:
         """A bit a row, clear for a before image."""
     @property
+    def impossible_dates(self) -> dict[int, tuple[bytes, bytes]]:
+        """For each column with any, the offsets and data of their texts. The text of every other row is empty."""
+    @property
     def notes(self) -> list[tuple[int, int, int, bytes]]:
-        """The row, column, `Status` and content of each cell left null for the caller to deal with."""
+        """The row, column, `Status` and content of each other cell left null for the caller to deal with."""
 
 class ResultParser:
     def __init__(self, layout: Layout, sequence: int) -> None: ...

@@ -18,6 +18,8 @@ cdef struct Column:
     uint8_t* slots  # the values, or else offsets into `data`
     Buffer data
     size_t nulls
+    Buffer dates  # the text of its impossible dates
+    Buffer date_offsets  # into `dates`, for each row up to the last that has one
 
 
 cdef struct Builder:
@@ -100,19 +102,30 @@ cdef inline void add_null(Builder* builder, size_t index) noexcept nogil:
         column.data.size = offsets[builder.rows + 1] = offsets[builder.rows]
 
 
-cdef Status add_noted_null(
-    Builder* builder, size_t index, Status status, Bytes data, size_t size, Moment* moment
-) noexcept nogil:
+cdef bint offset_dates(Column* column, size_t last_row) noexcept nogil:
+    cdef int64_t offset = column.dates.size
+    while column.date_offsets.size <= last_row * sizeof(int64_t) and not column.date_offsets.failed:
+        append(&column.date_offsets, &offset, sizeof(int64_t))
+    return not (column.date_offsets.failed or column.dates.failed)
+
+
+cdef Status add_impossible_date(Builder* builder, size_t index, Moment* moment) noexcept nogil:
     cdef Format* format = &builder.formats[index]
+    cdef Column* column = &builder.columns[index]
+    offset_dates(column, builder.rows)
+    append_moment(&column.dates, moment, format.width == 8, format.scale)
+    add_null(builder, index)
+    return OK if offset_dates(column, builder.rows + 1) else NO_MEMORY
+
+
+cdef Status add_noted_null(Builder* builder, size_t index, Status status, Bytes data, size_t size) noexcept nogil:
     cdef Buffer* notes = &builder.notes
     cdef size_t start = notes.size
     cdef Note note = Note(builder.rows, index, 0, status)
     cdef Column* column = &builder.columns[index]
     cdef size_t written
     append(notes, &note, sizeof(Note))
-    if status == IMPOSSIBLE_DATE:
-        append_moment(notes, moment, format.width == 8, format.scale)
-    elif status == JSON_DIFF:
+    if status == JSON_DIFF:
         append(notes, data, size)
     else:
         written = (<int64_t*>column.slots)[builder.rows]
@@ -143,8 +156,10 @@ cdef inline Status add_cell(Builder* builder, size_t index, Bytes data, size_t s
         else:
             add_null(builder, index)
         return OK
+    if status == IMPOSSIBLE_DATE:
+        return add_impossible_date(builder, index, &moment)
     if status < MALFORMED:
-        return add_noted_null(builder, index, status, data, size, &moment)
+        return add_noted_null(builder, index, status, data, size)
     builder.failed_column = index
     return status
 
@@ -223,6 +238,8 @@ cdef class Batch:
             free(self.builder.columns[i].validity)
             free(self.builder.columns[i].slots)
             free(self.builder.columns[i].data.start)
+            free(self.builder.columns[i].dates.start)
+            free(self.builder.columns[i].date_offsets.start)
         free(self.builder.columns)
         free(self.builder.after)
         free(self.builder.notes.start)
@@ -235,6 +252,7 @@ cdef class Batch:
         cdef size_t size = self.builder.rows * self.layout.slot_bytes + self.builder.notes.size, i
         for i in range(self.builder.count):
             size += self.builder.columns[i].data.size
+            size += self.builder.columns[i].dates.size + self.builder.columns[i].date_offsets.size
         return size
 
     @property
@@ -244,6 +262,20 @@ cdef class Batch:
     @property
     def after(self):
         return self.builder.after[:(self.builder.rows + 7) // 8]
+
+    @property
+    def impossible_dates(self):
+        cdef Column* column
+        cdef size_t i
+        found = {}
+        for i in range(self.builder.count):
+            column = &self.builder.columns[i]
+            if not column.dates.size:
+                continue
+            if not offset_dates(column, self.builder.rows):
+                raise MemoryError()
+            found[i] = column.date_offsets.start[:column.date_offsets.size], column.dates.start[:column.dates.size]
+        return found
 
     @property
     def notes(self):

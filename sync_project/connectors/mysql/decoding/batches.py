@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sync_project.connectors.mysql.decoding._kernel import Batch, Status
 from sync_project.connectors.mysql.decoding.formats import key_positions
@@ -21,47 +22,55 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def to_rows(batch: Batch, definition: TableDefinition) -> Rows:
     table = pa.Table.from_batches([pa.record_batch(batch)])
     notes = [note for note in batch.notes if definition.columns[note[1]].concealed != "excluded"]
-    if not notes:
+    dates = {
+        column: _date_texts(len(table), *buffers)
+        for column, buffers in batch.impossible_dates.items()
+        if definition.columns[column].concealed != "excluded"
+    }
+    if not notes and not dates:
         return Rows(table, {}, batch.zero_dates)
 
     key = key_positions(definition)
+    for column in (column for column in dates if column in key):
+        row = pc.index(pc.is_valid(dates[column]), True).as_py()
+        shown = "" if definition.columns[column].concealed else f"{dates[column][row]}, "
+        raise TableError(
+            f"Key column `{table.field(column).name}` holds {shown}a date that no calendar "
+            f"has, in {_name_row(table, definition, row, notes, dates)}.",
+            "A key is never altered on its way, so give that row a real date at the source.",
+        )
     originals: dict[int, list[str | None]] = defaultdict(lambda: [None] * len(table))
     texts: dict[int, list[str | None]] = {}
     for row, column, status, content in notes:
-        if status != Status.IMPOSSIBLE_DATE and column not in texts:
+        if column not in texts:
             texts[column] = table.column(column).to_pylist()
         if status == Status.JSON_DIFF:
             texts[column][row] = apply_diffs(texts[column][row - 1], content)
-        elif status == Status.INVALID_TEXT:
+        else:
             texts[column][row] = None if column in key else _with_surrogates(content)
             if texts[column][row] is None:
                 raise TableError(
                     f"Column `{table.field(column).name}` holds text that is not valid Unicode, "
-                    f"in {_name_row(table, definition, row, notes)}.",
+                    f"in {_name_row(table, definition, row, notes, dates)}.",
                     "Correct that value at the source.",
                 )
-        elif column in key:
-            shown = "" if definition.columns[column].concealed else f"{content.decode()}, "
-            raise TableError(
-                f"Key column `{table.field(column).name}` holds {shown}a date that no calendar "
-                f"has, in {_name_row(table, definition, row, notes)}.",
-                "A key is never altered on its way, so give that row a real date at the source.",
-            )
-        else:
-            originals[column][row] = content.decode()
 
     for row, column, _, _ in notes:
-        text = texts[column][row] if column in texts else None
+        text = texts[column][row]
         if text and _SURROGATE.search(text):  # Its original is kept in JSON's escapes, as that of a NUL is.
             is_json = definition.columns[column].type == "json"
             originals[column][row] = _SURROGATE.sub(_escape, text) if is_json else json.dumps(text)
             texts[column][row] = _SURROGATE.sub("\ufffd", text)
     for column, values in texts.items():
         table = table.set_column(column, table.field(column), pa.array(values, pa.large_string()))
-    arrays = {
-        table.field(column).name: pa.array(kept, pa.large_string()) for column, kept in originals.items()
-    }
-    return Rows(table, arrays, batch.zero_dates)
+    arrays = dates | {column: pa.array(kept, pa.large_string()) for column, kept in originals.items()}
+    return Rows(table, {table.field(column).name: kept for column, kept in arrays.items()}, batch.zero_dates)
+
+
+def _date_texts(count: int, offsets: bytes, data: bytes) -> pa.Array:
+    buffers = [pa.py_buffer(offsets), pa.py_buffer(data)]
+    is_date = pc.not_equal(pa.Array.from_buffers(pa.large_string(), count, [None, *buffers]), "")
+    return pa.Array.from_buffers(pa.large_string(), count, [is_date.buffers()[1], *buffers])
 
 
 def _with_surrogates(content: bytes) -> str | None:
@@ -77,13 +86,14 @@ def _escape(half: re.Match[str]) -> str:
 
 
 def _name_row(
-    table: pa.Table, definition: TableDefinition, row: int, notes: list[tuple[int, int, int, bytes]]
+    table: pa.Table,
+    definition: TableDefinition,
+    row: int,
+    notes: list[tuple[int, int, int, bytes]],
+    dates: dict[int, pa.Array],
 ) -> str:
-    noted = {
-        column: content.decode() if status == Status.IMPOSSIBLE_DATE else content
-        for noted_row, column, status, content in notes
-        if noted_row == row
-    }
+    noted = {column: texts[row].as_py() for column, texts in dates.items() if texts[row].is_valid}
+    noted |= {column: content for noted_row, column, _, content in notes if noted_row == row}
     parts, key = [], key_positions(definition)
     for column in key or range(min(table.num_columns, 3)):
         value = noted.get(column, as_python(table.column(column).slice(row, 1))[0])

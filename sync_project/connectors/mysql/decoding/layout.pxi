@@ -47,7 +47,7 @@ cpdef enum Encoding:
 cpdef enum Status:
     OK
     ZERO_DATE
-    # The cell becomes null, and a note tells the caller why
+    # The cell becomes null, and the caller is given what it held
     IMPOSSIBLE_DATE
     INVALID_TEXT
     JSON_DIFF

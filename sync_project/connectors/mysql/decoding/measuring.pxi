@@ -1,9 +1,49 @@
 # How much memory a rows event will take once it is decoded. A NULL is one bit in the log, and up to 32 bytes then.
 
+cdef enum:
+    # An altered value takes more room, and its original is kept beside it.
+    DATE_ORIGINAL_BYTES = 64
+    TEXT_ORIGINAL_BYTES = 256
+    ALTERED_TEXT_GROWTH = 6
+
+
+cdef inline bint is_impossible_date(Format* format, Bytes data, size_t size) noexcept nogil:
+    cdef Moment moment
+    cdef uint64_t slot
+    if format.codec == DATE:
+        moment = unpack_date(little_endian(data, size))
+    elif format.codec == DATETIME:
+        moment = read_datetime(data, size)
+    elif format.codec == OLD_DATETIME:
+        moment = read_old_datetime(data, size, format.scale)
+    else:
+        return False
+    return put_moment(format, <uint8_t*>&slot, &moment) == IMPOSSIBLE_DATE
+
+
+cdef inline bint may_be_altered(Format* format, Bytes data, size_t size) noexcept nogil:
+    """Whether the text has a NUL or a surrogate half. Wide encodings are not searched."""
+    cdef Bytes end = data + size
+    if format.encoding != UTF8 and format.encoding != LOOKUP:
+        return False
+    if memchr(data, 0, size) != NULL:
+        return True
+    while format.encoding == UTF8 and data < end:
+        data = <Bytes>memchr(data, 0xED, end - data)
+        if data == NULL:
+            break
+        data += 1
+        if data < end and data[0] >= 0xA0:
+            return True
+    return False
+
+
 cdef inline size_t cell_growth(Format* format, Bytes data, size_t size) noexcept nogil:
     """For the cells that can grow by more than a small factor."""
     if format.compressed and size and data[0] and size > data[0] & 7:
         return big_endian(data + 1, data[0] & 7)
+    if format.codec == STRING and may_be_altered(format, data, size):
+        return TEXT_ORIGINAL_BYTES + ALTERED_TEXT_GROWTH * size
     if format.codec == SET:
         return count_bits(data, 8 * size) * (format.longest_label + 1)
     return format.length if format.padded and format.codec == BYTES else format.longest_label
@@ -29,6 +69,8 @@ cdef bint measure_image(Format* formats, size_t columns, Reader* reader, Image* 
             return False
         if not formats[index].width:
             total[0] += size + cell_growth(&formats[index], data, size)
+        elif is_impossible_date(&formats[index], data, size):
+            total[0] += DATE_ORIGINAL_BYTES
     return True
 
 

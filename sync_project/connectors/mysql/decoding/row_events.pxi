@@ -67,7 +67,7 @@ cdef Status read_image(
         if index >= builder.count:
             continue
         if is_diff:
-            status = add_noted_null(builder, index, JSON_DIFF, data, size, NULL)
+            status = add_noted_null(builder, index, JSON_DIFF, data, size)
         else:
             status = add_cell(builder, index, data, size)
         if status != OK:

@@ -11,10 +11,15 @@ from sync_project.model.destination import Destination
 from sync_project.model.rows import Rows
 
 _MOST_KEYS = 500
+_SENT_BYTES = 1 << 20
 
 
 def keep(session: SinkSession, into: Destination, rows: Rows) -> int:
     """Returns the number of originals that it stored."""
+    return sum(_keep(session, into, part) for part in rows.parts(_SENT_BYTES)) if rows.originals else 0
+
+
+def _keep(session: SinkSession, into: Destination, rows: Rows) -> int:
     kept = []
     for name, originals in rows.originals.items():
         altered = rows.table.filter(pc.is_valid(originals))

@@ -6,13 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sync_project.connectors.postgres.client import Session
-from sync_project.connectors.postgres.encoding import array_text
+from sync_project.connectors.postgres.encoding import array_text, without_nul
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Destination
 from sync_project.model.rows import Rows
 from sync_project.model.types import DataType, Kind
 
 _SENT_AT_ONCE = 5000
+_SPELT_BYTES = 1 << 20
 
 
 def keep(session: Session, into: Destination, rows: Rows) -> int:
@@ -34,6 +35,11 @@ def keep(session: Session, into: Destination, rows: Rows) -> int:
             keys = [array_text(rows.table.column(column.name).take(some), column.type) for column in key]
             count += session.execute(statement, [*place, kept, *keys]).rowcount
     return count
+
+
+def keep_with_nul(session: Session, into: Destination, rows: Rows) -> int:
+    """As `keep`, for rows that still have their NULs. Only a part of those originals is in memory at a time."""
+    return sum(keep(session, into, without_nul(part, into.layout)) for part in rows.parts(_SPELT_BYTES))
 
 
 def forget_rows(

@@ -12,12 +12,12 @@ from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.binary_format import read_binary
 from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.copying_out import copy_blocks, copy_texts
-from sync_project.connectors.postgres.encoding import texts, with_zero_dates, without_nul
+from sync_project.connectors.postgres.encoding import nul_replaced, texts, with_zero_dates
 from sync_project.connectors.postgres.names import column_sql, columns_sql, destination_sql, literal, live_sql
 from sync_project.connectors.postgres.source.values import typed
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Destination
-from sync_project.model.rows import Rows, arrow_type, no_rows
+from sync_project.model.rows import arrow_type, no_rows
 from sync_project.model.schema import Column
 from sync_project.model.types import DataType, Kind
 
@@ -89,7 +89,7 @@ def read_back(session: Session, into: Destination) -> Callable[[pa.Table], pa.Ta
     natives = tables.require(session, destination_sql(into), into.table).types
 
     def stored(rows: pa.Table) -> pa.Table:
-        rows = without_nul(Rows(rows), into.layout).table
+        rows = nul_replaced(rows, into.layout)
         for index, name in enumerate(rows.column_names):
             if natives.get(name) == "uuid":
                 digits = pc.replace_substring_regex(pc.ascii_lower(rows.column(index)), "[-{}]", "")

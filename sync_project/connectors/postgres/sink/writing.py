@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from sync_project.connectors.postgres import tables
 from sync_project.connectors.postgres.client import Session
-from sync_project.connectors.postgres.encoding import texts, without_nul
+from sync_project.connectors.postgres.encoding import has_nul, nul_replaced, texts, without_nul
 from sync_project.connectors.postgres.names import (
     column_sql,
     columns_sql,
@@ -100,7 +100,7 @@ class RowWriter:
         """Whether it can go as a small write. If so, its indexes and partitions are made."""
         if not self.small_writes.takes(into, changes) or self.copies.of(into):
             return False
-        if without_nul(changes.rows, into.layout).originals:
+        if changes.rows.originals or has_nul(changes.rows.table, into.layout):
             return False
         self._index_stage(into)
         self._make_partitions(into, changes.rows.table)
@@ -114,18 +114,18 @@ class RowWriter:
 
     def _write(self, into: Destination, changes: NetChanges, *, assume_new_keys: bool) -> Written:
         self._index_stage(into)
-        rows = without_nul(changes.rows, into.layout)
+        rows, table = changes.rows, nul_replaced(changes.rows.table, into.layout)
         keyed = bool(into.schema.key)
         direct = not keyed or into.lacks_fresh_keys or assume_new_keys
         uncontested = into.kind is TableKind.SHARED and into.table not in self._contested
         copy = self.copies.of(into)
         if uncontested and changes.fresh.true_count and not (direct or copy):
             return self._try_copy_then_upsert(into, changes)
-        self._make_partitions(into, rows.table)
+        self._make_partitions(into, table)
         if keyed and copy:
-            into = self._writable(into, rows.table.select(into.schema.key))
-        fresh = rows.table.filter(changes.fresh) if direct else rows.table.slice(0, 0)
-        rest, gone = rows.table, changes.gone
+            into = self._writable(into, table.select(into.schema.key))
+        fresh = table.filter(changes.fresh) if direct else table.slice(0, 0)
+        rest, gone = table, changes.gone
         if fresh.num_rows:
             others = pc.invert(changes.fresh)
             rest, gone = rest.filter(others), gone.filter(others)
@@ -136,16 +136,21 @@ class RowWriter:
             copy_rows(self._session, redirected(into, copy.rows) if copy else into, fresh)
         if not keyed and rest.num_rows:
             grown = self._remove_equal_rows(into, rest)
-        if rows.originals and changes.gone.true_count:
+        had_nul = table is not rows.table
+        if (had_nul or rows.originals) and changes.gone.true_count:
             rows = rows.take(pc.indices_nonzero(pc.invert(changes.gone)))
-        kept = altered_values.keep(self._session, into, rows) if rows.originals else 0
+        kept = self._keep_originals(into, rows, had_nul)
         return Written(grown + fresh.num_rows, kept - forgotten)
 
     def load(self, stage: Destination, rows: Rows) -> None:
-        rows = without_nul(rows, stage.layout)
-        copy_rows(self._session, stage, rows.table)
-        if rows.originals:
-            altered_values.keep(self._session, stage, rows)
+        table = nul_replaced(rows.table, stage.layout)
+        copy_rows(self._session, stage, table)
+        self._keep_originals(stage, rows, table is not rows.table)
+
+    def _keep_originals(self, into: Destination, rows: Rows, had_nul: bool) -> int:
+        if had_nul:
+            return altered_values.keep_with_nul(self._session, into, rows)
+        return altered_values.keep(self._session, into, rows) if rows.originals else 0
 
     def _try_copy_then_upsert(self, into: Destination, changes: NetChanges) -> Written:
         """Most shared tables have no other writer, and COPY is much faster than an upsert."""
@@ -160,7 +165,7 @@ class RowWriter:
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         if into.staged:
             written_keys.index_results(self._session, into, match.column_names)
-        scratch = self.scratch.load(into, without_nul(Rows(match.take(key_order(match))), into.layout).table)
+        scratch = self.scratch.load(into, nul_replaced(match.take(key_order(match)), into.layout))
         matched = scratch_columns(match.column_names)
         where = f"{matches_sql(matched)}{tables.same_start_sql(into.layout, matched)} AND {live_sql(into)}"
         return scanning.select(
@@ -175,7 +180,7 @@ class RowWriter:
         self, into: Destination, match: pa.Table, assign: Rows | None, returning: tuple[str, ...]
     ) -> Written:
         self._index_stage(into)
-        match = without_nul(Rows(match), into.layout).table
+        match = nul_replaced(match, into.layout)
         assign = without_nul(assign, into.layout) if assign is not None else None
         if assign is not None and set(into.layout.partitioned_by) <= set(assign.table.column_names):
             self._make_partitions(into, assign.table)

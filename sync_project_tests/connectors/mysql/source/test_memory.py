@@ -34,6 +34,22 @@ def test_rows_that_grow_when_decoded_come_in_small_batches(source, connected, sh
         assert max(part.nbytes for part in parts) < 13 * MEGABYTE < sum(part.nbytes for part in parts) / 2
 
 
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [("DATE", "'2020-00-00'"), ("TEXT", "CHAR(0)"), ("TEXT CHARSET utf8", "_utf8 0xEDA0BD")],
+    ids=["date", "nul", "surrogate"],
+)
+def test_values_that_will_be_altered_come_in_small_batches(mariadb_source, kind, value):
+    source, table = mariadb_source, TableName(mariadb_source.name, "t")
+    source.execute(f"CREATE TABLE t (id INT PRIMARY KEY, v {kind})")
+    with closing(connect(source)) as connected, closing(connected.reader()) as reader:
+        schema, start = connected.describe(table), connected.start_position(Startup())
+        source.execute(f"SET sql_mode = ''; INSERT INTO t SELECT seq, {value} FROM seq_1_to_100000")
+        batches = reader.reread([Cursor("task", table, schema, start)]).batches(lambda: 60, MEGABYTE)
+        counts = [len(event.rows) for batch in batches for event in batch.events]
+    assert max(counts) < 70_000 < sum(counts) == 100_000
+
+
 @pytest.mark.parametrize("where", ["column", "event"])
 def test_compressed_rows_count_at_their_full_size(mariadb_source, where):
     source, table = mariadb_source, TableName(mariadb_source.name, "t")
