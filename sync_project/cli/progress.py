@@ -56,6 +56,9 @@ class Reporter(Observer):
     def parked(self, status: TableStatus) -> None:
         self.snapshots.pop(status.mapping, None)
 
+    def interrupted(self) -> None:
+        self.snapshots.clear()
+
     def notice(self, message: str) -> None:
         if self.repeats or message != self._last_notice:
             say(f"{self.sync}: {message}")

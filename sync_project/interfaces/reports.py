@@ -148,6 +148,9 @@ class Observer:
     def parked(self, status: TableStatus) -> None:
         """A fault has stopped the table. Unlike `happened`, this is told again after each try that fails."""
 
+    def interrupted(self) -> None:
+        """No copy goes on here, and another worker may finish them. One that is resumed here is reported again."""
+
     def notice(self, message: str) -> None:
         """Something about the run: it waits for a lease, or for a server to come back."""
 

@@ -76,6 +76,9 @@ class RunLog(Observer):
         self._snapshots.pop(status.mapping, None)
         self._context.log.warning("%s", f"{'.'.join(status.mapping.source_label)} is parked. {status.note}")
 
+    def interrupted(self) -> None:
+        self._snapshots.clear()
+
     def notice(self, message: str) -> None:
         self._context.log.info(message)
 

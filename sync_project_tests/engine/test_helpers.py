@@ -12,9 +12,12 @@ import pytest
 from harness.databases import MySqlDatabase
 from harness.syncing import Recorder, mysql_catalog, traffic, unlogged
 from harness.waiting import wait_until
+from sync_project.cli.progress import Reporter
 from sync_project.connectors.mysql.source.reader import MySqlReader
 from sync_project.connectors.mysql.source.source import MySqlSource
 from sync_project.engine.runtime.helper import help_sync
+from sync_project.engine.runtime.runner import run_sync
+from sync_project.interfaces.reports import Goal
 from sync_project.operations.status import read_status
 
 CHUNKS = {"scan.incremental.snapshot.chunk.size": 200, "scan.snapshot.rows-per-second": 3000}
@@ -200,3 +203,24 @@ def test_helpers_compare_ranges_and_no_difference_gets_past_them(sync, key, valu
 
     assert rows_done(notices, "compared")
     assert (last.rows, last.differing) == (2 * ROWS - 5, 9)
+
+
+def test_a_worker_that_is_cut_off_reports_no_copy_of_its_own(sync):
+    fill(sync.source)
+    sync.write(settings=CHUNKS | {"scan.snapshot.rows-per-second": 200})
+    reporter, stop, reported = Reporter("sync"), threading.Event(), []
+    reporter.notice = lambda text: "Trying again" in text and reported.append(dict(reporter.snapshots))
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(run_sync, sync.plan, Goal(follow=True), reporter, stop)
+        try:
+            wait_until(lambda: any(rows for rows, _ in list(reporter.snapshots.values())))
+            sync.target.execute(
+                """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                   WHERE datname = current_database() AND pid <> pg_backend_pid()"""
+            )
+            wait_until(lambda: reported)
+        finally:
+            stop.set()
+            run.result()
+
+    assert reported[0] == {}

@@ -16,7 +16,6 @@ from sync_project.engine.tasks.stages import makers, named_tasks, needed_stages,
 from sync_project.interfaces.plan import SyncPlan, TargetEndpoint
 from sync_project.interfaces.reports import Observer
 from sync_project.model.errors import BusyError, SyncError
-from sync_project.model.schema import TableName
 from sync_project.model.stages import task_of_stage
 
 SWEEP_SECONDS = 3600.0

@@ -50,6 +50,7 @@ class _Run:
             try:
                 return self._attempt()
             except TargetUnavailableError as error:
+                self._observer.interrupted()
                 now = time.monotonic()
                 lasted = now - self._connected_at if self._connected_at and self._connected_at > began else 0
                 if self._was_well(error, lasted):
