@@ -196,6 +196,21 @@ def test_labels_and_generated_columns_give_no_covered_value_away(mariadb_sync):
     assert sync.verify() == []
 
 
+def test_a_table_with_no_key_is_followed_and_compared_through_its_covered_labels(mariadb_sync):
+    sync, source = mariadb_sync, mariadb_sync.source
+    source.execute(
+        """CREATE TABLE visits (illness ENUM('hunter1', 'hunter2'), ward ENUM('hunter3', 'hunter4'), n INT);
+           INSERT INTO visits VALUES (1, 1, 1), (2, 1, 1), (2, 2, 2)"""
+    )
+    sync.write(settings={"columns.exclude": "visits.illness", "columns.hash": "visits.ward", **SALT}).once()
+    source.execute("DELETE FROM visits WHERE illness = 1; UPDATE visits SET ward = 1 WHERE n = 2")
+
+    assert sync.once() == [] and sync.verify() == [] and "hunter" not in everything(sync)
+    assert sorted(sync.target.execute("SELECT * FROM visits")) == [(digest("hunter3"), n) for n in (1, 2)]
+    source.execute(unlogged("UPDATE visits SET ward = 2 WHERE n = 2"))
+    assert sync.verify() != []
+
+
 @pytest.mark.parametrize(
     ("added", "rules", "names"),
     [
