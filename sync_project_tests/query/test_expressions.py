@@ -230,6 +230,7 @@ ROUND(1.005E0, id - 5) || ' ' || ROUND(-15, 6 - id) => 1.01 -20
 ROUND(price, id - 6) + 1 => 2.30
 ROUND(price, nothing) => NULL
 id < '10' AND '9' > id AND id BETWEEN '01' AND '9' AND id >= '7.5' => TRUE
+'10' > 9.2 AND NOT '9.24' > 9.2 AND tiny < '3000000000' => TRUE
 4.9E-324 || ' ' || 1E-323 || ' ' || CAST(-2.9E-44 AS FLOAT) => 4.9E-324 1.0E-323 -2.9E-44
 TRY_CAST('１.５' AS DECIMAL(19, 2)) => 1.50
 TRY_CAST('１.５' AS DECIMAL(18, 2)) => NULL

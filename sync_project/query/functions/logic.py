@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sync_project.model.errors import TableError
-from sync_project.model.types import Kind
+from sync_project.model.types import DataType, Kind
 from sync_project.query.casts import cast, condition
 from sync_project.query.common_types import merged, unified
 from sync_project.query.values import (
+    BIGINT,
     BOOLEAN,
     BYTES,
     DOUBLE,
@@ -15,6 +16,7 @@ from sync_project.query.values import (
     FLOATS,
     INTEGERS,
     MOMENTS,
+    MOST_DIGITS,
     NUMBERS,
     TEXTS,
     Call,
@@ -81,10 +83,17 @@ def comparable(call: Call) -> list[Value]:
     reads_numbers = name in _ORDERINGS or (name == "IN" and values[0].kind in NUMBERS)
     if others and (others[0].kind in MOMENTS or (reads_numbers and others[0].kind in NUMBERS)):
         wanted = unified(others, call.zone)[0].type
+        wanted = _widest(wanted) if name in _ORDERINGS else wanted
         values = [cast(value, wanted, call.zone) if value.kind in TEXTS else value for value in values]
     if name in ("=", "<>", "IN") and values[0].kind is Kind.FLOAT:  # Flink tests this equality in FLOAT.
         values = [cast(value, FLOAT, call.zone) if value.kind is Kind.DOUBLE else value for value in values]
     return unified(values, call.zone)
+
+
+def _widest(of: DataType) -> DataType:
+    if of.kind is Kind.DECIMAL:
+        return replace(of, length=MOST_DIGITS)
+    return BIGINT if of.kind in INTEGERS else of
 
 
 def _comparison(call: Call) -> Value:
