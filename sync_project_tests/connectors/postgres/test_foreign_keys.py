@@ -203,3 +203,24 @@ def test_a_changed_primary_key_sets_off_no_action_for_a_value_that_stays(mariadb
         assert bool(sync.once(copy_again=copy_again)) == copy_again
         assert not sync.differences()
         assert [code for (code,) in sync.target.execute("SELECT code FROM own ORDER BY code")] == left
+
+
+@pytest.mark.parametrize("kind", ["BIGINT UNSIGNED", "VARCHAR(9)"])
+def test_both_ends_of_a_foreign_key_are_retyped_together(mariadb_sync, kind):
+    sync = family(mariadb_sync)
+    keys = "SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE contype = 'f' ORDER BY 1"
+    before = sync.target.execute(keys)
+    sync.source.execute(
+        f"""ALTER TABLE p MODIFY id {kind}; ALTER TABLE c MODIFY p {kind};
+            UPDATE p SET id = 2 WHERE id = 1; UPDATE c SET p = 2 WHERE p = 1"""
+    )
+    assert sorted(sync.once()) == ["c", "p"]
+    assert not sync.differences()
+    assert sync.target.execute(keys) == before
+
+
+def test_one_end_that_no_longer_fits_parks_its_table_and_keeps_the_foreign_key(mariadb_sync):
+    sync = family(mariadb_sync)
+    sync.source.execute("ALTER TABLE c MODIFY p VARCHAR(9)")
+    assert "Drop that foreign key" in sync.attempt()["c"]
+    assert sync.target.execute("SELECT count(*) FROM pg_constraint WHERE conname = 'to_p'") == [(1,)]

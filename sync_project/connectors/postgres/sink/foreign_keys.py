@@ -62,6 +62,10 @@ class ForeignKey:
         pairs = zip(self.child_columns, self.parent_columns, strict=True)
         return " AND ".join(f"child.{quoted(theirs)} = {parent}.{quoted(ours)}" for theirs, ours in pairs)
 
+    def uses(self, table: str, columns: Collection[str]) -> bool:
+        ends = (self.parent, self.parent_columns), (self.child, self.child_columns)
+        return any(end == table and set(names) & set(columns) for end, names in ends)
+
     def drop(self, session: Session) -> list[str]:
         """Returns the statements that make it again."""
         query = """SELECT pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint') FROM pg_constraint
@@ -114,6 +118,13 @@ class Constraints:
 
     def unique_columns(self, table: str) -> set[str]:
         return {name for (name,) in self._session.rows(_UNIQUE_COLUMNS, [table])}
+
+    def take_out(self, table: str, columns: Collection[str]) -> list[ForeignKey]:
+        """Forgets the foreign keys between synced tables that use one of these columns, and returns them."""
+        found = [key for key in self.foreign_keys if key.uses(table, columns)]
+        found = [key for key in found if {key.parent, key.child} <= self._synced]
+        self.foreign_keys = [key for key in self.foreign_keys if key not in found]
+        return found
 
     def reaches_synced_rows(self, table: str, seen: frozenset[str] = frozenset()) -> bool:
         """Whether the table is synced, or a change to it may cascade to one that is."""

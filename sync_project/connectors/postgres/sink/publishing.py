@@ -59,6 +59,10 @@ def publish(
             _remove_duplicates(session, table, old.key)
         old = old if existing and old else replace(into.layout, lookups=())
         if (old.columns, old.key) != (into.layout.columns, into.layout.key):
+            retyped = [
+                c.name for c in old.columns if (now := into.layout.find(c.name)) and now.type != c.type
+            ]
+            copies.set_keys_aside(into, [*map(fitted_column, retyped)])
             copies.write(into.table)
             row_hashes.drop_indexes(session, table)
         alter(session, LayoutChange(into.table, old, into.layout), stage_sql(stage.snapshot_id))

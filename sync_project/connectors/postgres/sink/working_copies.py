@@ -5,7 +5,7 @@ such constraints is therefore changed in a working copy. Before the commit, one 
 linked tables, and PostgreSQL checks foreign keys and runs their actions only at the end of a statement.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from psycopg import Error, errors
@@ -39,6 +39,7 @@ class WorkingCopies:
         self.constraints = Constraints(session)
         self._copies: dict[str, WorkingCopy] = {}
         self._made = 0
+        self._set_aside: list[tuple[Destination, list[str]]] = []
 
     def of(self, into: Destination) -> WorkingCopy | None:
         """None if the table is to be written directly."""
@@ -70,9 +71,21 @@ class WorkingCopies:
         copy = None if into.staged else self._copies.get(table_sql(into.table))
         return redirected(into, copy.current) if copy else into
 
+    def set_keys_aside(self, into: Destination, retyped: Collection[str]) -> None:
+        """Until `write_all`, since the two ends of a foreign key may fit each other only when both are retyped."""
+        for key in self.constraints.take_out(table_sql(into.table), retyped) if retyped else ():
+            of_sink(self._session).wait_until_unused(into.table)
+            self._set_aside.append((into, key.drop(self._session)))
+
     def write_all(self) -> None:
         while self._copies:
             self._write_linked(next(iter(self._copies)))
+        for into, remaking in self._set_aside:
+            try:
+                with self._session.about(into.table):
+                    self._session.execute_all(["SET CONSTRAINTS ALL IMMEDIATE", *remaking])
+            except TableError as fault:
+                raise RejectedWriteError([into.task], fault) from fault
 
     def write(self, table: TableName) -> None:
         """Before a statement that has to run on the table itself."""
