@@ -32,18 +32,21 @@ from sync_project.model.destination import Written
 from sync_project.model.errors import TooManyLocksError
 
 _SLOW_BYTES_A_SECOND = 200_000
-_LONGEST_WRITE_SECONDS = 2
+_LONGEST_WRITE_SECONDS, _IMPATIENT_WRITE_SECONDS = 2, 0.25
 
 
 class Applier:
     """Serves one transaction. `tasks` are those that the stream was opened for, by handle.
 
     If the lane is `shared` by several tables, work that may take long is refused. `seconds` has what each task
-    has taken beyond the time that its logged rows explain.
+    has taken beyond the time that its logged rows explain. If it is `impatient`, a slow write is stopped sooner.
     """
 
-    def __init__(self, tasks: Mapping[str, TableTask], *, shared: bool = False) -> None:
+    def __init__(
+        self, tasks: Mapping[str, TableTask], *, shared: bool = False, impatient: bool = False
+    ) -> None:
         self.tasks, self._shared = tasks, shared
+        self._write_seconds = _IMPATIENT_WRITE_SECONDS if impatient else _LONGEST_WRITE_SECONDS
         self.seconds: dict[TableTask, float] = defaultdict(float)
         self._writers: dict[TableTask, ChangeWriter] = {}
         self._waiting: list[ChangeEvent] = []  # for the tables that they look rows up in
@@ -91,7 +94,7 @@ class Applier:
         self._bytes += sum(event.rows.size for event in events if isinstance(event, RowChanges))
         if all(sink.capabilities.atomic for sink in self._sinks):
             for sink in self._sinks:
-                sink.limit_writes(_LONGEST_WRITE_SECONDS + self._bytes / _SLOW_BYTES_A_SECOND)
+                sink.limit_writes(self._write_seconds + self._bytes / _SLOW_BYTES_A_SECOND)
 
     def _apply_in_order(self, events: list[ChangeEvent]) -> None:
         self._apply_all(events)

@@ -29,6 +29,7 @@ _HURRIED_SECONDS = 0.01
 _SLOW_SECONDS = 1.5
 _LOCKS_IN_A_ROW_SECONDS = 2
 _LOOK_AHEAD_SECONDS = 0.3
+_IMPATIENCE_LASTS_SECONDS = 1
 
 
 class Streamer:
@@ -49,6 +50,7 @@ class Streamer:
         self.guards = self.has_delayed = self._has_bystanders = False
         self.hurry = False
         self._hurry_until, self._tried_at, self._blocked_at = 0.0, 0.0, float("-inf")
+        self._impatient_until = 0.0
         self._written: set[TableTask] = set()  # by the batch or the publication that was last tried
         self._altered: set[TableTask] = set()
 
@@ -197,6 +199,10 @@ class Streamer:
                     task.delay(delays[task].obstacle, delays[task].reason)
         if error.obstacle is Obstacle.LOCK:
             self._blocked_at = time.monotonic()
+        elif (
+            error.obstacle is Obstacle.SLOWNESS
+        ):  # Each try finds one slow table, and their limits must not add up.
+            self._impatient_until = time.monotonic() + _IMPATIENCE_LASTS_SECONDS
         self.has_delayed, self._written, self._altered = True, set(), set()
         self._hurry_until = time.monotonic() + 1  # The batch is read again, and may delay one more table.
 
@@ -221,7 +227,8 @@ class Streamer:
     def _apply(self, batch: Batch, reader: LogReader) -> Batch:
         # With no reader of its own, a side lane could only hand long work back.
         shared = self.is_shared and self._source.has_spare_reader()
-        applier, unopened = Applier(self._tasks, shared=shared), {task.cache for task in self._tasks.values()}
+        applier = Applier(self._tasks, shared=shared, impatient=time.monotonic() < self._impatient_until)
+        unopened = {task.cache for task in self._tasks.values()}
         with ExitStack() as transactions:
             while True:
                 while batch.events and unopened:

@@ -13,7 +13,7 @@ from harness.waiting import wait_until
 from sync_project.connectors.postgres.client import Address, Session
 from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.sink import loading, session, small_writes
-from sync_project.engine.stream import applier
+from sync_project.engine.stream import applier, streamer
 from sync_project.model.errors import TooManyLocksError
 
 
@@ -73,6 +73,33 @@ def test_a_write_that_a_trigger_makes_slow_holds_up_no_other(mariadb_sync, monke
         try:
             sync.wait_until_equal("b")
             assert "writing to public.a is slow" in notes(sync)
+        finally:
+            sync.target.execute("INSERT INTO gate DEFAULT VALUES")
+        sync.wait_until_equal()
+    assert seen.copied == []
+
+
+def test_only_the_first_of_several_slow_tables_is_given_the_full_limit(mariadb_sync, monkeypatch):
+    monkeypatch.setattr(applier, "_LONGEST_WRITE_SECONDS", 0.3)
+    monkeypatch.setattr(applier, "_IMPATIENT_WRITE_SECONDS", 0.2)
+    monkeypatch.setattr(streamer, "_IMPATIENCE_LASTS_SECONDS", 60)
+    sync = mariadb_sync
+    sync.source.execute("".join(f"CREATE TABLE {name} (id INT PRIMARY KEY);" for name in "abc"))
+    sync.once()
+    sync.target.execute(
+        """CREATE TABLE gate ();
+           CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+               WHILE NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NULL; END $$;
+           CREATE TRIGGER slow AFTER INSERT ON a EXECUTE FUNCTION dawdle();
+           CREATE TRIGGER slow AFTER INSERT ON b EXECUTE FUNCTION dawdle()"""
+    )
+    with sync.following() as seen:
+        try:
+            sync.source.execute("INSERT INTO a VALUES (1)")
+            wait_until(lambda: "writing to public.a is slow" in notes(sync))
+            monkeypatch.setattr(applier, "_LONGEST_WRITE_SECONDS", 600)
+            sync.source.execute("INSERT INTO b VALUES (1); INSERT INTO c VALUES (1)")
+            sync.wait_until_equal("c")
         finally:
             sync.target.execute("INSERT INTO gate DEFAULT VALUES")
         sync.wait_until_equal()

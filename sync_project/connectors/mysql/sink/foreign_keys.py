@@ -14,10 +14,10 @@ import pyarrow as pa
 from sync_project.connectors.mysql.client import quoted, table_sql
 from sync_project.connectors.mysql.sink.key_listing import ForeignKey, KeyListing
 from sync_project.connectors.mysql.sink.result_table import ResultTable, without_foreign_keys
-from sync_project.connectors.mysql.sink.session import SinkSession, writing_to
+from sync_project.connectors.mysql.sink.session import SinkSession, writing_late
 from sync_project.connectors.mysql.sink.values import batches, literals
 from sync_project.model.destination import Destination
-from sync_project.model.errors import RejectedWriteError, TableError, violated_constraint
+from sync_project.model.errors import violated_constraint
 from sync_project.model.schema import TableName
 from sync_project.model.stages import written_table
 
@@ -64,11 +64,8 @@ class ForeignKeys:
         for key, values in self._suspects.items():
             writers = {**self._writers[key.child], **self._writers[key.parent]}
             table = next(iter(writers.values())).table
-            try:
-                with writing_to(table):
-                    self._check(key, values)
-            except TableError as error:
-                raise RejectedWriteError(list(writers), error) from error
+            with writing_late(table, list(writers)):
+                self._check(key, values)
 
     def _depends_on_order(self, name: str, table: ResultTable) -> bool:
         """A key from another database counts if it would act when a row is deleted only to get a new key."""

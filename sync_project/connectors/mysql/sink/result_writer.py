@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from sync_project.connectors.mysql.sink.foreign_keys import ForeignKeys
 from sync_project.connectors.mysql.sink.result_table import ResultTable
-from sync_project.connectors.mysql.sink.session import writing_to
+from sync_project.connectors.mysql.sink.session import writing_late
 from sync_project.connectors.mysql.sink.stage import Stage
 from sync_project.connectors.mysql.sink.values import literals
 from sync_project.model.destination import Destination
-from sync_project.model.errors import DriftError, RejectedWriteError, TableError
+from sync_project.model.errors import DriftError
 
 
 class ResultWriter:
@@ -58,15 +58,12 @@ class ResultWriter:
         waiting, lifted = list(self._waiting.values()), {}
         for is_lifting in (True, False):
             for number, (into, table, rows) in enumerate(waiting):
-                try:
-                    with writing_to(into.table):
-                        if is_lifting:
-                            lifted[number] = table.lift(rows, f"_sync_{number}")
-                        else:
-                            with self._foreign_keys.deferred(into, table, rows.slice(0, 0)):
-                                table.put_back(rows, lifted[number])
-                except TableError as error:
-                    raise RejectedWriteError([into.task], error) from error
+                with writing_late(into.table, [into.task]):
+                    if is_lifting:
+                        lifted[number] = table.lift(rows, f"_sync_{number}")
+                    else:
+                        with self._foreign_keys.deferred(into, table, rows.slice(0, 0)):
+                            table.put_back(rows, lifted[number])
         self._foreign_keys.finish()
 
     def _call_off(self, into: Destination, written: pa.Table, gone: pa.Table) -> None:

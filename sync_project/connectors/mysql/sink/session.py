@@ -4,16 +4,19 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
 from pymysql.constants.SERVER_STATUS import SERVER_STATUS_IN_TRANS
 from pymysql.cursors import DictCursor
 
 from sync_project.connectors.mysql.client import DISK_FULL, Address, RefusedError, Session, quoted
-from sync_project.connectors.mysql.sink.interrupting import KilledError, interrupted_after
+from sync_project.connectors.mysql.sink.interrupting import Interrupter
 from sync_project.model.errors import (
     BusyError,
     DiskFullError,
+    RejectedWriteError,
+    SlowWriteError,
     SyncError,
     TableError,
     TargetUnavailableError,
@@ -24,7 +27,7 @@ from sync_project.model.schema import TableName
 _SETTINGS = """SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
     innodb_lock_wait_timeout = 5, lock_wait_timeout = 5, sql_safe_updates = 0, unique_checks = 1"""
 _LOCKED_OUT = (1205, 1213)
-_PROBE_TIMED_OUT, _PROBE_REFUSED = 3024, 3572
+_PROBE_TIMED_OUT, _PROBE_REFUSED, _TOO_SLOW = 3024, 3572, 1969
 # Both servers count these waits in whole seconds, and only MariaDB takes 0.
 _PATIENT_WAIT, _BRIEF_WAIT, _HURRIED_WAIT = "5", "1", "1 /*M! - 1 */"
 _HURRY_LASTS_SECONDS = 5
@@ -46,6 +49,9 @@ class _WritingSession(Session):
     def is_hurried(self) -> bool:
         return time.monotonic() - self._timed_out_at < _HURRY_LASTS_SECONDS
 
+    def limited(self, seconds: float, *, suspects_lock: bool) -> AbstractContextManager[None]:
+        return self._interrupter.after(seconds, self._busy if suspects_lock else self._slow)
+
     def limit_wait(self) -> None:
         """All tables wait while one does. Tables are often locked together, and their waits must not add up."""
         brief = _HURRIED_WAIT if self.is_hurried else _BRIEF_WAIT
@@ -59,11 +65,11 @@ class _WritingSession(Session):
         try:
             with super().errors():
                 yield
-        except KilledError:
-            raise self._busy() from None
         except RefusedError as error:
             if error.code == _PROBE_REFUSED:
                 raise self._busy() from None
+            if error.code == _TOO_SLOW:
+                raise self._slow() from None
             raise
         except UnavailableError as error:
             if DISK_FULL.search(error.cause.partition(" is unavailable: ")[2]):
@@ -74,6 +80,13 @@ class _WritingSession(Session):
             if arguments and arguments[0] in (*_LOCKED_OUT, _PROBE_TIMED_OUT):
                 raise self._busy() from None
             raise TargetUnavailableError(error.cause) from None
+
+    @cached_property
+    def _interrupter(self) -> Interrupter:
+        return Interrupter(self)
+
+    def _slow(self) -> SlowWriteError:
+        return SlowWriteError(f"Catalog {self.address.catalog} is slow over a write.")
 
     def _busy(self) -> BusyError:
         return BusyError(f"Another session of catalog {self.address.catalog} holds a lock.{self._locker()}")
@@ -94,12 +107,15 @@ class _WritingSession(Session):
 
 
 class SinkSession:
+    """`write_limit` is how many seconds a write to a user's table may take in this transaction, or 0."""
+
     def __init__(self, address: Address, database: str) -> None:
         self.address, self.database = address, database
         self._opened: _WritingSession | None = None
         self._has_database = False
         self._largest_statement = 0
         self._is_mariadb = self._interrupts = False
+        self.write_limit = 0.0
 
     def has_database(self) -> bool:
         self.open()
@@ -117,8 +133,13 @@ class SinkSession:
 
     def execute(self, statement: str, parameters: Sequence[object] | None = None) -> int:
         """Returns the number of rows that it changed."""
-        session = self._ready()
-        with session.errors(), self._limit(statement), session.connection.cursor() as cursor:
+        session, seconds = self._ready(), self._limit(statement)
+        limit: AbstractContextManager[None] = nullcontext()
+        if seconds and self._is_mariadb:  # Unlike KILL, this also reaches into another user's trigger.
+            statement = f"SET STATEMENT max_statement_time = {seconds:.3f} FOR {statement}"
+        elif seconds:
+            limit = session.limited(seconds, suspects_lock=self._interrupts)
+        with limit, session.errors(), session.connection.cursor() as cursor:
             return int(cursor.execute(self._checked(statement), parameters))
 
     def explain(self, query: str) -> dict[str, Any]:
@@ -143,6 +164,8 @@ class SinkSession:
             with suppress(SyncError):
                 self.execute("ROLLBACK")
             raise
+        finally:
+            self.write_limit = 0
         self.execute("COMMIT")
 
     @property
@@ -187,11 +210,12 @@ class SinkSession:
         session.limit_wait()
         return session
 
-    def _limit(self, statement: str) -> AbstractContextManager[None]:
-        """A SET must never be lost, since it outlasts the transaction."""
-        if self._interrupts and statement.startswith(("INSERT", "UPDATE", "DELETE")):
-            return interrupted_after(_QUICK_SECONDS + len(statement) / _QUICK_BYTES_A_SECOND, self.open())
-        return nullcontext()
+    def _limit(self, statement: str) -> float:
+        """In seconds, or 0. A SET must never be lost, since it outlasts the transaction."""
+        if not (_is_writing_table.get() and statement.startswith(("INSERT", "UPDATE", "DELETE"))):
+            return 0
+        quick = _QUICK_SECONDS + len(statement) / _QUICK_BYTES_A_SECOND
+        return quick if self._interrupts else self.write_limit
 
     def _checked(self, statement: str) -> str:
         """The server closes the connection on an oversized statement, which would look like an endless outage."""
@@ -225,6 +249,19 @@ class SinkSession:
 
 def grant_remedy(database: str) -> str:
     return f"Run: GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, DROP ON {quoted(database)}.* TO that user."
+
+
+@contextmanager
+def writing_late(table: TableName, tasks: Sequence[str]) -> Iterator[None]:
+    """As `writing_to`, at the end of a transaction, where an error has to name its tasks."""
+    try:
+        with writing_to(table):
+            yield
+    except TableError as error:
+        raise RejectedWriteError(tasks, error) from error
+    except BusyError as error:
+        error.task = tasks[0]
+        raise
 
 
 @contextmanager

@@ -127,6 +127,9 @@ class MySqlSink(Sink):
     def expect_writes(self) -> None:
         self._locked.begin_batch()
 
+    def limit_writes(self, seconds: float) -> None:
+        self._session.write_limit = seconds
+
     def contested_tables(
         self, written: Collection[TableName], altered: Collection[TableName]
     ) -> Mapping[TableName, str]:

@@ -36,6 +36,7 @@ from sync_project.model.rows import Rows
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.stages import task_of_stage
 
+_ROUND_TRIPS_OF_A_COPY, _LONGEST_DISTANCE_SECONDS = 4, 2
 _COUNTED_AT_ONCE = 100  # Each table takes a few of the transaction's locks.
 
 
@@ -269,7 +270,10 @@ class PostgresSink(MirrorSink):
             self._writer.copies.constraints.read_ahead()
 
     def limit_writes(self, seconds: float) -> None:
-        self._session.write_limit = seconds
+        """The server's clock runs while a COPY waits for its rows, so the distance is added."""
+        session = self._session
+        distance = session.pipeline.round_trip_seconds if session.is_pipelining else 0
+        session.write_limit = seconds + min(_ROUND_TRIPS_OF_A_COPY * distance, _LONGEST_DISTANCE_SECONDS)
 
     def submit(self, into: Destination, changes: NetChanges) -> Written | Callable[[], Written]:
         if not self._session.is_pipelining:

@@ -91,6 +91,42 @@ def test_deletes_that_read_a_keyless_table_again_and_again_go_beside_the_others(
     assert seen.copied == []
 
 
+@pytest.mark.long_on_mysql
+@pytest.mark.parametrize(
+    ("trigger", "change"),
+    [("BEFORE INSERT ON r", "INSERT INTO t VALUES (3, 3)"), ("BEFORE DELETE ON r", "UPDATE t SET n = 3 - n")],
+    ids=["at once", "before the commit"],
+)
+def test_a_write_that_a_trigger_makes_slow_holds_up_no_other(sync, monkeypatch, trigger, change):
+    monkeypatch.setattr(applier, "_LONGEST_WRITE_SECONDS", 0.3)
+    for name in "tu":
+        sync.source.execute(f"CREATE TABLE {name} (id INT PRIMARY KEY, n INT)")
+    sync.source.execute("INSERT INTO t VALUES (1, 1), (2, 2)")
+    for name in "rs":
+        sync.target.execute(f"CREATE TABLE {name} (id INT PRIMARY KEY, n INT UNIQUE)")
+    sync.insert("INSERT INTO r SELECT * FROM src.t; INSERT INTO s SELECT * FROM src.u").once()
+    if "MariaDB" not in str(
+        sync.target.execute("SELECT VERSION()")
+    ):  # Only its definer can stop a trigger there.
+        trigger = f"DEFINER = {sync.target.name} TRIGGER slow {trigger}"
+        sync.target.execute(f"GRANT TRIGGER ON {sync.target.name}.* TO {sync.target.name}")
+    else:
+        trigger = f"TRIGGER slow {trigger}"
+    gate = f"'{sync.target.name}.gate'"
+    with sync.target.server.connect(sync.target.name) as other, other.cursor() as cursor:
+        cursor.execute(f"CREATE {trigger} FOR EACH ROW DO GET_LOCK({gate}, 60), RELEASE_LOCK({gate})")
+        cursor.execute(f"DO GET_LOCK({gate}, 0)")
+        sync.source.execute(f"BEGIN; {change}; INSERT INTO u VALUES (1, 1); COMMIT")
+        with sync.following() as seen:
+            try:
+                wait_until(lambda: sync.rows("s", "id n") == [(1, 1)], timeout=20)
+                assert "r is slow" in str(sync.target.execute("SELECT state FROM _sync_units"))
+            finally:
+                cursor.execute(f"DO RELEASE_LOCK({gate})")
+            wait_until(lambda: sync.rows("r", "id n") == sync.source.execute("SELECT * FROM t ORDER BY id"))
+    assert seen.copied == []
+
+
 def test_the_search_ends_when_a_deadlock_has_undone_the_transaction():
     locked = LockedTables(Mock(is_in_transaction=lambda: False, impatiently=nullcontext))
     locked.begin_batch()
