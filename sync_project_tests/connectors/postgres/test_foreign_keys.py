@@ -224,3 +224,21 @@ def test_one_end_that_no_longer_fits_parks_its_table_and_keeps_the_foreign_key(m
     sync.source.execute("ALTER TABLE c MODIFY p VARCHAR(9)")
     assert "Drop that foreign key" in sync.attempt()["c"]
     assert sync.target.execute("SELECT count(*) FROM pg_constraint WHERE conname = 'to_p'") == [(1,)]
+
+
+def test_a_changed_primary_key_sets_off_no_action_for_a_generated_value_that_stays(mariadb_sync):
+    sync = mariadb_sync
+    sync.source.execute(
+        "CREATE TABLE p (id INT PRIMARY KEY, n INT, more INT); INSERT INTO p SELECT seq, seq, 0 FROM seq_1_to_3"
+    )
+    sync.once()
+    sync.target.execute(
+        """ALTER TABLE p ADD code int GENERATED ALWAYS AS (n * 10) STORED UNIQUE;
+           CREATE TABLE own (code int REFERENCES p (code) ON DELETE CASCADE ON UPDATE SET NULL);
+           INSERT INTO own SELECT code FROM p"""
+    )
+    sync.source.execute(
+        "UPDATE p SET id = 11 WHERE id = 1; UPDATE p SET more = 1; UPDATE p SET n = 4 WHERE id = 3"
+    )
+    assert sync.once() == []
+    assert sync.target.execute("SELECT code FROM own ORDER BY code") == [(10,), (20,), (None,)]

@@ -105,6 +105,7 @@ class WorkingCopies:
         with self._blaming(copies), of_sink(self._session).waiting_briefly():
             self._session.execute("SET LOCAL enable_hashjoin = on; SET CONSTRAINTS ALL IMMEDIATE")
             for copy in copies.values():
+                copy.compute({n for key in keys if key.parent == copy.table for n in key.parent_columns})
                 copy.analyze()
                 copy.pair_by_key()
             self._write_resolving_clashes(copies)

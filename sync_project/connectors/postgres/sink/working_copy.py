@@ -60,7 +60,8 @@ class WorkingCopy:
             raise DriftError(f"{into.table} is gone from the target.")
         self._stored = [name for name, generated, _, _ in columns if not generated]
         self._identities = {name for name, _, identity, _ in columns if identity}
-        self._generated = {name for name, generated, _, _ in columns if generated}
+        self._generated = {name: expression for name, generated, _, expression in columns if generated}
+        self._computed: set[str] = set()
         defaults = "".join(
             f"ALTER TABLE {self.rows} ALTER {quoted(name)} SET DEFAULT {default};"
             for name, generated, _, default in columns
@@ -108,6 +109,12 @@ class WorkingCopy:
         """So that a few changes go by index, and many by scanning."""
         self._session.execute(f"ANALYZE {self.rows} (_sync_part, _sync_place), {self._taken}")
 
+    def compute(self, names: Collection[str]) -> None:
+        """Gives the generated columns among these their new values, which the copy does not do by itself."""
+        self._computed = self._generated.keys() & names
+        if values := ", ".join(f"{quoted(name)} = {self._generated[name]}" for name in self._computed):
+            self._session.execute(f"UPDATE {self.rows} SET {values}")
+
     def pair_by_key(self) -> None:
         """A row that was deleted and has come back is the same row to those that refer to it."""
         if key := self.into.schema.key:
@@ -137,7 +144,7 @@ class WorkingCopy:
 
     def vacate(self, names: Collection[str]) -> None:
         """In the table, gives spare values to the rows that are about to change in these columns."""
-        changing = sorted(self._written.intersection(names) - self._generated)
+        changing = sorted(self._written.intersection(names) - self._generated.keys())
         for name, not_null, spelt, category in self._session.rows(_TYPES, [self.table, changing]):
             column = quoted(name)
             greatest = (
@@ -191,6 +198,7 @@ class WorkingCopy:
         self._session.execute(f"DROP VIEW {self.current}; DROP TABLE {self.rows}, {self._taken}")
 
     def _changes_sql(self, names: Collection[str]) -> str:
-        """A generated column may change with any other."""
-        compared = self._written if self._generated.intersection(names) else self._written.intersection(names)
+        """A generated column that has not been computed may change with any other."""
+        is_unknown = (self._generated.keys() - self._computed).intersection(names)
+        compared = self._written if is_unknown else (self._written | self._computed).intersection(names)
         return f"({differ_sql(sorted(compared), 't', 'w')})" if compared else "false"
