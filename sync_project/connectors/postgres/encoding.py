@@ -132,11 +132,19 @@ def _printable(column: pa.ChunkedArray, data_type: DataType) -> pa.ChunkedArray 
         case Kind.INSTANT:
             return column.cast(pa.timestamp("us"))  # the session is in UTC, and zones are slow to print
         case Kind.DURATION:
-            micros = column.cast(pa.int64()).cast(pa.decimal128(19, 0)).combine_chunks()
-            return joined(micros.view(pa.decimal128(19, 6)).cast(pa.large_string()), " seconds")
+            return _clocks(column.cast(pa.int64()).combine_chunks())
         case Kind.BINARY | Kind.GEOMETRY:
             return joined("\\x", hex_digits(column.combine_chunks()))
         case Kind.BITS:
             masks = (pa.scalar(1 << bit, pa.uint64()) for bit in reversed(range(data_type.length)))
             return joined(*(pc.sign(pc.bit_wise_and(column, m)).cast(pa.large_string()) for m in masks))
     return column
+
+
+def _clocks(micros: pa.Array) -> pa.Array:
+    """A `time` column that others made reads this spelling as well as an `interval` does."""
+    hour, size = 3_600_000_000, pc.abs(micros)
+    hours = pc.divide(size, hour)
+    rest = pc.subtract(size, pc.multiply(hours, hour)).cast(pa.time64("us")).cast(pa.large_string())
+    sign = pc.if_else(pc.less(micros, 0), "-", "").cast(pa.large_string())
+    return joined(sign, hours.cast(pa.large_string()), pc.utf8_slice_codeunits(rest, 2))
