@@ -171,6 +171,30 @@ def test_a_logical_table_is_a_source_with_its_shard_columns(sync):
     assert rows(sync) == [(8, "o2", 81)]
 
 
+def test_changes_reach_a_time_column_with_no_new_copy(sync):
+    sync.target.execute("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, at time)")
+    sync.source.execute("CREATE TABLE c (id INT PRIMARY KEY, at TIME(1))")
+    sync.write("INSERT INTO t SELECT * FROM src.c").once()
+    sync.source.execute("INSERT INTO c VALUES (1, '09:00:01.5'), (2, NULL)")
+
+    assert sync.once() == []
+    assert rows(sync) == [(1, datetime.time(9, 0, 1, 500_000)), (2, None)]
+
+
+def test_addresses_that_the_target_spells_its_own_way_are_no_difference(sync):
+    sync.target.execute("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, ip inet, net cidr, mac macaddr)")
+    sync.source.execute(
+        """CREATE TABLE c (id INT PRIMARY KEY, ip TEXT, net TEXT, mac TEXT);
+           INSERT INTO c VALUES (1, '10.0.0.1', '10.0.0.0/8', '08-00-2B-01-02-03'), (2, NULL, NULL, NULL),
+                                (3, '::FFFF:1.2.3.4', '2001:0DB8:0:0::/64', '0800.2b01.0203')"""
+    )
+    sync.write("INSERT INTO t SELECT * FROM src.c").once()
+    assert sync.verify() == []
+
+    sync.target.execute("UPDATE t SET ip = '10.0.0.1/8' WHERE id = 1")
+    assert sync.verify() != []
+
+
 def test_types_that_the_owner_chose_are_filled(sync):
     sync.target.execute(
         "DROP TABLE t; CREATE TABLE t (id uuid PRIMARY KEY, n numeric, j json, c char(3), at timestamp(0))"

@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sync_project.connectors.common.key_ranges import Terms, range_sql
 from sync_project.connectors.postgres import tables
@@ -14,6 +13,7 @@ from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.copying_out import copy_blocks, copy_texts
 from sync_project.connectors.postgres.encoding import nul_replaced, texts, with_zero_dates
 from sync_project.connectors.postgres.names import column_sql, columns_sql, destination_sql, literal, live_sql
+from sync_project.connectors.postgres.sink.respelling import RESPELLINGS
 from sync_project.connectors.postgres.source.values import typed
 from sync_project.connectors.postgres.types import type_sql
 from sync_project.model.destination import Destination
@@ -91,12 +91,8 @@ def read_back(session: Session, into: Destination) -> Callable[[pa.Table], pa.Ta
     def stored(rows: pa.Table) -> pa.Table:
         rows = nul_replaced(rows, into.layout)
         for index, name in enumerate(rows.column_names):
-            if natives.get(name) == "uuid":
-                digits = pc.replace_substring_regex(pc.ascii_lower(rows.column(index)), "[-{}]", "")
-                spelt = pc.replace_substring_regex(digits, "^(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
-                rows = rows.set_column(index, name, spelt)
-            elif natives.get(name, "").startswith("character("):
-                rows = rows.set_column(index, name, pc.ascii_rtrim(rows.column(index), " "))
+            if respell := RESPELLINGS.get(natives.get(name, "").partition("(")[0]):
+                rows = rows.set_column(index, name, respell(rows.column(index)))
         return rows
 
     return stored
