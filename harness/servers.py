@@ -291,6 +291,7 @@ class PgBouncer(PostgresServer):
     """A pooler in front of every database of `server`. Settings are written `name=value`."""
 
     _shutdown_signal = signal.SIGTERM
+    _crash_signal = signal.SIGKILL  # It would inherit from a shell's background job that SIGQUIT is ignored.
 
     def __init__(self, server, *settings):
         super().__init__(*settings)

@@ -199,9 +199,8 @@ class Streamer:
                     task.delay(delays[task].obstacle, delays[task].reason)
         if error.obstacle is Obstacle.LOCK:
             self._blocked_at = time.monotonic()
-        elif (
-            error.obstacle is Obstacle.SLOWNESS
-        ):  # Each try finds one slow table, and their limits must not add up.
+        elif error.obstacle is Obstacle.SLOWNESS:
+            # Each try finds one slow table, and their limits must not add up.
             self._impatient_until = time.monotonic() + _IMPATIENCE_LASTS_SECONDS
         self.has_delayed, self._written, self._altered = True, set(), set()
         self._hurry_until = time.monotonic() + 1  # The batch is read again, and may delay one more table.
