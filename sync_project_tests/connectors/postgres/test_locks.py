@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -15,6 +15,23 @@ from sync_project.connectors.postgres.options import PostgresOptions
 from sync_project.connectors.postgres.sink import loading, session, small_writes
 from sync_project.engine.stream import applier, streamer
 from sync_project.model.errors import TooManyLocksError
+
+GATE = """CREATE TABLE gate ();
+    CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        WHILE NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NULL; END $$"""
+
+
+def slow_trigger(table):
+    return f"CREATE TRIGGER slow AFTER INSERT ON {table} EXECUTE FUNCTION dawdle()"
+
+
+@contextmanager
+def closed_gate(sync):
+    """Slow triggers wait until the block ends."""
+    try:
+        yield
+    finally:
+        sync.target.execute("INSERT INTO gate DEFAULT VALUES")
 
 
 def notes(sync):
@@ -62,19 +79,12 @@ def test_a_write_that_a_trigger_makes_slow_holds_up_no_other(mariadb_sync, monke
     sync = mariadb_sync
     sync.source.execute("CREATE TABLE a (id INT PRIMARY KEY, n INT); CREATE TABLE b (id INT PRIMARY KEY)")
     sync.once()
-    sync.target.execute(
-        f"""CREATE TABLE gate (); {more};
-            CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-                WHILE NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NULL; END $$;
-            CREATE TRIGGER slow AFTER INSERT ON a EXECUTE FUNCTION dawdle()"""
-    )
+    sync.target.execute(f"{GATE}; {more}; {slow_trigger('a')}")
     sync.source.execute(f"INSERT INTO a SELECT seq, seq FROM seq_1_to_{rows}; INSERT INTO b VALUES (1)")
     with sync.following() as seen:
-        try:
+        with closed_gate(sync):
             sync.wait_until_equal("b")
             assert "writing to public.a is slow" in notes(sync)
-        finally:
-            sync.target.execute("INSERT INTO gate DEFAULT VALUES")
         sync.wait_until_equal()
     assert seen.copied == []
 
@@ -86,22 +96,14 @@ def test_only_the_first_of_several_slow_tables_is_given_the_full_limit(mariadb_s
     sync = mariadb_sync
     sync.source.execute("".join(f"CREATE TABLE {name} (id INT PRIMARY KEY);" for name in "abc"))
     sync.once()
-    sync.target.execute(
-        """CREATE TABLE gate ();
-           CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-               WHILE NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NULL; END $$;
-           CREATE TRIGGER slow AFTER INSERT ON a EXECUTE FUNCTION dawdle();
-           CREATE TRIGGER slow AFTER INSERT ON b EXECUTE FUNCTION dawdle()"""
-    )
+    sync.target.execute(f"{GATE}; {slow_trigger('a')}; {slow_trigger('b')}")
     with sync.following() as seen:
-        try:
+        with closed_gate(sync):
             sync.source.execute("INSERT INTO a VALUES (1)")
             wait_until(lambda: "writing to public.a is slow" in notes(sync))
             monkeypatch.setattr(applier, "_LONGEST_WRITE_SECONDS", 600)
             sync.source.execute("INSERT INTO b VALUES (1); INSERT INTO c VALUES (1)")
             sync.wait_until_equal("c")
-        finally:
-            sync.target.execute("INSERT INTO gate DEFAULT VALUES")
         sync.wait_until_equal()
     assert seen.copied == []
 
