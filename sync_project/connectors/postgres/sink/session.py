@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import psycopg
 from psycopg.pq import TransactionStatus
 
+from sync_project.connectors.common.lock_waits import LockWaits
 from sync_project.connectors.postgres.client import APPLICATION, Address, Probe, Session
 from sync_project.connectors.postgres.names import table_sql
 from sync_project.connectors.postgres.sink.pipelined_session import PipelinedSession
@@ -19,8 +20,6 @@ from sync_project.model.schema import TableName
 
 # Autovacuum gives way only to a session that has waited for a second.
 _PATIENT_SECONDS = 2.0
-_BRIEF_SECONDS, _HURRIED_SECONDS = 0.5, 0.02
-_HURRY_LASTS_SECONDS = 5
 _LOOK_SECONDS = 0.05
 _LONGEST_TURN_SECONDS = 60
 _PAUSE_PER_TURN = 10
@@ -82,7 +81,7 @@ class SinkSession(PipelinedSession):
         super().__init__(address, application)
         self.is_fork = False
         self._turns: dict[TableName, _Turn] = {}
-        self._timed_out_at = float("-inf")
+        self._waits = LockWaits()
         self._wanted_wait = _PATIENT_SECONDS
         self._set_wait: float | None = _PATIENT_SECONDS
         self.write_limit = self._wanted_limit = 0.0
@@ -141,12 +140,12 @@ class SinkSession(PipelinedSession):
     def waiting_briefly(self) -> Iterator[None]:
         """Around statements on users' tables."""
         before = self._wanted_wait, self._wanted_limit
-        self._wanted_wait = _PATIENT_SECONDS if self.is_fork else self._brief_wait()
+        self._wanted_wait = _PATIENT_SECONDS if self.is_fork else self._waits.seconds
         self._wanted_limit = self.write_limit
         try:
             yield
         except BusyError:
-            self._timed_out_at = time.monotonic()
+            self._waits.note_timeout()
             raise
         finally:
             self._wanted_wait, self._wanted_limit = before
@@ -165,7 +164,7 @@ class SinkSession(PipelinedSession):
         New readers queue behind DDL that waits for its lock, so this only watches. It lets the DDL queue
         behind short transactions, and now and then behind long ones that overlap and would never leave a gap.
         """
-        deadline = time.monotonic() + self._brief_wait()
+        deadline = time.monotonic() + self._waits.seconds
         holders = self._holders(self, table)
         while holders and time.monotonic() < deadline:
             time.sleep(_LOOK_SECONDS)
@@ -202,11 +201,6 @@ class SinkSession(PipelinedSession):
         longer = min(2 * turn.seconds, _LONGEST_TURN_SECONDS)
         self._turns[table] = _Turn(now + _PAUSE_PER_TURN * turn.seconds, users, longer)
         return True
-
-    def _brief_wait(self) -> float:
-        """Tables are often locked together, and their waits must not add up."""
-        hurried = time.monotonic() - self._timed_out_at < _HURRY_LASTS_SECONDS
-        return _HURRIED_SECONDS if hurried else _BRIEF_SECONDS
 
     def _new_settings(self) -> list[str]:
         """The statements that have to come first, if the wait or the limit is to change."""

@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 
+from sync_project.connectors.common.lock_waits import LockWaits
 from sync_project.connectors.postgres.names import literal
 from sync_project.connectors.postgres.source.definitions import Definition
 from sync_project.connectors.postgres.source.events import Presentation
 from sync_project.connectors.postgres.source.identity import followed
-from sync_project.connectors.postgres.source.lock_waits import LockWaits
 from sync_project.connectors.postgres.source.log import read_mode_changed
 from sync_project.connectors.postgres.source.position import WalPosition, lsn_number
 from sync_project.connectors.postgres.source.predecessors import Predecessors

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sync_project.connectors.common.lock_waits import LockWaits
 from sync_project.connectors.postgres.names import quoted, table_sql
 from sync_project.connectors.postgres.source import events
 from sync_project.connectors.postgres.source.definitions import Definition
-from sync_project.connectors.postgres.source.lock_waits import LockWaits
 from sync_project.connectors.postgres.source.netting import net_order
 from sync_project.connectors.postgres.source.pgoutput import Begin, Cell, Omitted
 from sync_project.connectors.postgres.source.position import WalPosition
@@ -84,7 +84,7 @@ class RowBuffer:
         """`unfinished` is the transaction that has more to come. Raises TableError and BusyError."""
         if self._incomplete:
             self._await_commits(session)
-            with waits.reading(session, self.cursor.table):
+            with session.reading(self.cursor.table, waits):
                 self._complete(session)
         count = self._ready(unfinished)
         rows, stamps = self._rows[:count], self._events[:count]

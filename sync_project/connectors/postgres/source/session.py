@@ -7,6 +7,7 @@ from typing import Any
 
 import psycopg
 
+from sync_project.connectors.common.lock_waits import LockWaits
 from sync_project.connectors.postgres.client import Address, RefusedError, Session
 from sync_project.model.errors import (
     BusyError,
@@ -37,6 +38,17 @@ class SourceSession(Session):
                 raise BusyError(
                     f"Another session of catalog {self.address.catalog} has locked {table}."
                 ) from error
+            raise
+
+    @contextmanager
+    def reading(self, table: TableName, waits: LockWaits) -> Iterator[None]:
+        """As `about`, for a stream that all tables share."""
+        try:
+            with self.about(table), self.transaction():
+                self.execute("SELECT set_config('lock_timeout', $1, true)", [f"{waits.seconds}s"])
+                yield
+        except BusyError:
+            waits.note_timeout()
             raise
 
     def pause(self, seconds: float) -> None:

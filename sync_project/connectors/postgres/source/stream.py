@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from sync_project.connectors.common.lock_waits import LockWaits
 from sync_project.connectors.postgres.source import pgoutput
 from sync_project.connectors.postgres.source.definitions import read_definition
 from sync_project.connectors.postgres.source.events import Presentation
 from sync_project.connectors.postgres.source.identity import followed
-from sync_project.connectors.postgres.source.lock_waits import LockWaits
 from sync_project.connectors.postgres.source.pgoutput import Begin, Cell, Omitted
 from sync_project.connectors.postgres.source.position import WalPosition
 from sync_project.connectors.postgres.source.replication import Replication
