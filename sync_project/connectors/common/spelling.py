@@ -26,6 +26,16 @@ def clock_text(duration: timedelta) -> str:
     return f"{text}.{fraction:06}" if fraction else text
 
 
+def clock_texts(durations: pa.ChunkedArray) -> pa.Array:
+    """As MySQL prints a TIME(6)."""
+    micros = durations.cast(pa.int64()).combine_chunks()
+    hour, size = 3_600_000_000, pc.abs(micros)
+    hours = pc.divide(size, hour)
+    rest = pc.subtract(size, pc.multiply(hours, hour)).cast(pa.time64("us")).cast(pa.large_string())
+    sign = pc.if_else(pc.less(micros, 0), "-", "").cast(pa.large_string())
+    return joined(sign, pc.utf8_lpad(hours.cast(pa.large_string()), 2, "0"), pc.utf8_slice_codeunits(rest, 2))
+
+
 def read_clock(text: str) -> timedelta:
     hours, minutes, seconds = map(float, text.lstrip("-").split(":"))
     return timedelta(hours=hours, minutes=minutes, seconds=seconds) * (-1 if text.startswith("-") else 1)

@@ -6,6 +6,7 @@ from pyiceberg import types as iceberg
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.types import IcebergType
 
+from sync_project.connectors.common.spelling import clock_texts
 from sync_project.model.rows import arrow_type, as_type
 from sync_project.model.types import DataType, Kind
 
@@ -63,7 +64,7 @@ def promotes(old: IcebergType, new: IcebergType) -> bool:
 def encoded(values: pa.ChunkedArray, data_type: DataType, stored: IcebergType) -> pa.ChunkedArray:
     values = as_type(values, data_type)
     if data_type.kind is Kind.DURATION:
-        return _duration_texts(values)
+        return pa.chunked_array([clock_texts(values)])
     if data_type.kind is Kind.DECIMAL and isinstance(stored, iceberg.StringType):
         return pa.chunked_array([[None if v is None else f"{v:f}" for v in values.to_pylist()]], _TEXT)
     return as_type(values, read_type(stored))
@@ -96,13 +97,3 @@ def as_numbers(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_temporal(values.type):
         return values.cast(pa.int32() if values.type.bit_width == 32 else pa.int64())
     return values
-
-
-def _duration_texts(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    numbers = values.cast(pa.int64())
-    rest, pieces = pc.abs(numbers), [pc.if_else(pc.less(numbers, 0), "-", "")]
-    for unit, width, end in ((3_600_000_000, 2, ":"), (60_000_000, 2, ":"), (1_000_000, 2, "."), (1, 6, "")):
-        whole = pc.divide(rest, unit)
-        rest = pc.subtract(rest, pc.multiply(whole, unit))
-        pieces += [pc.utf8_lpad(whole.cast(pa.string()), width, "0"), end]
-    return pc.binary_join_element_wise(*pieces, "").cast(_TEXT)

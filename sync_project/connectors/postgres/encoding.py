@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sync_project.connectors.common.spelling import hex_digits, joined
+from sync_project.connectors.common.spelling import clock_texts, hex_digits, joined
 from sync_project.model.errors import TableError
 from sync_project.model.rows import Rows, arrow_type, key_text
 from sync_project.model.schema import TableSchema
@@ -63,18 +63,21 @@ def array_text(column: pa.ChunkedArray, data_type: DataType) -> str:
 
 def without_nul(rows: Rows, schema: TableSchema) -> Rows:
     """As `nul_replaced`, and the original is kept as a JSON string. That may take six times the room."""
-    originals = dict(rows.originals)
-    for name, found, is_json in _nul_columns(rows.table, schema):
+    originals, columns = dict(rows.originals), list(_nul_columns(rows.table, schema))
+    for name, found, is_json in columns:
         own = pc.if_else(found, rows.table.column(name), None).combine_chunks()
         own = own if is_json else _each(own, json.dumps)
         originals[name] = pc.coalesce(originals[name], own) if name in originals else own
-    table = nul_replaced(rows.table, schema) if originals else rows.table
-    return Rows(table, originals, rows.zero_dates)
+    return Rows(_replaced(rows.table, columns), originals, rows.zero_dates)
 
 
 def nul_replaced(table: pa.Table, schema: TableSchema) -> pa.Table:
     """PostgreSQL holds no NUL in text or jsonb, so it becomes U+FFFD. With none, this is the same object."""
-    for name, found, is_json in _nul_columns(table, schema):
+    return _replaced(table, _nul_columns(table, schema))
+
+
+def _replaced(table: pa.Table, columns: Iterable[tuple[str, pa.Array, bool]]) -> pa.Table:
+    for name, found, is_json in columns:
         values = table.column(name)
         if is_json:
             own = pc.if_else(found, values, None).combine_chunks()
@@ -132,19 +135,10 @@ def _printable(column: pa.ChunkedArray, data_type: DataType) -> pa.ChunkedArray 
         case Kind.INSTANT:
             return column.cast(pa.timestamp("us"))  # the session is in UTC, and zones are slow to print
         case Kind.DURATION:
-            return _clocks(column.cast(pa.int64()).combine_chunks())
+            return clock_texts(column)  # a `time` column that others made reads these too
         case Kind.BINARY | Kind.GEOMETRY:
             return joined("\\x", hex_digits(column.combine_chunks()))
         case Kind.BITS:
             masks = (pa.scalar(1 << bit, pa.uint64()) for bit in reversed(range(data_type.length)))
             return joined(*(pc.sign(pc.bit_wise_and(column, m)).cast(pa.large_string()) for m in masks))
     return column
-
-
-def _clocks(micros: pa.Array) -> pa.Array:
-    """A `time` column that others made reads this spelling as well as an `interval` does."""
-    hour, size = 3_600_000_000, pc.abs(micros)
-    hours = pc.divide(size, hour)
-    rest = pc.subtract(size, pc.multiply(hours, hour)).cast(pa.time64("us")).cast(pa.large_string())
-    sign = pc.if_else(pc.less(micros, 0), "-", "").cast(pa.large_string())
-    return joined(sign, hours.cast(pa.large_string()), pc.utf8_slice_codeunits(rest, 2))

@@ -84,7 +84,7 @@ def shifted(moment: Value, amount: str, unit: str, zone: str) -> Value:
         else f"to_months(CAST({amount} * {MONTHS[unit]} AS INT))"
     )
     gains_time = moment.kind is Kind.DATE and step % MICROSECONDS["DAY"]
-    result = TIMESTAMP if gains_time else DataType(moment.kind, scale=max(scale, moment.type.scale))
+    result = TIMESTAMP if gains_time else DataType(moment.kind, scale=scale)
     return typed(f"{moment} + {span}", result)
 
 
