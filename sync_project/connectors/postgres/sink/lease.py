@@ -101,8 +101,7 @@ class PostgresLease(HeartbeatLease[Session]):
         is_new = not state_schema.is_installed(self._session)
         state_schema.install(self._session)
         with suppress(BusyError, RefusedError):  # Another worker may own the tables, or be using them.
-            for table in state_schema.KEYLESS_TABLES:
-                identify_rows(self._session, table, is_new=is_new)
+            identify_rows(self._session, *state_schema.KEYLESS_TABLES, is_new=is_new)
 
     def _new_beat_session(self) -> Session:
         return self.session()
