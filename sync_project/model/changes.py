@@ -122,13 +122,25 @@ ChangeEvent = RowChanges | UpdateWhere | SchemaChanged | Truncate | TableDropped
 
 
 @dataclass(frozen=True)
+class HugeTransaction:
+    """`tasks` are all that it may change. `size` is an estimate of the whole, measured as batches are."""
+
+    tasks: frozenset[str]
+    size: int
+
+
+@dataclass(frozen=True)
 class Batch:
-    """Whole transactions up to `position`. If that is None, a huge transaction goes on in the next batch."""
+    """Whole transactions up to `position`. If that is None, a huge transaction goes on in the next batch.
+
+    A source that has seen the end of that transaction describes it in `unfinished`.
+    """
 
     events: list[ChangeEvent]
     position: Position | None
     committed_at: float | None = None
     tables_changed: bool = False
+    unfinished: HugeTransaction | None = None
 
 
 class SelfWrites(Batch):

@@ -1,14 +1,16 @@
 """One table's trouble holds up no other, and costs it no new copy."""
 
+from contextlib import ExitStack
 from random import Random
+from threading import Event
 
 import pytest
 
 from harness.syncing import numbers, traffic
 from harness.waiting import wait_until
-from sync_project.engine.runtime import request_progress
+from sync_project.engine.runtime import lanes, request_progress, side_lane
 from sync_project.engine.state import lifecycle
-from sync_project.engine.stream import applier
+from sync_project.engine.stream import applier, streamer
 from sync_project.engine.stream.streamer import Streamer
 from sync_project.model.errors import SyncError
 from sync_project.operations.health import read_health
@@ -84,9 +86,9 @@ def test_tables_that_are_locked_together_leave_together(sync, source, monkeypatc
         source.execute(f"CREATE TABLE {name} (id INT PRIMARY KEY, n INT); INSERT INTO {name} VALUES (1, 0)")
     sync.once()
 
-    def counting(streamer, error):
-        undone.extend([error] * streamer.guards)
-        delay(streamer, error)
+    def counting(self, error):
+        undone.extend([error] * self.guards)
+        delay(self, error)
 
     monkeypatch.setattr(Streamer, "_delay", counting)
     source.execute("; ".join([*map(change.format, names), "UPDATE free SET n = 1"]))
@@ -174,6 +176,51 @@ def test_a_long_cascade_is_done_beside_the_stream_with_no_new_copy(sync, source,
 
     assert seen.copied == []
     assert sync.settle() == []
+
+
+def test_the_tables_of_a_huge_transaction_take_it_together_beside_the_stream(
+    pair, source, target, monkeypatch
+):
+    source.execute("CREATE TABLE large (id INT PRIMARY KEY, v LONGBLOB)")
+    pair.once()
+    monkeypatch.setattr(applier, "QUICK_TRANSACTION_BYTES", 1 << 20)
+    gate, apply = Event(), applier.Applier.apply
+
+    def gated(self, events):
+        if any(self.tasks[event.task].mapping.table.name == "large" for event in events):
+            gate.wait()
+        apply(self, events)
+
+    monkeypatch.setattr(applier.Applier, "apply", gated)
+    with pair.following() as seen, ExitStack() as stack:
+        stack.callback(gate.set)
+        source.execute(
+            f"""BEGIN; INSERT INTO large SELECT n, REPEAT('x', 1000000) FROM {numbers(20)};
+                UPDATE held SET n = 1; COMMIT; INSERT INTO free VALUES (1, 1)"""
+        )
+        pair.wait_until_equal("free")
+        behind = {each.mapping.table.name for each in read_status(pair.plan).mappings if "MB" in each.note}
+
+        assert behind == {"large", "held"} and target.execute("SELECT sum(n) FROM held") == [(0,)]
+        gate.set()
+        pair.wait_until_equal()
+    assert seen.copied == []
+
+
+def test_slow_tables_that_fill_the_side_lanes_let_another_have_its_turn(pair, source, target, monkeypatch):
+    monkeypatch.setattr(lanes, "_MOST_LANES", 1)
+    monkeypatch.setattr(lanes, "_RECALL_SECONDS", 0)
+    monkeypatch.setattr(side_lane, "_CALM_SECONDS", 3600)
+    monkeypatch.setattr(streamer, "_SLOW_SECONDS", -1)
+    source.execute("CREATE TABLE third LIKE held")
+    pair.once()
+    with pair.following():
+        for table in ("held", "free"):
+            source.execute(f"INSERT INTO {table} VALUES (7, 0)")
+            wait_until(lambda table=table: f"{table} is slow" in str(read_status(pair.plan).mappings))
+        source.execute("UPDATE held SET n = 1; UPDATE free SET n = 1")
+
+        pair.wait_until_equal()
 
 
 def test_parked_tables_that_a_foreign_key_joins_are_tried_again_together(pair, source, target, monkeypatch):

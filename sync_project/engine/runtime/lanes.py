@@ -61,13 +61,14 @@ class Lanes:
         return bool(ended)
 
     def dispatch(self, tasks: Collection[TableTask], wanted: Callable[[TableTask], bool]) -> None:
-        """For the tasks of one source. A lane is recalled if the main one has `wanted` one of its tasks for a while."""
-        for lane in self._lanes:
-            age = time.monotonic() - lane.began_at
-            if age > _LONGEST_LOAN_SECONDS or (age > _RECALL_SECONDS and any(map(wanted, lane.lent))):
-                lane.recalled = True
+        """For the tasks of one source. Lanes are recalled for tasks that wait, or that the main one has `wanted`."""
         waiting = [task for task in tasks if task.state.delay and _is_moving(task) and not task.is_lent]
         waiting.sort(key=lambda task: (self.left_lane_at(task), not _is_blocked(task)))
+        is_crowded = bool(waiting) and not self._has_room
+        for lane in self._lanes:
+            is_needed = is_crowded or any(map(wanted, lane.lent))
+            if time.monotonic() - lane.began_at > (_RECALL_SECONDS if is_needed else _LONGEST_LOAN_SECONDS):
+                lane.recalled = True
         leaving = with_dependents(waiting, tasks) if waiting else []
         all_have_left = all(task.state.delay or task.is_lent for task in leaving if _is_moving(task))
         while waiting and (self._has_room or not all_have_left):

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from sync_project.engine.state.cache import StateCache
 from sync_project.engine.state.lifecycle import CatchingUp, Delay, Obstacle, Rejoined, Streaming
 from sync_project.engine.stream.streamer import Streamer
-from sync_project.engine.tasks.task import TableTask, by_cache
+from sync_project.engine.tasks.task import TableTask, by_cache, positions_of
 from sync_project.interfaces.reports import Observer
 from sync_project.interfaces.sink import Sink
 from sync_project.interfaces.source import Source
@@ -100,7 +100,8 @@ class SideLane:
         )
         streamer.slow_at, streamer.hurry = time.monotonic(), True
         end, asked_at, has_moved = None, 0.0, False
-        while not self._stopped and not (self.recalled and has_moved):
+        can_pause = False  # not while it reads a long transaction, which the next lane would begin again
+        while not self._stopped and not (self.recalled and can_pause):
             self._ready.clear()
             if any(task.id in task.cache.in_doubt or not task.state.checkpoint for task in moving):
                 return not streamer.has_delayed
@@ -110,21 +111,23 @@ class SideLane:
             if publishes and streamer.publish(
                 [task for task in copying if task.state.phase is Phase.COPYING]
             ):
-                has_moved = True
+                has_moved = can_pause = True
                 continue
             if not (streamer.is_reading or source.has_spare_reader()):
                 # The main lane has to read for these tasks, and each try at a lock takes its reader back.
                 if self._delay.obstacle is Obstacle.LOCK and not has_moved:
                     self._ready.wait(_NO_READER_PAUSE_SECONDS)
                 return True
-            if end is None or all(position.covers(end) for task in moving if (position := task.position)):
+            positions = positions_of(moving)
+            can_pause = end is not None and all(position.covers(end) for position in positions)
+            if end is None or can_pause:
                 now = time.monotonic()
                 calm = not lingers or self.hurried or now - streamer.slow_at > _CALM_SECONDS
-                if end is not None and now - asked_at < _NEAR_SECONDS and calm:
+                if can_pause and now - asked_at < _NEAR_SECONDS and calm:
                     return True
                 end, asked_at = source.end_position(), time.monotonic()
             if streamer.read():
-                has_moved = True
+                has_moved = can_pause = True
             else:
                 self._ready.wait(_IDLE_SECONDS)
         return False

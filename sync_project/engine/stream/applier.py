@@ -20,6 +20,7 @@ from sync_project.model.cascades import unknown_effects
 from sync_project.model.changes import (
     ChangeEvent,
     Doubted,
+    HugeTransaction,
     Position,
     RowChanges,
     SchemaChanged,
@@ -31,6 +32,7 @@ from sync_project.model.changes import (
 from sync_project.model.destination import Written
 from sync_project.model.errors import TooManyLocksError
 
+QUICK_TRANSACTION_BYTES = 32 << 20
 _SLOW_BYTES_A_SECOND = 200_000
 _LONGEST_WRITE_SECONDS, _IMPATIENT_WRITE_SECONDS = 2, 0.25
 
@@ -78,6 +80,14 @@ class Applier:
             and all(each.cache.sink.capabilities.atomic for each in self._writers)
         ):
             raise _long_work(task, work)
+
+    def check_size(self, transaction: HugeTransaction) -> None:
+        """Before anything is written. All its tables leave together, so that no reader sees a part of it."""
+        leaving = [task for handle in sorted(transaction.tasks) if (task := self._reading(handle))]
+        has_bystanders = any(task.state.is_streaming for task in set(self.tasks.values()) - set(leaving))
+        if transaction.size > QUICK_TRANSACTION_BYTES and leaving and has_bystanders:
+            reason = f"a transaction of about {transaction.size >> 20:,} MB is being written."
+            raise DelayedError(leaving, Obstacle.WORK, reason)
 
     def _check_ddl(self, event: ChangeEvent) -> None:
         """Before anything is written. DDL takes long on a large table, and on a sink that is not atomic."""
@@ -176,6 +186,8 @@ class Applier:
             match event:
                 case RowChanges():
                     _check_exact(task)
+                    altered = sum(len(each) - each.null_count for each in event.rows.originals.values())
+                    self.check_quick(task, altered, "many values that have to be altered")
                     writer.write(event)
                 case UpdateWhere():
                     for further in writer.update(event):

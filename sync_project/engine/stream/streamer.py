@@ -227,6 +227,8 @@ class Streamer:
         # With no reader of its own, a side lane could only hand long work back.
         shared = self.is_shared and self._source.has_spare_reader()
         applier = Applier(self._tasks, shared=shared, impatient=time.monotonic() < self._impatient_until)
+        if shared and batch.unfinished:
+            applier.check_size(batch.unfinished)
         unopened = {task.cache for task in self._tasks.values()}
         with ExitStack() as transactions:
             while True:

@@ -24,6 +24,7 @@ from sync_project.model.changes import (
     ChangeEvent,
     Commit,
     Doubted,
+    HugeTransaction,
     SchemaChanged,
     SnapshotNeeded,
     TableDropped,
@@ -75,13 +76,13 @@ class Interpreter:
         self._doubted.clear()
         return changes
 
-    def interpret(self, transaction: Transaction, batch_bytes: int) -> Iterator[None]:
-        """Yields whenever a huge transaction has filled a batch."""
+    def interpret(self, transaction: Transaction, batch_bytes: int) -> Iterator[HugeTransaction]:
+        """Yields whenever the transaction has filled a batch."""
         self._transactions, self._commit_time = self._transactions + 1, transaction.time
         if transaction.doubt:
             self._doubt_all(transaction.doubt)
         mapped: dict[bytes, Subscribers] = {}
-        replacing = False
+        replacing, earlier_size, huge = False, self.size, None
         for number, event in enumerate(transaction):
             kind = event[4]
             if kind == events.TABLE_MAP:
@@ -93,11 +94,16 @@ class Interpreter:
                     replacing = False
                 self._rows(mapped[event[_TABLE_ID]], event, undone)
                 if self.size > max(2 * batch_bytes, _LEAST_PART_BYTES):
-                    yield
+                    size = (self.size - earlier_size) * transaction.count // (number + 1)
+                    yield (huge := huge or HugeTransaction(self._tasks_of(transaction), size))
             elif kind == events.ANNOTATION:
                 replacing = True
             else:
                 self._statement(event)
+
+    def _tasks_of(self, transaction: Transaction) -> frozenset[str]:
+        reached = (each for each in self._trackers.values() if transaction.tables & each.definitions.keys())
+        return frozenset(tracker.task for tracker in reached)
 
     def interpret_stretch(self, tables: Sequence[TableRows], count: int, batch_bytes: int) -> bool:
         """Takes the rows of `count` plain transactions a table at a time, or else none of them."""

@@ -22,7 +22,7 @@ from sync_project.connectors.mysql.source.binlog.transactions import Assembler, 
 from sync_project.connectors.mysql.source.gtids import GtidDomains, GtidSet
 from sync_project.connectors.mysql.source.position import BinlogPosition, LogPoint
 from sync_project.interfaces.source import Cursor
-from sync_project.model.changes import Batch, SelfWrites
+from sync_project.model.changes import Batch, HugeTransaction, SelfWrites
 from sync_project.model.errors import SyncError, UnavailableError, UnreadableLogError
 
 _POLL_SECONDS = 0.05
@@ -107,8 +107,8 @@ class BinlogStream:
             interpreter.side_effects.in_backlog = self._point.order < self._backlog_end.order
             end = 0
             for reached in self._interpret(found, batch_bytes):
-                if reached is None:
-                    yield Batch(interpreter.take_changes(), None)
+                if isinstance(reached, HugeTransaction):
+                    yield Batch(interpreter.take_changes(), None, unfinished=reached)
                     continue
                 end = reached
                 # DDL ends a batch, so that trouble further on cannot undo it.
@@ -128,8 +128,8 @@ class BinlogStream:
                 yield self._batch()
                 since = None
 
-    def _interpret(self, found: Events, batch_bytes: int) -> Iterator[int | None]:
-        """Yields offsets at which a batch may end, and None whenever a huge transaction has filled one."""
+    def _interpret(self, found: Events, batch_bytes: int) -> Iterator[int | HugeTransaction]:
+        """Yields offsets at which a batch may end, and a huge transaction whenever it has filled one."""
         assembler, interpreter = self._assembler, self._interpreter
         at = refused_until = 0
         while at < len(found):
@@ -153,7 +153,7 @@ class BinlogStream:
     def _take_stretch(self, stretch: Stretch, batch_bytes: int) -> bool:
         """False if its transactions have to be taken one by one."""
         series = [(events.gtid(event), count) for event, count in stretch.gtids]
-        tables = [rows for rows in stretch.tables if self._assembler.watches(rows.table_map)]
+        tables = [rows for rows in stretch.tables if self._assembler.watched_table(rows.table_map)]
         if any(self._has_counted(*each) for each in series):
             return False
         if not self._interpreter.interpret_stretch(tables, stretch.count, batch_bytes):

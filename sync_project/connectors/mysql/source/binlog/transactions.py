@@ -32,18 +32,31 @@ _NO_HEADER = bytes(events.BODY)
 class Transaction:
     """The events of interest, on disk once they are many.
 
-    `undone` has the numbers of events that were rolled back. `doubt` says why any table may have changed.
-    An XA transaction has its events when it commits, and none when it is prepared.
+    `tables` are those whose rows it has. `undone` has the numbers of events that were rolled back. `doubt` says why
+    any table may have changed. An XA transaction has its events when it commits, and none when it is prepared.
     An annotation is kept only ahead of a partial image that a REPLACE wrote.
     """
 
-    __slots__ = ("_events", "_size", "_spill", "count", "doubt", "end", "gtid", "start", "time", "undone")
+    __slots__ = (
+        "_events",
+        "_size",
+        "_spill",
+        "count",
+        "doubt",
+        "end",
+        "gtid",
+        "start",
+        "tables",
+        "time",
+        "undone",
+    )
 
     def __init__(self, start: int, gtid: Gtid | None) -> None:
         self.start = start
         self.gtid = gtid
         self.end = self.time = self.count = self._size = 0
         self.doubt = ""
+        self.tables: set[TableName] = set()
         self.undone: tuple[range, ...] = ()
         self._events: list[bytes] = []
         self._spill: IO[bytes] | None = None
@@ -74,7 +87,9 @@ class Assembler:
     """`watches` says which tables' rows to keep; `parse` reads a query event."""
 
     def __init__(self, watches: Callable[[TableName], bool], parse: Callable[[bytes], Statement]) -> None:
-        self._watches_map = lru_cache(maxsize=8192)(lambda body: watches(events.mapped_table(body)))
+        self._watched_table = lru_cache(maxsize=8192)(
+            lambda body: table if watches(table := events.mapped_table(body)) else None
+        )
         self._parse = parse
         self._open: Transaction | None = None
         self._explicit = False  # it ends with a commit, not with its first statement
@@ -94,8 +109,8 @@ class Assembler:
         """Whether the log stands between two transactions."""
         return self._open is None
 
-    def watches(self, table_map: bytes) -> bool:
-        return self._watches_map(_NO_HEADER + table_map[events.BODY :])
+    def watched_table(self, table_map: bytes) -> TableName | None:
+        return self._watched_table(_NO_HEADER + table_map[events.BODY :])
 
     def take(self, offset: int, event: bytes) -> Transaction | None:
         """Returns a transaction if the log stands between two after this event, which ends at `offset`."""
@@ -103,7 +118,9 @@ class Assembler:
         if kind in ROWS_EVENT_TYPES or kind == events.TABLE_MAP:
             current = current or self._begin(offset, event, None)
             if kind == events.TABLE_MAP:
-                self._watched[event[_TABLE_ID]] = self.watches(event)
+                if table := self.watched_table(event):
+                    current.tables.add(table)
+                self._watched[event[_TABLE_ID]] = table is not None
             watched = self._watched.get(event[_TABLE_ID])
             if watched:
                 if self._replace and kind != events.TABLE_MAP and is_partial_update(event):
