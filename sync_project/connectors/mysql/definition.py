@@ -112,12 +112,14 @@ class UniqueIndex:
     """A prefix of 0 is the whole column. `hashed` is MariaDB's index over a hidden hash column.
 
     The name is empty where the server chose it unseen. Such an index may since have been dropped.
+    One that is `overlong` has values that are too long to serve as a key.
     """
 
     name: str
     columns: tuple[str, ...]
     prefixes: tuple[int, ...]
     hashed: bool = False
+    overlong: bool = False
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def _candidates(indexes: Iterable[UniqueIndex], columns: Sequence[ColumnDefiniti
     required = {column.name.lower() for column in columns if not column.nullable}
     # Adding a primary key makes its columns NOT NULL.
     found = [i for i in indexes if i.name == "PRIMARY" or all(name.lower() in required for name in i.columns)]
-    return sorted(found, key=lambda index: index.name != "PRIMARY")
+    return sorted((index for index in found if not index.overlong), key=lambda index: index.name != "PRIMARY")
 
 
 def _as_key(index: UniqueIndex) -> UniqueKey:
@@ -32,8 +32,12 @@ def _as_key(index: UniqueIndex) -> UniqueKey:
     return UniqueKey(index.name, index.columns, 0 if index.hashed else whole)
 
 
+def key_index(indexes: Iterable[UniqueIndex], columns: Sequence[ColumnDefinition]) -> UniqueIndex | None:
+    return next(iter(_candidates(indexes, columns)), None)
+
+
 def choose_key(indexes: Iterable[UniqueIndex], columns: Sequence[ColumnDefinition]) -> UniqueKey | None:
-    return next(map(_as_key, _candidates(indexes, columns)), None)
+    return _as_key(index) if (index := key_index(indexes, columns)) else None
 
 
 def alter_unique_indexes(

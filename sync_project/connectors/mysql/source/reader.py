@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from sync_project.connectors.mysql import describing
 from sync_project.connectors.mysql.client import about
 from sync_project.connectors.mysql.concealing import concealed
 from sync_project.connectors.mysql.native import native_of
@@ -15,6 +14,7 @@ from sync_project.connectors.mysql.server import Server
 from sync_project.connectors.mysql.source.anchoring import NoQuietMomentError, pinned_snapshot
 from sync_project.connectors.mysql.source.binlog.stream import BinlogStream
 from sync_project.connectors.mysql.source.chunking import KeySplitter, chunk_sql
+from sync_project.connectors.mysql.source.long_keys import describe_with_usable_key
 from sync_project.connectors.mysql.source.selecting import condition_sql, selected_columns
 from sync_project.interfaces.source import Chunk, Cursor, Snapshot
 from sync_project.model.errors import TableError
@@ -81,7 +81,7 @@ class MySqlReader:
                 "Give it a primary key.",
             ) from None
         # The log is read from here on with this schema, so nothing may have changed it in between.
-        now = describing.describe(self._server, table)
+        now = describe_with_usable_key(self._server, table)
         now = now and now.respelt([column.name for column in native.definition.columns])
         if now and schema.view.patterns:
             now = concealed(now, schema.view.excluded, [column.name for column in schema.view.hashed])

@@ -14,6 +14,7 @@ from sync_project.connectors.mysql.source.binlog.foreign_keys import sort_keys
 from sync_project.connectors.mysql.source.binlog.renames import renames_between
 from sync_project.connectors.mysql.source.binlog.self_writes import only_self_writes
 from sync_project.connectors.mysql.source.binlog.stream import BinlogStream
+from sync_project.connectors.mysql.source.long_keys import describe_with_usable_key
 from sync_project.connectors.mysql.source.position import BinlogPosition
 from sync_project.connectors.mysql.source.reader import MySqlReader, RateLimit
 from sync_project.connectors.mysql.source.retention import retention_note
@@ -55,7 +56,7 @@ class MySqlSource(Source):
 
     def describe(self, table: TableName) -> SourceSchema | None:
         with blaming_table():
-            native = describing.describe(self._server, table)
+            native = describe_with_usable_key(self._server, table)
             if native is None:
                 return None
             for name in (table, *native.related):

@@ -137,3 +137,18 @@ def test_an_unforeseen_fault_in_one_tables_events_costs_only_that_table_a_copy(m
     monkeypatch.setattr(interpreter, "decoder_for", failing)
 
     assert sync.settle() == ["odd"]
+
+
+@pytest.mark.parametrize("kind", ["TEXT CHARSET latin1", "BLOB"])
+def test_a_hash_index_is_the_key_only_while_its_values_are_short(mariadb_sync, kind):
+    sync, keys = mariadb_sync, "SELECT FROM pg_index WHERE indisprimary AND indrelid = 't'::regclass"
+    long = "(SELECT GROUP_CONCAT(SHA2(seq, 512)) FROM seq_1_to_60)"
+    sync.source.execute(f"CREATE TABLE t (u {kind} NOT NULL UNIQUE, n INT); INSERT INTO t VALUES ('a', 1)")
+    assert sync.settle() and sync.target.execute(keys)
+    sync.source.execute("INSERT INTO t VALUES (REPEAT('é', 1300), 2)")  # PostgreSQL would compress this one.
+    assert sync.settle() and not sync.target.execute(keys)
+    sync.source.execute(
+        f"""INSERT INTO t VALUES ({long}, 3); ALTER TABLE t ADD more INT; UPDATE t SET n = n + 1;
+            DELETE FROM t WHERE n = 3"""
+    )
+    assert sync.settle() == sync.verify() == []

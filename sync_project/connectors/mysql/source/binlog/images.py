@@ -9,6 +9,7 @@ from sync_project.connectors.mysql.decoding.images import Images
 from sync_project.connectors.mysql.decoding.result_set import literal_rows
 from sync_project.connectors.mysql.definition import TableDefinition
 from sync_project.connectors.mysql.native import acting_keys
+from sync_project.connectors.mysql.source.long_keys import brings_long_key
 from sync_project.model.cascades import independent_runs
 from sync_project.model.changes import ChangeEvent, RowChanges, SnapshotNeeded, UpdateWhere
 from sync_project.model.rows import Rows
@@ -20,6 +21,8 @@ def changes_for(task: str, definition: TableDefinition, images: Images) -> list[
     rows, everything = images.rows, tuple(images.rows.table.column_names)
     before = everything if images.before_columns is None else images.before_columns
     after = everything if images.after_columns is None else images.after_columns
+    if brings_long_key(definition, rows.table):
+        return [SnapshotNeeded(task, "a value of its hash index is too long to serve as a key")]
     if images.operation == "mixed":
         return [RowChanges(task, rows, images.after)]
     absent = [column for column in definition.columns if column.name not in after]
