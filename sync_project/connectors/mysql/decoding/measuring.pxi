@@ -5,6 +5,8 @@ cdef enum:
     DATE_ORIGINAL_BYTES = 64
     TEXT_ORIGINAL_BYTES = 256
     ALTERED_TEXT_GROWTH = 6
+    # Finding each key's last change takes this much for a row, however narrow it is.
+    COMPACTION_BYTES = 96
 
 
 cdef inline bint is_impossible_date(Format* format, Bytes data, size_t size) noexcept nogil:
@@ -75,10 +77,10 @@ cdef bint measure_image(Format* formats, size_t columns, Reader* reader, Image* 
 
 
 def measure_events(Layout layout not None, events, last_shape):
-    cdef size_t total = 0, size, runs = 0
+    cdef size_t total = 0, size, images, runs = 0
     for data in events:
-        size, shape, _ = measure(layout, data)
-        total += size
+        size, shape, images = measure(layout, data)
+        total += size + images * COMPACTION_BYTES
         if shape != last_shape:
             runs, last_shape = runs + 1, shape
     return total, runs, last_shape
