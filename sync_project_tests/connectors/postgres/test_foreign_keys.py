@@ -242,3 +242,42 @@ def test_a_changed_primary_key_sets_off_no_action_for_a_generated_value_that_sta
     )
     assert sync.once() == []
     assert sync.target.execute("SELECT code FROM own ORDER BY code") == [(10,), (20,), (None,)]
+
+
+@pytest.mark.parametrize(("old", "new"), [("BIGINT", "INT"), ("DECIMAL(12, 2)", "DECIMAL(12, 4)")])
+def test_a_column_that_a_users_table_refers_to_stays_wide_if_old_values_do_not_fit(mariadb_sync, old, new):
+    sync = mariadb_sync
+    sync.source.execute(
+        f"""CREATE TABLE p (id INT PRIMARY KEY, code {old}, n BIGINT, d DECIMAL(5, 2));
+            INSERT INTO p VALUES (1, 1, 1, 1), (2, 5000000000, 5000000000, 1)"""
+    )
+    sync.once()
+    sync.target.execute(
+        f"""ALTER TABLE p ADD UNIQUE (code), ALTER n SET NOT NULL; CREATE TABLE own AS SELECT code FROM p;
+            ALTER TABLE own ADD FOREIGN KEY (code) REFERENCES p (code) {ACTIONS}"""
+    )
+    sync.source.execute(
+        f"""ALTER TABLE p MODIFY d DECIMAL(5, 1); UPDATE p SET code = id, n = id;
+            ALTER TABLE p MODIFY code {new}, MODIFY n INT"""
+    )
+    assert sync.settle() == ["p"]
+    assert sync.target.execute("SELECT code FROM own ORDER BY code") == [(1,), (2,)]
+
+
+def test_keys_that_shift_onto_each_other_set_off_no_action_and_a_swap_of_values_does(mariadb_sync):
+    sync, own = mariadb_sync, "SELECT n, code FROM own ORDER BY n"
+    sync.source.execute(
+        "CREATE TABLE p (id INT PRIMARY KEY, code INT, n INT); INSERT INTO p SELECT seq, seq, seq FROM seq_1_to_3"
+    )
+    sync.once()
+    sync.target.execute(
+        f"""ALTER TABLE p ADD UNIQUE (code); CREATE TABLE own AS SELECT n, code FROM p;
+            ALTER TABLE own ADD FOREIGN KEY (code) REFERENCES p (code) {ACTIONS}"""
+    )
+    for change, codes in (
+        ("id = id + 1 ORDER BY id DESC", [1, 2, 3]),
+        ("id = id - 1 ORDER BY id", [1, 2, 3]),
+        ("code = 4 - code", [3, 2, 1]),
+    ):
+        sync.source.execute(f"UPDATE p SET {change}")
+        assert (sync.settle(), sync.target.execute(own)) == ([], list(enumerate(codes, 1)))

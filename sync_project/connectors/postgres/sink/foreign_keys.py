@@ -14,7 +14,7 @@ from sync_project.model.schema import TableName
 from sync_project.model.stages import written_table
 from sync_project.model.stored_schemas import read_name
 
-NO_ACTION, CASCADE, SET_NULL, SET_DEFAULT = "a", "c", "n", "d"
+NO_ACTION, RESTRICT, CASCADE, SET_NULL, SET_DEFAULT = "a", "r", "c", "n", "d"
 
 _NAMES = """ARRAY(SELECT attname::text FROM unnest({numbers}) WITH ORDINALITY AS key (number, place)
                   JOIN pg_attribute ON attrelid = {table} AND attnum = number ORDER BY place)"""

@@ -8,11 +8,11 @@ from sync_project.connectors.postgres.client import RefusedError, Session
 from sync_project.connectors.postgres.names import column_sql, fitted_column, table_sql
 from sync_project.connectors.postgres.sink.foreign_keys import CASCADE, SET_DEFAULT, SET_NULL, Constraints
 from sync_project.connectors.postgres.sink.writing import by_scanning
-from sync_project.connectors.postgres.types import converted, type_sql
+from sync_project.connectors.postgres.types import accepts, converted, read_type, type_sql
 from sync_project.model.destination import LayoutChange
 from sync_project.model.errors import TableError
 from sync_project.model.schema import DELETED_AT, Column
-from sync_project.model.types import DataType
+from sync_project.model.types import DataType, common_type
 
 
 def retype(
@@ -32,6 +32,23 @@ def retype(
                 "Give it that type.",
             ) from error
         return
+    try:
+        with session.transaction():
+            _narrow(session, change, column, start, staged)
+    except (RefusedError, TableError):
+        # A user's foreign key or NOT NULL needs the old values until the new ones are merged in.
+        held = read_type(actual)
+        both = held and common_type(held, column.type)
+        if not (held and both and accepts(type_sql(both), column.type)):
+            raise
+        if both != held:
+            session.execute(
+                f"ALTER TABLE {table} ALTER {name} TYPE {type_sql(both)} USING {converted(name, held, both)}"
+            )
+
+
+def _narrow(session: Session, change: LayoutChange, column: Column, start: str, staged: str | None) -> None:
+    table, name = table_sql(change.table), column_sql(column.name)
     try:
         with session.transaction():
             session.execute(f"{start} {name}::text::{type_sql(column.type)}")

@@ -15,6 +15,7 @@ from sync_project.connectors.postgres.names import columns_sql, quoted, redirect
 from sync_project.connectors.postgres.sink.foreign_keys import (
     CASCADE,
     NO_ACTION,
+    RESTRICT,
     SET_DEFAULT,
     SET_NULL,
     Constraints,
@@ -172,6 +173,11 @@ class WorkingCopies:
             )
         if key.on_update != NO_ACTION and (is_synced or reinserted_for):
             leaving.append(f"SELECT {columns} FROM {parent.changed_sql(key.parent_columns)}")
+        elif key.on_update != NO_ACTION and not parent.is_paired_by(key.parent_columns):
+            stays = parent.keeps_sql if key.on_update == RESTRICT else parent.moves_sql
+            leaving.append(
+                f"SELECT {columns} FROM {parent.changed_sql(key.parent_columns)} WHERE {stays(key.parent_columns)}"
+            )
         if not leaving:
             return False
         child = self._copies[key.child].current if key.child in self._copies else key.child
@@ -197,7 +203,11 @@ class WorkingCopies:
         gone = f"SELECT * FROM ({parent.deleted_sql()}) AS t WHERE NOT {parent.keeps_sql(key.parent_columns)}"
         causes = (
             (key.on_delete, f"({gone}) AS t", True),
-            (key.on_update, parent.changed_sql(key.parent_columns), False),
+            (
+                key.on_update,
+                f"{parent.changed_sql(key.parent_columns)} AND NOT {parent.moves_sql(key.parent_columns)}",
+                False,
+            ),
         )
         for action, rows, is_deletion in causes:
             where = f"{rows} WHERE {key.refers_sql('t')}"

@@ -54,6 +54,7 @@ class WorkingCopy:
         self.current = f"{self.rows}_current"
         self.tasks: set[str] = set()
         self._written: set[str] = set()
+        self._vacated: set[str] = set()
         self._is_indexed = False
         columns = session.rows(_COLUMNS, [self.table])
         if not columns:
@@ -133,6 +134,13 @@ class WorkingCopy:
         same = f"({columns_sql(names, 'kept')}) = ({columns_sql(names, 't')})"
         return f"EXISTS (SELECT FROM {self.rows} kept WHERE {same})"
 
+    def moves_sql(self, names: Collection[str]) -> str:
+        """Whether the row `t` goes on under another key, with all its values. Keys that shift look like updates."""
+        ignored = {*map(fitted_column, (*self.into.schema.key, *self.into.schema.volatile)), *self._vacated}
+        same = f"({columns_sql(names, 'kept')}) = ({columns_sql(names, 't')})"
+        differs = differ_sql(sorted(self._written - ignored), "kept", "t")
+        return f"EXISTS (SELECT FROM {self.rows} kept WHERE {same} AND NOT {differs})"
+
     def deleted_sql(self) -> str:
         """A query for the table's rows that are to go."""
         return f"""SELECT k.*, t.* FROM {self._taken} k JOIN {self.table} t ON {_at_place("k")}
@@ -145,6 +153,7 @@ class WorkingCopy:
     def vacate(self, names: Collection[str]) -> None:
         """In the table, gives spare values to the rows that are about to change in these columns."""
         changing = sorted(self._written.intersection(names) - self._generated.keys())
+        self._vacated.update(changing)
         for name, not_null, spelt, category in self._session.rows(_TYPES, [self.table, changing]):
             column = quoted(name)
             greatest = (
