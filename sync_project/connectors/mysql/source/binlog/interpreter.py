@@ -37,7 +37,7 @@ from sync_project.model.schema import TableName
 
 _TABLE_ID = slice(events.BODY, events.BODY + 6)
 _AMBIGUOUS = (ddl.Truncate, ddl.AlterTable, ddl.RenameTables)  # these do not say TEMPORARY
-_LEAST_PART_BYTES = 1 << 20  # of a huge transaction, however small batches are
+_OVERRUN_BYTES = 1 << 20  # A transaction may overfill a batch by this much before it is split.
 _ROW_FORMAT = "Have every connection to the source use binlog_format=ROW."
 _WITHOUT_MERGE = "Sync the members of the MERGE table, and write to them directly."
 
@@ -93,7 +93,7 @@ class Interpreter:
                     self._replaced(mapped[event[_TABLE_ID]])
                     replacing = False
                 self._rows(mapped[event[_TABLE_ID]], event, undone)
-                if self.size > max(2 * batch_bytes, _LEAST_PART_BYTES):
+                if self.size > batch_bytes + _OVERRUN_BYTES:
                     size = (self.size - earlier_size) * transaction.count // (number + 1)
                     yield (huge := huge or HugeTransaction(self._tasks_of(transaction), size))
             elif kind == events.ANNOTATION:
@@ -111,10 +111,7 @@ class Interpreter:
         if any(subscribers.overlapping or subscribers.unprepared for subscribers, _ in groups):
             return False
         size = sum(subscribers.size(rows.events) for subscribers, rows in groups)
-        if (
-            self.size + size > batch_bytes + _LEAST_PART_BYTES
-            or (deletes := self._in_any_order(groups)) is None
-        ):
+        if self.size + size > batch_bytes + _OVERRUN_BYTES or (deletes := self._in_any_order(groups)) is None:
             return False
         for subscribers, rows in groups:
             if self._gathered.must_precede_rows(subscribers.tasks, rows.events):

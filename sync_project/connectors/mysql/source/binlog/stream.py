@@ -105,17 +105,18 @@ class BinlogStream:
                 is_self_write(event) for _, event in found
             )
             interpreter.side_effects.in_backlog = self._point.order < self._backlog_end.order
-            end = 0
+            end, is_split = 0, False
             for reached in self._interpret(found, batch_bytes):
                 if isinstance(reached, HugeTransaction):
                     yield Batch(interpreter.take_changes(), None, unfinished=reached)
+                    is_split = True
                     continue
                 end = reached
-                # DDL ends a batch, so that trouble further on cannot undo it.
-                if interpreter.saw_ddl or interpreter.size >= batch_bytes:
+                # DDL and a huge transaction end a batch, so that trouble further on cannot undo them.
+                if is_split or interpreter.saw_ddl or interpreter.size >= batch_bytes:
                     self._point = LogPoint(dump.file, end, dump.created)
                     yield self._batch()
-                    since = None
+                    since, is_split = None, False
             now = time.monotonic()
             if end:
                 self._point = LogPoint(dump.file, end, dump.created)
