@@ -61,15 +61,18 @@ class Rows:
         """In bytes, with the originals. Arrow walks every buffer for this."""
         return int(self.table.nbytes + sum(values.nbytes for values in self.originals.values()))
 
-    def parts(self, most_bytes: int) -> Iterator["Rows"]:
-        """In order. Only a single row can make a larger part. They have no count of zero dates."""
-        if self.size <= most_bytes or len(self) <= 1:
+    def parts(self, most_bytes: int, row_bytes: int = 0) -> Iterator["Rows"]:
+        """In order. Only a single row can make a larger part. They have no count of zero dates.
+
+        `row_bytes` is what each row takes beyond its values.
+        """
+        if self.size + row_bytes * len(self) <= most_bytes or len(self) <= 1:
             yield Rows(self.table, self.originals)
             return
         half = len(self) // 2
         for cut in (slice(half), slice(half, None)):
             originals = {name: values[cut] for name, values in self.originals.items()}
-            yield from Rows(self.table[cut], originals).parts(most_bytes)
+            yield from Rows(self.table[cut], originals).parts(most_bytes, row_bytes)
 
     def take(self, indices: pa.Array) -> "Rows":
         originals = {name: values.take(indices) for name, values in self.originals.items()}

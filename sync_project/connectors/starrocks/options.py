@@ -41,7 +41,7 @@ class TableOptions:
     two_phase: bool = False
     timeout: int = 120
     max_rows: int = 500_000
-    max_bytes: int = 90 << 20
+    max_bytes: int = 8 << 20
 
     @classmethod
     def read(cls, pairs: Iterable[tuple[str, str]]) -> "TableOptions":
@@ -192,7 +192,8 @@ class StarRocksOptions(TargetOptions):
     )
     max_bytes: Annotated[int, whole_number(1024, 10 << 30)] = option(
         "sink.buffer-flush.max-bytes",
-        "How much binlog may gather, up to 256 MiB, and the size of a request, up to 90 MiB.",
+        "How much binlog may gather, up to 256 MiB, and the size of a request, up to 90 MiB. "
+        "Under a backlog, a run takes up to 40 times as much memory.",
         TableOptions.max_bytes,
     )
     load_timeout: Annotated[int, whole_number(1, 259_200)] = option(

@@ -11,15 +11,16 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sync_project.connectors.common.spelling import hex_digits, joined, read_clock
+from sync_project.connectors.common.spelling import clock_texts, hex_digits, joined, read_clock
 from sync_project.connectors.starrocks.types import repeats_hours
-from sync_project.model.rows import arrow_type
+from sync_project.model.rows import Rows, arrow_type
 from sync_project.model.types import DataType, Kind
 from sync_project.model.zones import zone_named
 
 TEXT = pa.large_string()
 _NEEDS_NO_ESCAPE = bytes(byte for byte in range(32, 256) if byte not in b'"\\')
 _MOST_BODY_BYTES = 90 << 20  # a backend holds a whole body in memory
+_SPELT_BYTES = 4 << 20  # at once, since spelling makes several copies
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def printed(column: pa.ChunkedArray, data_type: DataType, *, in_key: bool, zone:
         case Kind.INSTANT:
             values = pc.add(values.cast(pa.timestamp("us")), _offset(zone))
         case Kind.DURATION:
-            return _times(values.cast(pa.int64()))
+            return pc.ascii_rtrim(pc.ascii_rtrim(clock_texts(column), "0"), ".")
         case Kind.BINARY | Kind.GEOMETRY:
             return hex_digits(values)
     return values.cast(TEXT)
@@ -72,16 +73,22 @@ def bodies(
     texts: pa.Table, max_rows: int, max_bytes: int, json_columns: Collection[str] = ()
 ) -> Iterator[Body]:
     """One JSON object a line. A body holds at least one row, however long. `json_columns` hold valid JSON."""
-    for start in range(0, texts.num_rows, max_rows):
-        lines = _lines(texts.slice(start, max_rows), json_columns)
-        _, offsets, data = lines.buffers()
+    max_bytes, names = min(max_bytes, _MOST_BODY_BYTES), len(json.dumps(texts.column_names))
+    data, rows = bytearray(), 0
+    for part in Rows(texts).parts(_SPELT_BYTES, row_bytes=names):
+        lines = _lines(part.table, json_columns)
+        _, offsets, spelt = lines.buffers()
         ends, first = memoryview(offsets).cast("B").cast("q")[: len(lines) + 1], 0
         while first < len(lines):
-            last = max(
-                bisect.bisect_right(ends, ends[first] + min(max_bytes, _MOST_BODY_BYTES)) - 1, first + 1
-            )
-            yield Body(memoryview(data).cast("B")[ends[first] : ends[last]], last - first)
-            first = last
+            fitting = bisect.bisect_right(ends, ends[first] + max_bytes - len(data)) - 1
+            last = min(max(fitting, first + (rows == 0)), first + max_rows - rows)
+            data += memoryview(spelt).cast("B")[ends[first] : ends[last]]
+            rows, first = rows + last - first, last
+            if first < len(lines):
+                yield Body(memoryview(data), rows)
+                data, rows = bytearray(), 0
+    if rows:
+        yield Body(memoryview(data), rows)
 
 
 def _lines(texts: pa.Table, json_columns: Collection[str]) -> pa.Array:
@@ -121,16 +128,6 @@ def _plain_decimals(values: pa.Array, data_type: DataType) -> pa.Array:
     digits = pc.ascii_lpad(pc.ascii_ltrim(unscaled, "-"), scale + 1, "0")
     whole, fraction = pc.utf8_slice_codeunits(digits, 0, -scale), pc.utf8_slice_codeunits(digits, -scale)
     return joined(_sign(pc.starts_with(unscaled, "-")), whole, _point(fraction))
-
-
-def _times(micros: pa.Array) -> pa.Array:
-    rest, parts = pc.abs(micros), []
-    for unit, width in ((3_600_000_000, 2), (60_000_000, 2), (1_000_000, 2), (1, 6)):
-        count = pc.divide(rest, unit)
-        rest = pc.subtract(rest, pc.multiply(count, unit))
-        parts.append(pc.ascii_lpad(count.cast(TEXT), width, "0"))
-    hours, minutes, seconds, fraction = parts
-    return joined(_sign(pc.less(micros, 0)), hours, ":", minutes, ":", seconds, _point(fraction))
 
 
 def _sign(negative: pa.Array) -> pa.Array:

@@ -21,8 +21,7 @@ from sync_project.model.errors import CompactionDueError, RejectedWriteError, Ta
 from sync_project.model.rows import Rows, key_text, row_numbers_by_key
 from sync_project.model.zero_dates import as_python
 
-_MOST_GATHERED_BYTES = 256 << 20
-_STAGE_LOAD_BYTES = 32 << 20
+_GATHERED_REQUESTS = 3  # A batch takes more room as text than in the log.
 
 
 def as_load(into: Destination, existing: Columns, rows: pa.Table, gone: pa.Array | None = None) -> Load:
@@ -92,7 +91,7 @@ def load_stage(database: Database, stage: Destination, blocks: Iterable[Rows]) -
     for rows in blocks:
         gathered.append(rows.table)
         records |= originals(stage, rows)
-        if sum(table.nbytes for table in gathered) > _STAGE_LOAD_BYTES:
+        if sum(table.nbytes for table in gathered) > TableOptions.read(stage.options).max_bytes:
             flush()
     flush()
     database.lease.save_apart(records)
@@ -132,7 +131,7 @@ class Writer:
         gathered = self._tables.setdefault(load.table, _Gathered(existing, {}))
         gathered.loads.setdefault(into.task, []).append(load)
         self._size += load.texts.nbytes
-        if self._size > _MOST_GATHERED_BYTES:
+        if self._size > _GATHERED_REQUESTS * load.options.max_bytes:
             self.flush()
 
     def flush(self, table: str | None = None) -> None:
