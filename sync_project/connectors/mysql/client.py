@@ -75,9 +75,13 @@ def table_sql(table: TableName) -> str:
 
 
 class Session:
-    """An answer is waited for while the server works on it, but for no more than `patience` seconds."""
+    """An answer is waited for while the server works on it, but for no more than `patience` seconds.
+
+    The server hides a session that runs another user's trigger. `own_lock` is a named lock that still shows it.
+    """
 
     unlisted = Sign.NOT_WORKING
+    own_lock = ""
     _watch: Watch | None = None
 
     def __init__(self, address: Address, patience: float | None = None) -> None:
@@ -142,6 +146,8 @@ class Session:
         try:
             with closing(_Probe(self.address, SILENCE_SECONDS)) as probe:
                 process = probe.process(id)
+                if not process and self.own_lock and probe.value("SELECT IS_USED_LOCK(%s)", [self.own_lock]):
+                    return Sign.WORKING
         except SyncError as error:
             away = isinstance(error, UnavailableError) and not _TOO_MANY_CONNECTIONS.search(error.cause)
             return Sign.NOT_WORKING if away else Sign.UNKNOWN

@@ -12,10 +12,10 @@ from functools import cached_property
 import pyarrow as pa
 
 from sync_project.connectors.mysql.client import quoted, table_sql
-from sync_project.connectors.mysql.sink.key_listing import ForeignKey, KeyListing
+from sync_project.connectors.mysql.sink.key_listing import UNKNOWN, ForeignKey, KeyListing
 from sync_project.connectors.mysql.sink.result_table import ResultTable, without_foreign_keys
 from sync_project.connectors.mysql.sink.session import SinkSession, writing_late
-from sync_project.connectors.mysql.sink.values import batches, literals
+from sync_project.connectors.mysql.sink.values import Literals, batches, literals
 from sync_project.model.destination import Destination
 from sync_project.model.errors import violated_constraint
 from sync_project.model.schema import TableName
@@ -25,8 +25,6 @@ _ACTIONS = ("CASCADE", "SET NULL")
 _MOST_MATCHED = 500
 _MOST_NOTED = 100_000
 
-_Literals = tuple[str, ...]
-
 
 class ForeignKeys:
     """Serves one transaction."""
@@ -35,8 +33,8 @@ class ForeignKeys:
         self._session, self._listing = session, listing
         self._writers: dict[TableName, dict[str, Destination]] = defaultdict(dict)
         # Values that may have lost their parent. None stands for too many to note.
-        self._suspects: dict[ForeignKey, set[_Literals] | None] = {}
-        self._new_values: dict[ForeignKey, dict[_Literals, _Literals]] = defaultdict(dict)
+        self._suspects: dict[ForeignKey, set[Literals] | None] = {}
+        self._new_values: dict[ForeignKey, dict[Literals, Literals]] = defaultdict(dict)
 
     def links(self, tables: Collection[TableName]) -> list[tuple[TableName, TableName]]:
         names = {TableName(self._database, table.name): table for table in tables}
@@ -46,13 +44,13 @@ class ForeignKeys:
     @contextmanager
     def deferred(self, into: Destination, table: ResultTable, rows: pa.Table | None) -> Iterator[None]:
         """Around writing or deleting these rows. None stands for any number of new ones."""
-        if not self._depends_on_order(into.table.name, table):
+        if not self.defers(into.table.name, table):
             yield
             return
         name = TableName(self._database, into.table.name)
         self._writers[name][into.task] = into
         for key in self._keys:
-            if key.child == name:
+            if key.child == name and key.parent not in self._hidden:
                 self._suspect(key, self._values(rows, key.child_columns))
             if key.parent == name and rows is not None:
                 self._note_parents(key, table, rows)
@@ -67,19 +65,33 @@ class ForeignKeys:
             with writing_late(table, list(writers)):
                 self._check(key, values)
 
-    def _depends_on_order(self, name: str, table: ResultTable) -> bool:
-        """A key from another database counts if it would act when a row is deleted only to get a new key."""
+    def defers(self, name: str, table: ResultTable) -> bool:
+        """A key from another database counts if it would act or refuse when a row is deleted only to get a new key."""
         within = (key for key in self._own_keys if key.parent.namespace == key.child.namespace)
         if any(name in (key.parent.name, key.child.name) for key in within):
+            return True
+        if any(self._may_come_back(name, key) for key in self._own_keys):
             return True
         own_key = set(table.schema.key)
         return table.may_clash and any(
             key.parent.name == name and not (own_key and own_key <= set(key.parent_columns))
             for key in self._keys
-            if key.on_delete in _ACTIONS and key.parent.namespace == self._database
+            if key.on_delete != UNKNOWN and key.parent.namespace == self._database
         )
 
-    def _check(self, key: ForeignKey, values: set[_Literals] | None) -> None:
+    def _may_come_back(self, name: str, back: ForeignKey) -> bool:
+        """Whether a write to this table may cascade through another database, and by this key to synced rows."""
+        if back.parent.namespace == back.child.namespace or back.child.name == name or not _acts(back):
+            return False
+        return self._reaches_synced_rows(back.child) and (
+            back.parent in self._hidden
+            or any(
+                key.parent == TableName(self._database, name) and self._reaches_synced_rows(key.child)
+                for key in self._keys
+            )
+        )
+
+    def _check(self, key: ForeignKey, values: set[Literals] | None) -> None:
         session, child, ours = self._session, table_sql(key.child), key.parent_columns
         columns = [f"{child}.{quoted(name)}" for name in key.child_columns]
         is_own = not self._reaches_synced_rows(key.child)
@@ -128,17 +140,19 @@ class ForeignKeys:
             news = dict(zip(literals(rows.select(own_key)), literals(rows.select(names)), strict=True))
             moves = self._new_values[key]
             firsts = {now: first for first, now in moves.items()}
+            # Keys that shift onto each other look like updates.
+            shifted = table.moves(rows.select(own_key), rows) if key.on_update in _ACTIONS else {}
             for row, value in zip(literals(old.select(own_key)), literals(old.select(names)), strict=True):
-                if row in news and news[row] != value:
+                if row in news and row not in shifted and news[row] != value:
                     moves[firsts.get(value, value)] = news[row]
 
     @staticmethod
-    def _values(rows: pa.Table | None, names: Sequence[str]) -> list[_Literals] | None:
+    def _values(rows: pa.Table | None, names: Sequence[str]) -> list[Literals] | None:
         if rows is None or not set(names) <= set(rows.column_names):
             return None
         return literals(rows.select(names).drop_null())
 
-    def _suspect(self, key: ForeignKey, values: list[_Literals] | None) -> None:
+    def _suspect(self, key: ForeignKey, values: list[Literals] | None) -> None:
         noted = self._suspects.setdefault(key, set())
         if noted is None or values is None or len(noted) > _MOST_NOTED:
             self._suspects[key] = None
@@ -149,7 +163,7 @@ class ForeignKeys:
         return table in self._synced or any(
             self._reaches_synced_rows(key.child, seen | {table})
             for key in self._keys
-            if key.parent == table and key.child not in seen and key.on_delete in _ACTIONS
+            if key.parent == table and key.child not in seen and _acts(key)
         )
 
     @cached_property
@@ -161,6 +175,11 @@ class ForeignKeys:
         return [*self._own_keys, *self._listing.incoming()]
 
     @cached_property
+    def _hidden(self) -> set[TableName]:
+        parents = {key.parent for key in self._own_keys if key.parent.namespace != key.child.namespace}
+        return set(filter(self._listing.is_hidden, parents))
+
+    @cached_property
     def _synced(self) -> set[TableName]:
         homes = self._session.rows("SELECT DATABASE(), table_name FROM _sync_units")
         return {written_table(TableName(*home)) for home in homes}
@@ -169,6 +188,10 @@ class ForeignKeys:
     def _database(self) -> str:
         """As the server spells it."""
         return str(self._session.value("SELECT DATABASE()"))
+
+
+def _acts(key: ForeignKey) -> bool:
+    return key.on_delete in _ACTIONS or key.on_update in _ACTIONS
 
 
 def _equal_sql(columns: Sequence[str], values: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ _RULES = """
     SELECT constraint_schema, table_name, constraint_name, delete_rule, update_rule
     FROM information_schema.referential_constraints WHERE constraint_schema = %s
 """
-_NO_ACTIONS = ("RESTRICT", "RESTRICT")  # MariaDB hides the rules from a user who may only read
+UNKNOWN = ""  # MariaDB hides the rules from a user who may only read
 _REST_PER_SEARCH = 20
 
 
@@ -48,6 +48,11 @@ class KeyListing:
             self._search_at = began + (time.monotonic() - began) * _REST_PER_SEARCH
         return self._incoming
 
+    def is_hidden(self, table: TableName) -> bool:
+        """Whether the user has no privilege on it, and so is shown none of its keys."""
+        query = "SELECT 1 FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
+        return not self._session.rows(query, [table.namespace, table.name])
+
     def _read(self, query: str) -> list[ForeignKey]:
         columns = defaultdict(list)
         for *key, child_column, parent_column in self._session.rows(query):
@@ -64,7 +69,7 @@ class KeyListing:
                 TableName(database, child),
                 tuple(theirs for theirs, _ in pairs),
                 tuple(ours for _, ours in pairs),
-                *rules.get((database, child, name), _NO_ACTIONS),
+                *rules.get((database, child, name), (UNKNOWN, UNKNOWN)),
             )
             for (database, child, name, parent_database, parent), pairs in columns.items()
         ]

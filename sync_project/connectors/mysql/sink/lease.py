@@ -29,6 +29,7 @@ class MySqlLease(HeartbeatLease[SinkSession]):
     def session(self) -> SinkSession:
         """Another connection, which ends with the others when this worker is fenced."""
         session = SinkSession(self._session.address, self._session.database)
+        session.slow_writes = self._session.slow_writes
         self._mark(session)
         return session
 

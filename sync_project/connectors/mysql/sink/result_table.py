@@ -5,7 +5,7 @@ collation takes for another is an error, and never overwrites that row.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 
 from sync_project.connectors.mysql.client import RefusedError, quoted
 from sync_project.connectors.mysql.definition import INTEGER_BYTES
-from sync_project.connectors.mysql.sink.session import DUPLICATE, SinkSession
+from sync_project.connectors.mysql.sink.pacing import portions
+from sync_project.connectors.mysql.sink.session import DUPLICATE, REFERRED_TO, SinkSession
 from sync_project.connectors.mysql.sink.stage import Stage
 from sync_project.connectors.mysql.sink.table import Table
-from sync_project.connectors.mysql.sink.values import TEXTS, literals, tuples
+from sync_project.connectors.mysql.sink.values import TEXTS, Literals, literals, tuples
 from sync_project.model.destination import Destination
 from sync_project.model.errors import DriftError, SyncError, TableError
 from sync_project.model.rows import key_text
@@ -86,11 +87,14 @@ class ResultTable(Table):
                 )
         others = {n: c for n, c in native.items() if not (into.schema.find(n) or c.generated or c.counts)}
         self._cleared = list(others) if into.mutation is Mutation.REPLACE else []
-        unique_indexes = session.value(
-            """SELECT COUNT(DISTINCT index_name) FROM information_schema.statistics
+        indexed = session.rows(
+            """SELECT index_name, column_name FROM information_schema.statistics
                WHERE table_schema = DATABASE() AND table_name = %s AND non_unique = 0""",
             [into.table.name],
         )
+        unique_indexes = len({index for index, _ in indexed})
+        self._unique = [n for n in {name for _, name in indexed} - {*into.schema.key} if into.schema.find(n)]
+        self._is_filled_whole = not others and into.mutation is not Mutation.IGNORE
         self.may_clash = unique_indexes > bool(into.schema.key)
         # ON DUPLICATE KEY would change whichever row clashes first, and needs a row that could be inserted.
         self._updates_by_insert = unique_indexes == 1 and all(
@@ -156,6 +160,42 @@ class ResultTable(Table):
             self._insert_exactly(rows)
         return refused
 
+    def moves(self, keys: pa.Table, rows: pa.Table) -> dict[Literals, Literals]:
+        """Of these keys, those whose rows are among `rows` under another key, with it. A unique value tells."""
+        key = self.schema.key
+        names = [name for name in rows.column_names if name not in (*key, *self.schema.volatile)]
+        for name in self._unique:
+            rows = rows.filter(pc.is_valid(rows.column(name)))
+        if not (self._unique and names and rows.num_rows):
+            return {}
+        try:
+            old = self.fetch(keys, [*key, *names])
+        except pa.ArrowException:  # The table holds a value that the sync did not write.
+            return {}
+        news = dict(zip(literals(rows.select(names)), literals(rows.select(key)), strict=True))
+        olds = zip(literals(old.select(key)), literals(old.select(names)), strict=True)
+        return {was: now for was, values in olds if (now := news.get(values, was)) != was}
+
+    def change_keys(self, gone: pa.Table, staying: pa.Table) -> None:
+        """Updates the keys that the source has changed. A delete would set off foreign keys that we cannot see."""
+        key = self.schema.key
+        if not self._is_filled_whole or self.may_alter_keys:
+            return
+        moves = self.moves(pa.concat_tables([gone, staying.select(key)]), staying)
+        chains: list[tuple[Literals, Literals]] = []
+        for old in literals(gone):
+            chain = []
+            while old in moves:
+                chain.append((old, old := moves.pop(old)))
+            chains += reversed(chain)  # Each row makes way for the one before it.
+        for old, new in self._singly("UPDATE", chains):
+            changes = ", ".join(f"{quoted(name)} = {value}" for name, value in zip(key, new, strict=True))
+            try:
+                self.session.execute(f"UPDATE {self.sql} SET {changes} WHERE {self.equal_sql(key, old)}")
+            except RefusedError as error:
+                if error.code not in (DUPLICATE, *REFERRED_TO):
+                    raise
+
     def lift(self, rows: pa.Table, prefix: str) -> list[dict[str, str]]:
         """Deletes the rows with these keys. For each, it returns variables that hold its other columns."""
         key, lifted = self.schema.key, []
@@ -184,11 +224,14 @@ class ResultTable(Table):
     def put_back(self, rows: pa.Table, lifted: list[dict[str, str]]) -> None:
         """Inserts the rows, with what `lift` has kept of them."""
         self._insert_exactly(rows.filter(pa.array([not kept for kept in lifted], pa.bool_())))
-        for row, kept in zip(literals(rows), lifted, strict=True):
+        for row, kept in self._singly("INSERT", list(zip(literals(rows), lifted, strict=True))):
             if kept:
                 names, values = [*rows.column_names, *kept], ", ".join([*row, *kept.values()])
                 self.session.execute(f"INSERT INTO {self.sql} ({self.columns_sql(names)}) VALUES ({values})")
                 self.session.execute(f"SET {', '.join(f'{variable} = NULL' for variable in kept.values())}")
+
+    def _portions(self, verb: str, count: int, *, singly: bool) -> Iterable[range]:
+        return portions(self.session, (self.sql, verb), count, singly=singly)
 
     def _insert_exactly(self, rows: pa.Table) -> None:
         self.insert(rows)
@@ -240,7 +283,7 @@ class ResultTable(Table):
             self.insert(rows, f"ON DUPLICATE KEY UPDATE {', '.join(assignments)}")
             return rows.slice(0, 0)
         refused = []
-        for number, row in enumerate(literals(rows.select([*key, *names]))):
+        for number, row in self._singly("UPDATE", list(enumerate(literals(rows.select([*key, *names]))))):
             values = [*row[len(key) :], *["DEFAULT"] * len(self._cleared)]
             pairs = zip([*names, *self._cleared], values, strict=True)
             changes = ", ".join(f"{quoted(name)} = {value}" for name, value in pairs)

@@ -27,6 +27,8 @@ class ResultWriter:
             if self._waiting:
                 self._call_off(into, pa.concat_tables([gone.select(key), staying.select(key)]), gone)
             gone = gone.select(key)
+            if gone.num_rows and not self._foreign_keys.defers(into.table.name, table):
+                table.change_keys(gone, staying)
         elif gone.num_rows:  # A row may go that has only just come.
             if into.task in self._waiting:
                 staying = pa.concat_tables([self._waiting.pop(into.task)[2], staying])

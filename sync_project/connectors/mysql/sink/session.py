@@ -1,6 +1,6 @@
 """A connection that writes to one database. It opens when first used, and never a second time."""
 
-import time
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
@@ -10,6 +10,7 @@ from typing import Any
 from pymysql.constants.SERVER_STATUS import SERVER_STATUS_IN_TRANS
 from pymysql.cursors import DictCursor
 
+from sync_project.connectors.common.lock_waits import LockWaits
 from sync_project.connectors.mysql.client import DISK_FULL, Address, RefusedError, Session, quoted
 from sync_project.connectors.mysql.sink.interrupting import Interrupter
 from sync_project.model.errors import (
@@ -30,7 +31,6 @@ _LOCKED_OUT = (1205, 1213)
 _PROBE_TIMED_OUT, _PROBE_REFUSED, _TOO_SLOW = 3024, 3572, 1969
 # Both servers count these waits in whole seconds, and only MariaDB takes 0.
 _PATIENT_WAIT, _BRIEF_WAIT, _HURRIED_WAIT = "5", "1", "1 /*M! - 1 */"
-_HURRY_LASTS_SECONDS = 5
 _QUICK_SECONDS, _QUICK_BYTES_A_SECOND = 0.05, 500_000
 _OLDEST_LOCKER = """SELECT id, user FROM information_schema.innodb_trx
     JOIN information_schema.processlist ON id = trx_mysql_thread_id
@@ -38,23 +38,22 @@ _OLDEST_LOCKER = """SELECT id, user FROM information_schema.innodb_trx
     ORDER BY trx_started, id LIMIT 1"""
 _is_writing_table = ContextVar("is_writing_table", default=False)
 _NO_DATABASE, _NO_ACCESS, _TOO_LARGE = 1049, 1044, 1153
-DUPLICATE = 1062
+DUPLICATE, REFERRED_TO = 1062, (1217, 1451)
 
 
 class _WritingSession(Session):
     _wait = _PATIENT_WAIT
-    _timed_out_at = float("-inf")
 
-    @property
-    def is_hurried(self) -> bool:
-        return time.monotonic() - self._timed_out_at < _HURRY_LASTS_SECONDS
+    def __init__(self, address: Address) -> None:
+        self.waits = LockWaits()
+        super().__init__(address)
 
     def limited(self, seconds: float, *, suspects_lock: bool) -> AbstractContextManager[None]:
         return self._interrupter.after(seconds, self._busy if suspects_lock else self._slow)
 
     def limit_wait(self) -> None:
         """All tables wait while one does. Tables are often locked together, and their waits must not add up."""
-        brief = _HURRIED_WAIT if self.is_hurried else _BRIEF_WAIT
+        brief = _HURRIED_WAIT if self.waits.are_hurried else _BRIEF_WAIT
         wait = brief if _is_writing_table.get() else _PATIENT_WAIT
         if wait != self._wait:
             self.rows(f"SET innodb_lock_wait_timeout = {wait}, lock_wait_timeout = {wait}")
@@ -76,7 +75,7 @@ class _WritingSession(Session):
                 raise DiskFullError(error.cause) from None
             arguments = error.__context__.args if error.__context__ else ()
             if arguments and arguments[0] in _LOCKED_OUT:
-                self._timed_out_at = time.monotonic()
+                self.waits.note_timeout()
             if arguments and arguments[0] in (*_LOCKED_OUT, _PROBE_TIMED_OUT):
                 raise self._busy() from None
             raise TargetUnavailableError(error.cause) from None
@@ -86,7 +85,7 @@ class _WritingSession(Session):
         return Interrupter(self)
 
     def _slow(self) -> SlowWriteError:
-        return SlowWriteError(f"Catalog {self.address.catalog} is slow over a write.")
+        return slow_write(self.address)
 
     def _busy(self) -> BusyError:
         return BusyError(f"Another session of catalog {self.address.catalog} holds a lock.{self._locker()}")
@@ -107,15 +106,19 @@ class _WritingSession(Session):
 
 
 class SinkSession:
-    """`write_limit` is how many seconds a write to a user's table may take in this transaction, or 0."""
+    """`write_limit` is how many seconds a write to a user's table may take in this transaction, or 0.
+
+    `slow_writes` is what `pacing` remembers. The sessions of a worker share it.
+    """
 
     def __init__(self, address: Address, database: str) -> None:
         self.address, self.database = address, database
         self._opened: _WritingSession | None = None
         self._has_database = False
         self._largest_statement = 0
-        self._is_mariadb = self._interrupts = False
+        self.is_mariadb = self._interrupts = False
         self.write_limit = 0.0
+        self.slow_writes: set[tuple[str, str]] = set()
 
     def has_database(self) -> bool:
         self.open()
@@ -135,7 +138,7 @@ class SinkSession:
         """Returns the number of rows that it changed."""
         session, seconds = self._ready(), self._limit(statement)
         limit: AbstractContextManager[None] = nullcontext()
-        if seconds and self._is_mariadb:  # Unlike KILL, this also reaches into another user's trigger.
+        if seconds and self.is_mariadb:  # Unlike KILL, this also reaches into another user's trigger.
             statement = f"SET STATEMENT max_statement_time = {seconds:.3f} FOR {statement}"
         elif seconds:
             limit = session.limited(seconds, suspects_lock=self._interrupts)
@@ -171,14 +174,14 @@ class SinkSession:
     @property
     def is_hurried(self) -> bool:
         """Whether it has lately waited for a lock in vain."""
-        return self._opened is not None and self._opened.is_hurried
+        return self._opened is not None and self._opened.waits.are_hurried
 
     def probe(self, table_sql: str, locking: str = "") -> bool:
         """Raises BusyError for a lock that MySQL would wait a second for. False if MariaDB has no need of it.
 
         NOWAIT covers only rows, so a time limit covers the table.
         """
-        if self._is_mariadb:
+        if self.is_mariadb:
             return False
         self.rows(f"SELECT /*+ MAX_EXECUTION_TIME(20) */ 1 FROM {table_sql} LIMIT 1 {locking}")
         return True
@@ -186,7 +189,7 @@ class SinkSession:
     @contextmanager
     def impatiently(self) -> Iterator[None]:
         """No probe finds a lock on a gap. So on MySQL, a write that is not quick raises BusyError meanwhile."""
-        self._interrupts = not self._is_mariadb
+        self._interrupts = not self.is_mariadb
         try:
             yield
         finally:
@@ -232,8 +235,10 @@ class SinkSession:
                 session = _WritingSession(self.address)
             except UnavailableError as error:
                 raise TargetUnavailableError(error.cause, error.remedy) from None
-            packet, version = session.rows("SELECT @@max_allowed_packet, VERSION()")[0]
-            self._largest_statement, self._is_mariadb = packet - 16, "MariaDB" in version
+            session.own_lock = f"sync-project session {secrets.token_hex(8)}"
+            facts = "SELECT @@max_allowed_packet, VERSION(), GET_LOCK(%s, 0)"
+            packet, version, _ = session.rows(facts, [session.own_lock])[0]
+            self._largest_statement, self.is_mariadb = packet - 16, "MariaDB" in version
             try:
                 session.rows(f"USE {quoted(self.database)}")
                 self._has_database = True
@@ -245,6 +250,10 @@ class SinkSession:
                     ) from None
             self._opened = session
         return self._opened
+
+
+def slow_write(address: Address) -> SlowWriteError:
+    return SlowWriteError(f"Catalog {address.catalog} is slow over a write.")
 
 
 def grant_remedy(database: str) -> str:
@@ -278,8 +287,13 @@ def writing_to(table: TableName) -> Iterator[None]:
                 "Two rows clash in a unique index. If they differ only in letter case, accents or trailing "
                 "spaces, give the column a collation that tells them apart."
             )
+        elif error.code in REFERRED_TO:
+            remedy = (
+                "A foreign key from another database refers to the row. Mend the rows there, or grant the "
+                "sync's user SELECT, UPDATE and DELETE on that database, so that only a batch's outcome is checked."
+            )
         elif error.code in (1142, 1143):
-            remedy = grant_remedy(table.namespace)
+            remedy = f"{grant_remedy(table.namespace)} For a table of another database, grant what is denied."
         raise TableError(f"Cannot write to {table} (error {error.code}): {error.detail}", remedy) from error
     finally:
         _is_writing_table.set(before)

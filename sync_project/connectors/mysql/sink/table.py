@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from typing import TypeVar
 
 import pyarrow as pa
 from pymysql.cursors import SSCursor
@@ -15,6 +16,7 @@ from sync_project.connectors.mysql.sink.values import as_table, batches, literal
 from sync_project.model.destination import KeyRange
 from sync_project.model.schema import TableSchema
 
+_Row = TypeVar("_Row")
 _MOST_INSERTED = 10_000
 _MOST_MATCHED = 500  # from 1000 on, MariaDB makes a list into a table, which has a collation of its own
 
@@ -60,18 +62,21 @@ class Table(ABC):
 
     def insert(self, rows: pa.Table, ending: str = "") -> None:
         start = f"INSERT INTO {self.sql} ({self.columns_sql(rows.column_names)}) VALUES"
-        for values in batches([f"({','.join(row)})" for row in literals(rows)], ",", _MOST_INSERTED):
-            self.session.execute(f"{start} {values} {ending}")
+        for part in self._parts("UPDATE" if ending else "INSERT", rows):
+            for values in batches([f"({','.join(row)})" for row in literals(part)], ",", _MOST_INSERTED):
+                self.session.execute(f"{start} {values} {ending}")
 
     def delete(self, match: pa.Table) -> int:
         return sum(
-            self.session.execute(f"DELETE FROM {self.sql} WHERE {where}") for where in self._matches(match)
+            self.session.execute(f"DELETE FROM {self.sql} WHERE {where}")
+            for part in self._parts("DELETE", match)
+            for where in self._matches(part)
         )
 
     def delete_equal_rows(self, rows: pa.Table) -> int:
         """For each of these rows, takes away one that equals it."""
         removed = 0
-        for row, count in Counter(literals(rows)).items():
+        for row, count in self._singly("DELETE", list(Counter(literals(rows)).items())):
             where = self._same_row_sql(rows.column_names, row)
             removed += self.session.execute(f"DELETE FROM {self.sql} WHERE {where} LIMIT {count}")
         return removed
@@ -84,6 +89,15 @@ class Table(ABC):
 
     def equal_sql(self, names: Sequence[str], values: Sequence[str]) -> str:
         return " AND ".join(f"{self.column_sql(n)} = {value}" for n, value in zip(names, values, strict=True))
+
+    def _portions(self, verb: str, count: int, *, singly: bool) -> Iterable[range]:
+        return [range(count)]
+
+    def _parts(self, verb: str, rows: pa.Table) -> Iterator[pa.Table]:
+        return (rows.slice(each.start, len(each)) for each in self._portions(verb, len(rows), singly=False))
+
+    def _singly(self, verb: str, rows: Sequence[_Row]) -> Iterator[_Row]:
+        return (rows[number] for each in self._portions(verb, len(rows), singly=True) for number in each)
 
     def _same_row_sql(self, names: Sequence[str], values: Sequence[str]) -> str:
         return " AND ".join(map(self.identical_sql, names, values))

@@ -17,8 +17,10 @@ from sync_project.model.zero_dates import ZERO_DATE, as_arrow, as_python
 TEXTS = (Kind.VARCHAR, Kind.TEXT, Kind.JSON)
 _MOST_BYTES = 1 << 19
 
+Literals = tuple[str, ...]
 
-def literals(rows: pa.Table) -> list[tuple[str, ...]]:
+
+def literals(rows: pa.Table) -> list[Literals]:
     columns = []
     for values in rows.columns:
         spell = _speller(values.type)

@@ -52,3 +52,53 @@ def test_a_changed_primary_key_sets_off_no_action_for_a_value_that_stays(sync, i
         sync.source.execute("DELETE FROM t WHERE id = 2; UPDATE t SET id = 11")
         assert sync.once() == []
         assert (sync.rows("r", "id code"), home.execute("SELECT code FROM own")) == ([(11, 1)], [(1,)])
+
+
+@pytest.fixture
+def other(sync):
+    """A database that the sync's user cannot see."""
+    with MySqlDatabase(sync.target.server) as other:
+        yield other
+        other.execute("SET foreign_key_checks = 0; DROP TABLE IF EXISTS own")
+
+
+@pytest.mark.long_on_mysql
+def test_no_cascade_comes_back_to_synced_rows_through_a_hidden_table(sync, other):
+    target = sync.target
+    sync.source.execute(
+        """CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE u (id INT PRIMARY KEY, boss INT);
+           INSERT INTO t VALUES (1), (2); INSERT INTO u VALUES (1, NULL)"""
+    )
+    target.execute("CREATE TABLE r (id INT PRIMARY KEY); CREATE TABLE s (id INT PRIMARY KEY, boss INT)")
+    sync.insert("INSERT INTO r SELECT * FROM src.t; INSERT INTO s SELECT * FROM src.u").once()
+    other.execute(
+        f"""CREATE TABLE own (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES {target.name}.r (id) ON DELETE CASCADE);
+            INSERT INTO own VALUES (1), (2)"""
+    )
+    target.execute(
+        f"""ALTER TABLE s ADD FOREIGN KEY (id) REFERENCES {other.name}.own (id) ON DELETE CASCADE,
+                          ADD FOREIGN KEY (boss) REFERENCES s (id)"""
+    )
+    sync.source.execute("DELETE FROM t WHERE id = 1; INSERT INTO u VALUES (2, 1)")
+    assert (sync.once(), sync.rows("s", "id")) == ([], [(1,), (2,)])
+
+
+@pytest.mark.long_on_mysql
+@pytest.mark.parametrize(
+    ("is_seen", "actions"),
+    [(False, ""), (True, "ON DELETE CASCADE ON UPDATE CASCADE")],
+    ids=["hidden", "seen"],
+)
+def test_keys_that_shift_leave_the_rows_that_refer_to_another_column(sync, other, is_seen, actions):
+    target = sync.target
+    sync.source.execute("CREATE TABLE t (id INT PRIMARY KEY, code INT); INSERT INTO t VALUES (1, 1), (2, 2)")
+    target.execute("CREATE TABLE r (id INT PRIMARY KEY, code INT UNIQUE)")
+    sync.once()
+    home = target if is_seen else other
+    home.execute(
+        f"""CREATE TABLE own (n INT, code INT, FOREIGN KEY (code) REFERENCES {target.name}.r (code) {actions});
+            INSERT INTO own VALUES (1, 1), (2, 2)"""
+    )
+    sync.source.execute("UPDATE t SET id = id + 1 ORDER BY id DESC")
+    assert (sync.once(), sync.rows("r", "id code")) == ([], [(2, 1), (3, 2)])
+    assert home.execute("SELECT n, code FROM own ORDER BY n") == [(1, 1), (2, 2)]

@@ -1,18 +1,22 @@
 """Locks that others hold in a MySQL target."""
 
-from contextlib import nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from unittest.mock import Mock
 
 import pytest
 
 from harness.syncing import numbers
 from harness.waiting import wait_until
-from sync_project.connectors.mysql.sink import session
+from sync_project.connectors.common.watchdog import Sign
+from sync_project.connectors.mysql.client import Address
+from sync_project.connectors.mysql.options import MySqlOptions
+from sync_project.connectors.mysql.sink import pacing, session
 from sync_project.connectors.mysql.sink.locked_tables import LockedTables
 from sync_project.connectors.mysql.sink.sink import MySqlSink
 from sync_project.engine.stream import applier
 from sync_project.engine.tasks.task import TableTask
-from sync_project.model.errors import BusyError
+from sync_project.model.errors import BusyError, SlowWriteError
 
 
 @pytest.mark.parametrize("holding", ["SELECT * FROM r FOR UPDATE", "LOCK TABLES r READ"])
@@ -125,6 +129,71 @@ def test_a_write_that_a_trigger_makes_slow_holds_up_no_other(sync, monkeypatch, 
                 cursor.execute(f"DO RELEASE_LOCK({gate})")
             wait_until(lambda: sync.rows("r", "id n") == sync.source.execute("SELECT * FROM t ORDER BY id"))
     assert seen.copied == []
+
+
+@pytest.mark.long_on_mysql
+@pytest.mark.parametrize("event", ["UPDATE", pytest.param("INSERT", marks=pytest.mark.long)])
+def test_many_rows_that_are_each_a_little_slow_hold_up_no_other(sync, monkeypatch, event):
+    monkeypatch.setattr(applier, "_LONGEST_WRITE_SECONDS", 0.3)
+    for name in "tu":
+        sync.source.execute(f"CREATE TABLE {name} (id INT PRIMARY KEY, n INT)")
+    sync.source.execute(f"INSERT INTO t SELECT n, n FROM {numbers(30)}")
+    for name in "rs":
+        sync.target.execute(f"CREATE TABLE {name} (id INT PRIMARY KEY, n INT UNIQUE)")
+    sync.insert("INSERT INTO r SELECT * FROM src.t; INSERT INTO s SELECT * FROM src.u").once()
+    # The others get past the last rows, which wait for the gate, only if the write ends before them.
+    gate = f"'{sync.target.name}.gate'"
+    wait = f"IF(NEW.id % 100 < 20, SLEEP(0.05), GET_LOCK({gate}, 60) + RELEASE_LOCK({gate}))"
+    sync.target.execute(f"CREATE TRIGGER slow BEFORE {event} ON r FOR EACH ROW DO {wait}")
+    if event == "UPDATE":  # MariaDB would stop the statement that waits for the gate.
+        monkeypatch.setattr(session.SinkSession, "_limit", lambda *_: 0)
+    change = (
+        "UPDATE t SET n = n + 100" if event == "UPDATE" else "INSERT INTO t SELECT id + 100, n + 100 FROM t"
+    )
+    with sync.target.server.connect(sync.target.name) as other, other.cursor() as cursor:
+        cursor.execute(f"DO GET_LOCK({gate}, 0)")
+        sync.source.execute(f"BEGIN; {change}; INSERT INTO u VALUES (1, 1); COMMIT")
+        with sync.following():
+            try:
+                wait_until(lambda: sync.rows("s", "id n") == [(1, 1)], timeout=20)
+            finally:
+                cursor.execute(f"DO RELEASE_LOCK({gate})")
+            wait_until(lambda: set(sync.rows("r", "id n")) == set(sync.source.execute("SELECT * FROM t")))
+
+
+def test_a_write_whose_one_row_was_slow_gives_up_at_once_until_it_is_quick_again(monkeypatch):
+    clock, known = Mock(), set()
+    monkeypatch.setattr(pacing, "time", clock)
+
+    def write(limit, seconds):
+        clock.monotonic.side_effect = [0, seconds]
+        sink = Mock(write_limit=limit, slow_writes=known, is_mariadb=False)
+        return list(pacing.portions(sink, ("r", "INSERT"), 1, singly=False))
+
+    assert write(2, 9) == write(0, 9) == [range(1)]
+    with pytest.raises(SlowWriteError):
+        write(2, 0.1)
+    assert write(0, 0.1) == write(2, 0.1) == [range(1)]
+
+
+@pytest.mark.long_on_mysql
+def test_a_session_inside_another_users_trigger_is_not_taken_for_dead(sync):
+    target, gate = sync.target, f"'{sync.target.name}.gate'"
+    target.execute("CREATE TABLE r (id INT PRIMARY KEY)")
+    target.execute(f"CREATE TRIGGER slow BEFORE INSERT ON r FOR EACH ROW DO GET_LOCK({gate}, 60)")
+    login = {name: str(value) for name, value in target.catalog.items() if name != "type"}
+    address = Address("dst", MySqlOptions.model_validate(login), ())
+    with closing(session.SinkSession(address, target.name)) as sink, ThreadPoolExecutor(1) as pool:
+        opened = sink.open()
+        target.execute(f"DO GET_LOCK({gate}, 0)")
+        try:
+            pool.submit(sink.execute, "INSERT INTO r VALUES (1)")
+            state = f"SELECT state FROM information_schema.processlist WHERE id = {opened.id}"
+            wait_until(lambda: target.execute(state) == [("User lock",)])
+            assert opened._sign(opened.id) is Sign.WORKING
+        finally:
+            target.execute(f"DO RELEASE_LOCK({gate})")
+    wait_until(lambda: opened._sign(opened.id) is Sign.NOT_WORKING)
 
 
 def test_the_search_ends_when_a_deadlock_has_undone_the_transaction():

@@ -65,3 +65,16 @@ def test_compressed_rows_count_at_their_full_size(mariadb_source, where):
         logged = [event.rows.table for batch in batches for event in batch.events]
     assert sum(map(len, logged)) == 300
     assert max(part.nbytes for part in logged) < 13 * MEGABYTE
+
+
+def test_transactions_of_many_narrow_rows_are_split_and_each_ends_its_batch(mariadb_source):
+    source, table = mariadb_source, TableName(mariadb_source.name, "t")
+    source.execute("CREATE TABLE t (n INT)")
+    with closing(connect(source)) as connected, closing(connected.reader()) as reader:
+        schema, start = connected.describe(table), connected.start_position(Startup())
+        source.execute("INSERT INTO t SELECT seq FROM seq_1_to_50000;" * 3)
+        batches = reader.reread([Cursor("task", table, schema, start)]).batches(lambda: 60, MEGABYTE)
+        filled = [batch for batch in batches if batch.events]
+
+    assert [batch.position is None for batch in filled] == [True, False] * 3
+    assert all(2 * MEGABYTE < batch.unfinished.size < 3 * MEGABYTE for batch in filled[::2])
