@@ -207,6 +207,23 @@ def test_the_tables_of_a_huge_transaction_take_it_together_beside_the_stream(
     assert seen.copied == []
 
 
+def test_many_impossible_dates_are_written_beside_the_stream(pair, source, monkeypatch):
+    source.execute("CREATE TABLE dated (id INT PRIMARY KEY, d DATE)")
+    pair.once()
+    monkeypatch.setattr(applier, "QUICK_ROWS", 10)
+    reasons, start = [], side_lane.SideLane
+    monkeypatch.setattr(
+        lanes,
+        "SideLane",
+        lambda lent, delay, *rest: reasons.append(delay.reason) or start(lent, delay, *rest),
+    )
+    with pair.following():
+        source.execute(f"SET sql_mode = ''; INSERT INTO dated SELECT n, '2020-00-01' FROM {numbers(11)}")
+        pair.wait_until_equal()
+
+    assert reasons == ["public.dated is taking many values that have to be altered."]
+
+
 def test_slow_tables_that_fill_the_side_lanes_let_another_have_its_turn(pair, source, target, monkeypatch):
     monkeypatch.setattr(lanes, "_MOST_LANES", 1)
     monkeypatch.setattr(lanes, "_RECALL_SECONDS", 0)

@@ -5,18 +5,21 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from sync_project.connectors.starrocks.sink import encoding
 from sync_project.connectors.starrocks.sink.encoding import TEXT, bodies, parsed, printed
 from sync_project.model.rows import arrow_type
 from sync_project.model.types import DataType, Kind
 
 
-def test_bodies_keep_to_their_limits_and_hold_every_character():
+@pytest.mark.parametrize("spelt_at_once", [1, 60, 1 << 20])
+def test_bodies_keep_to_their_limits_and_hold_every_character(monkeypatch, spelt_at_once):
+    monkeypatch.setattr(encoding, "_SPELT_BYTES", spelt_at_once)
     values = [None, "", "x" * 500, *map(chr, range(200)), "😀"]
     table = pa.table({'a"': pa.array(["left out", *values], TEXT)}).slice(1)
     parts = list(bodies(table, max_rows=7, max_bytes=100))
 
     assert [json.loads(line)['a"'] for part in parts for line in bytes(part.data).splitlines()] == values
-    assert sum(part.rows for part in parts) == len(values)
+    assert sum(part.rows for part in parts) == len(values) > 5 * len(parts)
     assert all(part.rows <= 7 and (len(part.data) <= 100 or part.rows == 1) for part in parts)
 
 
