@@ -11,6 +11,7 @@ USERS_OWN = """
         ADD serial serial, ADD counted int GENERATED ALWAYS AS IDENTITY, ENABLE ROW LEVEL SECURITY;
     CREATE UNIQUE INDEX by_loud ON t (loud); CREATE STATISTICS both_ ON id, loud FROM t;
     CREATE VIEW shown AS SELECT id, loud FROM t;
+    CREATE FUNCTION least_v() RETURNS text LANGUAGE sql RETURN (SELECT min(v) FROM t);
     CREATE POLICY own ON t AS RESTRICTIVE FOR UPDATE TO pg_monitor USING (v = current_user) WITH CHECK (v <> '%');
     CREATE POLICY seen ON log USING (EXISTS (SELECT FROM shown));
     CREATE TRIGGER passing BEFORE UPDATE OF v ON t FOR EACH ROW WHEN (NEW.v > 'a') EXECUTE FUNCTION pass();
@@ -26,6 +27,7 @@ DEFINITIONS = """
     UNION ALL SELECT pg_get_indexdef(indexrelid) || indisclustered FROM pg_index WHERE indrelid = 't'::regclass
     UNION ALL SELECT conname || pg_get_constraintdef(oid) FROM pg_constraint WHERE oid > 16383
     UNION ALL SELECT pg_get_statisticsobjdef(oid) FROM pg_statistic_ext
+    UNION ALL SELECT oid || pg_get_functiondef(oid) FROM pg_proc WHERE oid > 16383
     UNION ALL SELECT description FROM pg_description WHERE objoid > 16383
     UNION ALL SELECT concat(relacl, relrowsecurity, reloptions) FROM pg_class WHERE oid = 't'::regclass
     UNION ALL SELECT concat(attacl, attnotnull) FROM pg_attribute WHERE attname = 'loud' AND attrelid = 't'::regclass

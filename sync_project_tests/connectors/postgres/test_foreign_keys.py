@@ -281,3 +281,10 @@ def test_keys_that_shift_onto_each_other_set_off_no_action_and_a_swap_of_values_
     ):
         sync.source.execute(f"UPDATE p SET {change}")
         assert (sync.settle(), sync.target.execute(own)) == ([], list(enumerate(codes, 1)))
+
+
+def test_a_foreign_key_to_the_primary_key_outlasts_a_new_one(mariadb_sync):
+    sync = family(mariadb_sync)
+    sync.source.execute("ALTER TABLE p DROP PRIMARY KEY, ADD PRIMARY KEY (id, code)")
+    assert sync.settle() == ["p"]
+    assert sync.target.execute("SELECT count(*) FROM pg_constraint WHERE conname = 'to_p'") == [(1,)]

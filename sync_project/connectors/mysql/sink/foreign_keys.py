@@ -11,7 +11,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from sync_project.connectors.mysql.client import quoted, table_sql
+from sync_project.connectors.mysql.client import RefusedError, quoted, table_sql
 from sync_project.connectors.mysql.sink.key_listing import UNKNOWN, ForeignKey, KeyListing
 from sync_project.connectors.mysql.sink.result_table import ResultTable, without_foreign_keys
 from sync_project.connectors.mysql.sink.session import SinkSession, writing_late
@@ -22,6 +22,7 @@ from sync_project.model.schema import TableName
 from sync_project.model.stages import written_table
 
 _ACTIONS = ("CASCADE", "SET NULL")
+_NO_PARENT = (1216, 1452)
 _MOST_MATCHED = 500
 _MOST_NOTED = 100_000
 
@@ -126,8 +127,14 @@ class ForeignKeys:
         same = _equal_sql(columns, [f"_sync_moves.v{n}" for n in width])
         news = [f"_sync_moves.v{len(columns) + n}" if key.on_update == "CASCADE" else "NULL" for n in width]
         changes = ", ".join(f"{column} = {new}" for column, new in zip(columns, news, strict=True))
-        with without_foreign_keys(self._session):
-            self._session.execute(f"UPDATE {child} JOIN ({pairs}) _sync_moves ON {same} SET {changes}")
+        statement = f"UPDATE {child} JOIN ({pairs}) _sync_moves ON {same} SET {changes}"
+        try:  # With the checks on, the change cascades further.
+            self._session.execute(statement)
+        except RefusedError as error:
+            if error.code not in _NO_PARENT:
+                raise
+            with without_foreign_keys(self._session):  # A parent has gone since, and `_check` sees to that.
+                self._session.execute(statement)
 
     def _note_parents(self, key: ForeignKey, table: ResultTable, rows: pa.Table) -> None:
         names, own_key = key.parent_columns, table.schema.key

@@ -1,5 +1,6 @@
 """Changes a table's columns."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sync_project.connectors.postgres import tables
@@ -7,6 +8,7 @@ from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.encoding import texts
 from sync_project.connectors.postgres.names import column_sql, fitted_column, literal, quoted, table_sql
 from sync_project.connectors.postgres.sink.dependents import dependents_set_aside
+from sync_project.connectors.postgres.sink.foreign_keys import Constraints
 from sync_project.connectors.postgres.sink.mirrored_indexes import drop_before_retyping
 from sync_project.connectors.postgres.sink.rebuilding import make_room
 from sync_project.connectors.postgres.sink.retyping import retype
@@ -52,9 +54,7 @@ def alter(session: Session, change: LayoutChange, staged: str | None = None) -> 
     if dropped or renames or retyped or added or rekeyed:
         of_sink(session).wait_until_unused(change.table)
     if existing.key_constraint and rekeyed:
-        session.execute(f"ALTER TABLE {table} DROP CONSTRAINT {quoted(existing.key_constraint)}")
-        for name in existing.key:
-            session.execute(f"ALTER TABLE {table} ALTER {quoted(name)} DROP NOT NULL")
+        _drop_key(session, table, existing.key_constraint, existing.key)
 
     with dependents_set_aside(session, change.table, dropped):
         for name in dropped:
@@ -77,6 +77,21 @@ def alter(session: Session, change: LayoutChange, staged: str | None = None) -> 
                 names for names in change.new.lookups if names not in renamed or names in outgrown
             )
             tables.index_lookups(session, table, replace(change.new, lookups=lookups), change.table.name)
+
+
+def _drop_key(session: Session, table: str, constraint: str, key: Sequence[str]) -> None:
+    """A unique index takes its place for the foreign keys that refer to it."""
+    referring = [
+        each
+        for each in Constraints(session).foreign_keys
+        if each.parent == table and set(each.parent_columns) == set(key)
+    ]
+    remaking = [statement for each in referring for statement in each.drop(session)]
+    session.execute(f"ALTER TABLE {table} DROP CONSTRAINT {quoted(constraint)}")
+    for name in key:
+        session.execute(f"ALTER TABLE {table} ALTER {quoted(name)} DROP NOT NULL")
+    if referring:
+        session.execute_all([f"CREATE UNIQUE INDEX ON {table} ({', '.join(map(quoted, key))})", *remaking])
 
 
 def _drop_outgrown_indexes(session: Session, change: LayoutChange) -> list[tuple[str, ...]]:

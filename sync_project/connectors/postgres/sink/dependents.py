@@ -19,6 +19,7 @@ WITH used AS (
     SELECT DISTINCT classid, objid FROM pg_depend WHERE refclassid = 'pg_class'::regclass
     AND (refobjid = $1::regclass AND refobjsubid = ANY($2::integer[]) OR refobjid = ANY($3::oid[])))
 """
+# A function only loses its body meanwhile, so it keeps its grants and whatever uses it.
 _IN_THE_WAY = f"""{_USED}
 SELECT 'POLICY', format('%I ON %s', polname, polrelid::regclass), NULL, obj_description(oid, 'pg_policy'), ARRAY[
     format('CREATE POLICY %I ON %s AS %s FOR %s TO %s %s %s', polname, polrelid::regclass,
@@ -40,6 +41,11 @@ SELECT 'RULE', format('%I ON %s', rulename, ev_class::regclass), NULL, obj_descr
     pg_get_ruledef(oid),
     'ALTER TABLE ' || ev_class::regclass || ' ' || {_FIRING.format("ev_enabled")} || ' RULE ' || quote_ident(rulename)]
 FROM pg_rewrite JOIN used ON (classid, objid) = (tableoid, oid) WHERE rulename <> '_RETURN' AND ev_class <> ALL($3)
+UNION ALL
+SELECT 'FUNCTION', oid::regprocedure::text, 'SET LOCAL check_function_bodies = off; '
+    || regexp_replace(pg_get_functiondef(oid), '\n(BEGIN ATOMIC|RETURN ).*', ' AS $$$$'), NULL,
+    ARRAY[pg_get_functiondef(oid)]
+FROM pg_proc JOIN used ON (classid, objid) = (tableoid, oid)
 """
 # These follow a new type by themselves, but go with a column or a table that is dropped. Foreign keys come last.
 _INDEX_USES = """
@@ -113,7 +119,7 @@ def generated_count(session: Session, table: TableName) -> int:
 
 @contextmanager
 def dependents_set_aside(session: Session, table: TableName, columns: Collection[str]) -> Iterator[None]:
-    """Around a change to these columns: views, policies, triggers, rules and generated columns that use them."""
+    """Around a change to these columns: the views, policies, triggers, rules, functions and generated columns."""
     found: list[_Dependent] = []
     if columns:
         name = table_sql(table)

@@ -102,3 +102,17 @@ def test_keys_that_shift_leave_the_rows_that_refer_to_another_column(sync, other
     sync.source.execute("UPDATE t SET id = id + 1 ORDER BY id DESC")
     assert (sync.once(), sync.rows("r", "id code")) == ([], [(2, 1), (3, 2)])
     assert home.execute("SELECT n, code FROM own ORDER BY n") == [(1, 1), (2, 2)]
+
+
+@pytest.mark.long_on_mysql
+def test_an_update_cascades_through_all_of_a_users_tables(sync):
+    sync.source.execute("CREATE TABLE t (id INT PRIMARY KEY, code INT); INSERT INTO t VALUES (1, 1)")
+    sync.target.execute("CREATE TABLE r (id INT PRIMARY KEY, code INT UNIQUE)")
+    sync.once()
+    for child, parent in (("near", "r"), ("far", "near")):
+        sync.target.execute(
+            f"""CREATE TABLE {child} (code INT UNIQUE, FOREIGN KEY (code) REFERENCES {parent} (code) ON UPDATE CASCADE);
+                INSERT INTO {child} VALUES (1)"""
+        )
+    sync.source.execute("UPDATE t SET code = 2")
+    assert (sync.once(), sync.rows("far", "code")) == ([], [(2,)])
