@@ -1,6 +1,9 @@
 """Deletes in a large table with no key."""
 
+import pytest
+
 from harness.waiting import wait_until
+from sync_project.connectors.postgres.sink import row_hashes
 
 INDEXES = "SELECT count(*) FROM pg_index WHERE indrelid = 't'::regclass AND indisvalid"
 READ = "SELECT n_tup_del, seq_tup_read FROM pg_stat_user_tables WHERE relid = 't'::regclass"
@@ -38,3 +41,25 @@ def test_rows_are_found_by_an_index_that_takes_any_value_and_outlasts_column_cha
     wait_until(
         lambda: target.execute(f"{INDEXES} AND pg_get_indexdef(indexrelid) !~ 'spare'") == [(1,)], timeout=20
     )
+
+
+@pytest.mark.parametrize("deferred_trigger", [False, True])
+def test_a_large_delete_builds_the_index_in_its_own_transaction_if_it_can(
+    mariadb_sync, monkeypatch, deferred_trigger
+):
+    monkeypatch.setattr(row_hashes, "_build", lambda *_: None)
+    sync, target = mariadb_sync, mariadb_sync.target
+    sync.source.execute(
+        """CREATE TABLE t (n INT, v LONGTEXT);
+           INSERT INTO t SELECT a.seq, GROUP_CONCAT(MD5(b.seq)) FROM seq_1_to_40 a, seq_1_to_2000 b GROUP BY 1"""
+    )
+    sync.once()
+    if deferred_trigger:
+        target.execute(
+            """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+               CREATE CONSTRAINT TRIGGER g AFTER INSERT ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION f()"""
+        )
+    sync.source.execute("UPDATE t SET n = -n")
+
+    assert sync.settle() == []
+    assert target.execute(INDEXES) == [(0 if deferred_trigger else 1,)]

@@ -318,7 +318,7 @@ class RowWriter:
         scratch = self.scratch.load(into, rows.select(names))
         columns, (scope, parameters) = scratch_columns(names), scope_sql(into)
         values, candidates = ", ".join(columns.values()), "true"
-        if hashed := self._row_hashes.indexed_columns(into, names):
+        if hashed := self._row_hashes.indexed_columns(into, names, rows.nbytes):
             hashes = f"ARRAY(SELECT {hash_sql(columns[name] for name in hashed)} FROM {scratch} s)"
             candidates = f"{hash_sql(f't.{column_sql(name)}' for name in hashed)} = ANY({hashes})"
         copy = self.copies.of(into)
