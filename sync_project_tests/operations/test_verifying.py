@@ -6,6 +6,7 @@ import pytest
 from harness.syncing import numbers, traffic, unlogged
 from harness.waiting import wait_until
 from sync_project.engine.compare import examination, recounter
+from sync_project.engine.compare.repair import repairs_for
 from sync_project.operations.verify import verifier
 from sync_project.operations.verify.verifier import verify_sync
 
@@ -49,6 +50,15 @@ def test_a_repair_writes_no_other_row(synced):
 
     assert synced.repair() == []
     assert [id for id, _ in set(synced.target.execute("SELECT id, xmin::text FROM t")) - versions] == [5]
+
+
+def test_a_repair_takes_fewer_rows_at_a_time_if_they_are_large(synced):
+    synced.source.execute("ALTER TABLE t ADD v LONGTEXT; UPDATE t SET v = REPEAT('x', 3000000) WHERE id < 6")
+    synced.once()
+    synced.target.execute("UPDATE t SET v = '' WHERE id < 6")
+    (verdict,) = verify_sync(synced.plan)
+
+    assert [len(repair.keys) for repair in repairs_for(verdict)] == [2, 2, 2]
 
 
 def test_with_nothing_running_rows_with_changes_waiting_do_not_pass(synced):

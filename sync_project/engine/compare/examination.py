@@ -1,5 +1,6 @@
 """Compares one task: all its rows by their digests, then the suspects again until they are cleared or proven."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -48,7 +49,7 @@ class _Sighting:
 
     name: str
     whole: int
-    digests: tuple[int, ...]
+    digests: Sequence[int]
     count: int = 1
 
 
@@ -60,6 +61,7 @@ class Examination:
         self._sides, self._digests, self._progress = sides, digests, progress
         self._comparison = sides.comparison
         self._identity = list(sides.comparison.identity)
+        self._row_bytes = 0
 
     def verdict(self, blank: Verdict) -> Verdict:
         comparison, counts = self._comparison, self._read_all()
@@ -95,6 +97,7 @@ class Examination:
             unexamined=suspects - examined,
             left_out=comparison.left_out,
             source_keys=comparison.source_keys(self._table(keys)) if by_key else None,
+            row_bytes=self._row_bytes,
         )
 
     def _read_all(self) -> Counter[Side]:
@@ -177,6 +180,7 @@ class Examination:
         for rows in tables:
             if not (rows := self._suspects_in(rows, suspects)).num_rows:
                 continue
+            self._row_bytes = max(self._row_bytes, rows.nbytes // rows.num_rows)
             groups = [self._identity, rows.column_names, *([name] for name in rows.column_names)]
             for index, (identity, whole, *digests) in enumerate(
                 zip(*self._digests.of(rows, groups), strict=True)
@@ -185,7 +189,7 @@ class Examination:
                     seen[identity] = replace(first, count=first.count + 1)
                 else:
                     seen[identity] = _Sighting(
-                        key_text(rows, self._comparison.key, index), whole, tuple(digests)
+                        key_text(rows, self._comparison.key, index), whole, array("Q", digests)
                     )
         return seen
 

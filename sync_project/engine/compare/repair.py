@@ -22,6 +22,7 @@ from sync_project.model.rows import Rows, as_type, packed, padded, positions_in,
 from sync_project.model.settings import Startup
 
 _MOST_KEYS, _MOST_KEY_BYTES = 2000, 300_000  # a request is one value in the target, and the sync waits for it
+_MOST_ROW_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ def repairs_for(verdict: Verdict) -> list[Repair]:
         return [Repair(verdict.task, orphan_rows=verdict.orphan_rows)]
     if not verdict.differences or keys is None:
         return []
-    step = max(1, min(_MOST_KEYS, _MOST_KEY_BYTES * keys.num_rows // keys.nbytes))
+    fitting = (_MOST_KEY_BYTES * keys.num_rows // keys.nbytes, _MOST_ROW_BYTES // max(verdict.row_bytes, 1))
+    step = max(1, min(_MOST_KEYS, *fitting))
     return [Repair(verdict.task, keys.slice(start, step)) for start in range(0, keys.num_rows, step)]
 
 

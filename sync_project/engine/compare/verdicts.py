@@ -33,6 +33,7 @@ class Verdict:
 
     If it is `behind`, no sync is running to bring them. `unexamined` rows differed at first sight, and were not
     looked at again as there were too many. `source_keys` are those of `differences`, if they can be known.
+    `row_bytes` is about the size of the larger of those rows.
     A `problem` kept it from being compared, and with `unreadable` that lies in the rows or columns themselves.
     A repair would delete `surplus` of the task's `target_rows`.
     With `orphan_rows` it is about the rows of a logical table that belong to no shard.
@@ -54,6 +55,7 @@ class Verdict:
     unreadable: bool = False
     orphan_rows: bool = False
     source_keys: pa.Table | None = field(default=None, compare=False)
+    row_bytes: int = field(default=0, compare=False)
 
     @property
     def passed(self) -> bool:
