@@ -3,8 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import duckdb
@@ -14,8 +14,27 @@ from sync_project.connectors.common.masking import masked
 from sync_project.connectors.duckdb.file import shared_file
 from sync_project.connectors.duckdb.options import DuckDbOptions
 from sync_project.model import errors
+from sync_project.model.rows import Rows
 
-_BATCH_ROWS = 16_384
+_VECTOR_ROWS = 2048  # DuckDB works on so many at once, whatever their size
+_PART_BYTES = 3 << 20  # a full block of a source is a little more, so it passes without being copied
+
+
+def evened(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    """The same rows, a few megabytes at a time."""
+    gathered: list[Rows] = []
+    size = 0
+    for rows in (part for block in blocks for part in block.parts(3 * _PART_BYTES)):
+        gathered.append(rows)
+        if (size := size + rows.size) >= _PART_BYTES:
+            yield Rows.concat(gathered)
+            gathered, size = [], 0
+    if gathered:
+        yield Rows.concat(gathered)
+
+
+class MemoryRaisedError(errors.TargetUnavailableError):
+    """The work may succeed if it is tried again."""
 
 
 class _LentRows:
@@ -85,7 +104,8 @@ class Session:
                 if self._cursor:
                     check()
                     self.rows("SELECT 1")  # after an error, COMMIT would roll back without a word
-                    self.rows("COMMIT")
+                    with self.file.bulk_lock if self._lent else nullcontext():
+                        self.rows("COMMIT")
             finally:
                 self._begin = None
 
@@ -106,8 +126,9 @@ class Session:
             cursor.register(relation, self._lent[relation])
 
     def batches(self, query: str) -> Generator[pa.Table, None, None]:
-        with self.holding() as cursor, cursor.sql(query).to_arrow_reader(_BATCH_ROWS) as reader:
-            yield from (pa.Table.from_batches([batch]) for batch in reader)
+        with self.holding() as cursor, cursor.sql(query).to_arrow_reader(_VECTOR_ROWS) as reader:
+            blocks = (Rows(pa.Table.from_batches([batch])) for batch in reader)
+            yield from (rows.table for rows in evened(blocks))
 
     def interrupt(self) -> None:
         self._interrupted = True
@@ -126,7 +147,7 @@ class Session:
             if "No space left" in detail or "quota exceeded" in detail:
                 raise errors.DiskFullError(cause, "Make room on its disk.") from None
             if self.file.grow_for(error, memory_bytes):
-                raise errors.TargetUnavailableError(f"Raised the memory limit for {self.place}.") from None
+                raise MemoryRaisedError(f"Raised the memory limit for {self.place}.") from None
             if isinstance(error, duckdb.TransactionException) and "onflict" in detail:
                 raise errors.BusyError(cause) from None
             if re.search("not a valid DuckDB|in-memory database|Permission denied", detail):

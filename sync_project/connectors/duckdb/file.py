@@ -14,7 +14,9 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
     "default_transaction_invalidation_policy": "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE",  # as a missing table is
     "checkpoint_threshold": "256MB",  # closing makes a checkpoint anyway
+    "default_block_size": 1 << 17,  # of a new file. A commit holds three blocks for each column
     "threads": 2,  # each needs memory of its own
+    "read_ahead_depth": 0,  # and so does each row group that is read ahead
     "write_buffer_row_group_count": 1,
     "allocator_flush_threshold": "8MB",
     "allocator_bulk_deallocation_flush_threshold": "8MB",
@@ -39,11 +41,13 @@ class SharedFile:
     def __init__(self, path: str) -> None:
         self.path, self.database = path, ""
         self.setup_lock = threading.Lock()  # for changes that would conflict between threads
+        self.bulk_lock = threading.Lock()  # a statement has buffers for each column, outside the memory limit
         self._changed = threading.Condition()
         self._handle: duckdb.DuckDBPyConnection | None = None
         self._threads: dict[duckdb.DuckDBPyConnection, int] = {}
         self._writable = False
-        self.memory_bytes, self._is_limited = _MEMORY_BYTES, False
+        self.memory_bytes = _MEMORY_BYTES
+        self._limiters: set[object] = set()
         self._turn_began = self._closed_at = 0.0
         self._closer: threading.Timer | None = None
 
@@ -90,21 +94,31 @@ class SharedFile:
                 self._handle, self._writable, self._closed_at = None, False, time.monotonic()
             return self._handle is None
 
-    def limit_memory(self, is_limited: bool) -> None:
-        """From the next opening on. Only a worker has a limit, since it tries again what has failed."""
-        self._is_limited = is_limited
-        self.close_if_unused()
+    def limit_memory(self, user: object) -> None:
+        """From the next opening on. It is for a user that tries again what has failed."""
+        if user not in self._limiters:
+            self._limiters.add(user)
+            self.close_if_unused()
+
+    def lift_limit(self, user: object) -> None:
+        self._limiters.discard(user)
 
     def grow_for(self, error: Exception, tried_bytes: int) -> bool:
         """Raises the limit if the error calls for that. DuckDB cannot spill all that it works on."""
         with self._changed:
-            if not (self._is_limited and _OUT_OF_MEMORY.search(str(error)) and tried_bytes < _MACHINE_BYTES):
+            if not (self._limiters and _OUT_OF_MEMORY.search(str(error)) and tried_bytes < _MACHINE_BYTES):
                 return False
             self.memory_bytes = max(self.memory_bytes, tried_bytes * 3 // 2)  # threads often fail together
             if self._handle:
                 with suppress(duckdb.Error):  # after a failed checkpoint it has to be opened again
-                    self._handle.execute(f"SET memory_limit = '{self.memory_bytes}B'")
+                    self._apply_limit(self._handle)
             return True
+
+    def _apply_limit(self, handle: duckdb.DuckDBPyConnection) -> None:
+        handle.execute(f"SET memory_limit = '{self.memory_bytes}B'")
+        # The write-ahead log makes two copies of 2,048 rows outside the limit, so large rows go straight to the file.
+        if self.memory_bytes > 2 * _MEMORY_BYTES:
+            handle.execute("SET checkpoint_threshold = '0B'; SET auto_checkpoint_skip_wal_threshold = 0")
 
     def version(self) -> object:
         """It differs after any commit. None while a file is so new that its time might not show the next one."""
@@ -129,8 +143,8 @@ class SharedFile:
                 return None
             raise
         handle.execute("SET GLOBAL TimeZone = 'UTC'")
-        if self._is_limited:  # set only now, so that replaying the write-ahead log has all it needs
-            handle.execute(f"SET memory_limit = '{self.memory_bytes}B'")
+        if self._limiters:  # set only now, so that replaying the write-ahead log has all it needs
+            self._apply_limit(handle)
         query = "SELECT database_name, path FROM duckdb_databases() WHERE database_name = current_database()"
         self.database, path = handle.execute(query).fetchall()[0]
         if path is None:  # DuckDB shows a CSV or Parquet file as a database in memory

@@ -5,7 +5,7 @@ DuckDB ignores letter case in names. Of two tables or columns that differ only i
 
 import hashlib
 import json
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -123,6 +123,11 @@ class Table:
     def value(self, name: str) -> str:
         """The column of `t`, in the layout's type."""
         return f"CAST(t.{self.column(name)} AS {type_sql(self.into.layout.column(name).type)})"
+
+    def is_replaced_by(self, names: Collection[str]) -> bool:
+        """Whether deleting a row and adding one with these columns does the same as an update."""
+        found = self.found
+        return self.into.overwrites and not found.schema.key and len(names) == len(found.native_types)
 
     def register(self, rows: pa.Table, relation: str = "incoming") -> dict[str, str]:
         """Lets statements read the rows where they are. Returns an expression for each column."""

@@ -23,6 +23,10 @@ class FileLease:
         self._id = ""
         self._lock: BinaryIO | None = None
 
+    @property
+    def is_held(self) -> bool:
+        return self._lock is not None
+
     def acquire(self, lease: str, holder: str) -> bool:
         self._session.patience = _WORKERS_PATIENCE_SECONDS
         self._records.install()
@@ -34,7 +38,7 @@ class FileLease:
             lock.write(holder.encode())
             stack.pop_all()
         self._id, self._lock = lease, lock
-        self._session.file.limit_memory(True)
+        self._session.file.limit_memory(self)
         return True
 
     def claim(self, tables: Collection[TableName]) -> dict[TableName, str]:
@@ -66,8 +70,8 @@ class FileLease:
 
     def erase(self) -> None:
         lock, self._lock = self._lock, None
+        self._session.file.lift_limit(self)
         if lock:
-            self._session.file.limit_memory(False)
             with lock, suppress(OSError):
                 if _is_in_place(lock):
                     os.unlink(lock.name)

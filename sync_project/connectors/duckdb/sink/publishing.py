@@ -51,6 +51,9 @@ def publish(session: Session, stage: Destination, into: Destination, old: TableS
     }
     key, stamps = (old or into.layout).key, into.schema.stamps_from(old or into.layout)
     compared = [name for name in values if name not in stamps]
+    # Where no old row has anything to keep, this spares a join that holds every column.
+    if table.is_replaced_by(compared) and into.deletes is Deletes.REMOVE:
+        session.change(f"DELETE FROM {sql} t WHERE {table.own()}")
     if not session.rows(f"SELECT 1 FROM {sql} t WHERE {table.own()} LIMIT 1"):
         insert(table, values, f"{staged.sql} s")
     elif key and set(key) <= set(values) and _is_unique(staged, key) and _is_unique(table, key):

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain, islice
 from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
 
 from sync_project.connectors.duckdb import catalog, tables
-from sync_project.connectors.duckdb.client import Session
+from sync_project.connectors.duckdb.client import MemoryRaisedError, Session, evened
 from sync_project.connectors.duckdb.options import DUCKDB_CAPABILITIES, DuckDbOptions
 from sync_project.connectors.duckdb.sink import altering, publishing, writing
 from sync_project.connectors.duckdb.sink.lease import FileLease
@@ -24,8 +25,6 @@ from sync_project.model.rows import Rows, no_rows, spooled
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.stages import task_of_stage
 from sync_project.model.types import DataType
-
-_GATHERED_BYTES = 8 << 20
 
 
 class DuckDbSink(MirrorSink):
@@ -122,16 +121,13 @@ class DuckDbSink(MirrorSink):
                 self._session.change(f"DROP TABLE {tables.table_sql(self._session, stage)}")
 
     def load(self, stage: Destination, blocks: Iterable[Rows]) -> None:
-        """Blocks gather first, so that a slow source does not keep the file from its readers."""
-        gathered: list[Rows] = []
-        size = 0
-        for rows in blocks:
-            gathered.append(rows)
-            if (size := size + rows.table.nbytes) > _GATHERED_BYTES:
-                writing.append(Table.of(self._session, stage), Rows.concat(gathered))
-                gathered, size = [], 0
-        if gathered:
-            writing.append(Table.of(self._session, stage), Rows.concat(gathered))
+        """It reads ahead, so that a slow source does not keep the file from its readers."""
+        parts = evened(blocks)
+        ahead = iter(list(islice(parts, 2)))
+        for rows in chain(ahead, parts):
+            table = Table.of(self._session, stage)
+            with self._session.file.bulk_lock:
+                writing.append(table, rows)
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
         return writing.write(Table.of(self._session, into), changes)
@@ -143,8 +139,17 @@ class DuckDbSink(MirrorSink):
             with self._session.holding():
                 yield from Table.of(self._session, into).scan(columns, match)
 
-        # A slow caller must not keep the file from its writers.
-        yield from read() if match is not None else spooled(read(), map(into.layout.column, columns))
+        self._session.file.limit_memory(self.lease)  # or DuckDB would cache all that it reads
+        while True:
+            # A slow caller must not keep the file from its writers. So all is read before the first block.
+            blocks = spooled(read(), map(into.layout.column, columns))
+            try:
+                yield from islice(blocks, 1)
+                break
+            except MemoryRaisedError:
+                if self.lease.is_held:  # a worker tries again by itself, once the file has been closed
+                    raise
+        yield from blocks
 
     def spellings(self, into: Destination, match: pa.Table, limit: int) -> pa.Table | None:
         """Plain ASCII is equal in MySQL only if it is equal here, without its case and trailing spaces."""

@@ -32,12 +32,7 @@ def write(table: Table, changes: NetChanges) -> Written:
         return replace(added, rows=added.rows - len(gone) * (into.deletes is not Deletes.MARK))
     forgotten = _forget_originals(table, changes)
     # DuckDB rewrites a column's whole row group to update one value, so whole rows are deleted and added.
-    replaces = (
-        into.overwrites
-        and not table.found.schema.key
-        and len(table.found.native_types) == len(into.layout.columns)
-        and rows.num_columns == len(into.schema.columns)
-    )
+    replaces = table.is_replaced_by(into.layout.names) and rows.num_columns == len(into.schema.columns)
     leaving, grown = (rows if replaces else rows.filter(changes.gone)).select(into.schema.key), 0
     if len(leaving):
         same = same_sql(table, table.register(leaving), into.schema.key)
