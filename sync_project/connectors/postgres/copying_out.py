@@ -11,7 +11,7 @@ from pyarrow import csv
 from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.psycopg_internals import error_of
 
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = {"binary": 4 << 20, "csv": 1 << 20}  # A NULL takes four bytes or one, and up to 32 in Arrow.
 
 
 def copy_texts(session: Session, query: str, names: Sequence[str]) -> Generator[pa.Table, None, None]:
@@ -25,7 +25,7 @@ def copy_blocks(session: Session, query: str, form: str) -> Generator[bytearray,
     statement, block = f"COPY ({query}) TO STDOUT WITH (FORMAT {form})".encode(), bytearray()
     with session.errors(), session.connection.cursor().copy(statement) as copy:
         for _ in _arrivals(copy, session, block):
-            if len(block) >= _BLOCK_BYTES:
+            if len(block) >= _BLOCK_BYTES[form]:
                 yield block
                 block.clear()
     if block:

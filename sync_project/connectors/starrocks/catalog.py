@@ -22,8 +22,6 @@ from sync_project.model.rows import arrow_type, no_rows, positions_in, row_numbe
 from sync_project.model.schema import Column, TableName, TableSchema
 from sync_project.model.settings import Mutation
 
-_BATCH_ROWS = 10_000
-
 
 class StarRocksCatalog:
     def __init__(self, catalog: str, options: StarRocksOptions, secrets: Collection[str]) -> None:
@@ -68,7 +66,7 @@ class StarRocksCatalog:
         self, database: str, table: TableName, columns: Sequence[str]
     ) -> Generator[pa.Table, None, None]:
         statement = f"SELECT {', '.join(map(quoted, columns))} FROM {table_sql(table)}"
-        with about(table), closing(self._session.blocks(statement, _BATCH_ROWS)) as blocks:
+        with about(table), closing(self._session.blocks(statement)) as blocks:
             known = inspect(self._session, database, table.name).values()
             types = {column.name: arrow_type(column.type.data_type) for column in known}
             for block in blocks:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from pymysql.cursors import SSCursor
 
+from sync_project.connectors.common.row_blocks import in_blocks
 from sync_project.connectors.common.watchdog import Sign
 from sync_project.connectors.mysql import client as mysql
 from sync_project.connectors.mysql.client import RefusedError
@@ -98,12 +99,11 @@ class Session:
             names = [column[0] for column in cursor.description]
             return [dict(zip(names, row, strict=True)) for row in cursor]
 
-    def blocks(self, statement: str, size: int) -> Generator[list[tuple[str, ...]], None, None]:
+    def blocks(self, statement: str) -> Generator[list[tuple[str, ...]], None, None]:
         """Nothing else may use the session meanwhile."""
         with self._errors() as frontend, frontend.errors(), frontend.connection.cursor(SSCursor) as cursor:
             cursor.execute(statement)
-            while block := cursor.fetchmany(size):
-                yield list(block)
+            yield from in_blocks(cursor)
 
     @cached_property
     def cluster(self) -> Cluster:

@@ -8,9 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from pymysql.constants.SERVER_STATUS import SERVER_STATUS_IN_TRANS
-from pymysql.cursors import DictCursor
+from pymysql.cursors import DictCursor, SSCursor
 
 from sync_project.connectors.common.lock_waits import LockWaits
+from sync_project.connectors.common.row_blocks import in_blocks
 from sync_project.connectors.mysql.client import DISK_FULL, Address, RefusedError, Session, quoted
 from sync_project.connectors.mysql.sink.interrupting import Interrupter
 from sync_project.model.errors import (
@@ -144,6 +145,13 @@ class SinkSession:
             limit = session.limited(seconds, suspects_lock=self._interrupts)
         with limit, session.errors(), session.connection.cursor() as cursor:
             return int(cursor.execute(self._checked(statement), parameters))
+
+    def first_block(self, query: str) -> list[tuple[Any, ...]]:
+        """As many of the first rows as may be held at once. The others are read and dropped."""
+        session = self._ready()
+        with session.errors(), session.connection.cursor(SSCursor) as cursor:
+            cursor.execute(self._checked(query))
+            return next(in_blocks(cursor), [])
 
     def explain(self, query: str) -> dict[str, Any]:
         """The first step of its plan. Newer servers of MySQL give a tree unless they are asked for a table."""

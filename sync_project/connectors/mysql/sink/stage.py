@@ -29,7 +29,7 @@ _TYPES = {
     Kind.DURATION: "TIME(6)",
 }
 _MOST_INDEXED, _INDEXED_BYTES = 12, 250
-_PAGE_ROWS = 5000
+_FIRST_PAGE_ROWS, _MOST_PAGE_ROWS = 100, 5000
 
 
 def stage_sql(snapshot_id: str) -> str:
@@ -88,12 +88,12 @@ class Stage(Table):
         return as_table([*map(self.schema.column, names)], found).drop_null() if len(found) <= limit else None
 
     def pages(self, names: Sequence[str]) -> Iterator[pa.Table]:
-        last = 0
-        while found := self.session.rows(
+        last, limit = 0, _FIRST_PAGE_ROWS
+        while found := self.session.first_block(
             f"""SELECT {self.columns_sql(names)}, number FROM {self.sql}
-                WHERE number > {last} ORDER BY number LIMIT {_PAGE_ROWS}"""
+                WHERE number > {last} ORDER BY number LIMIT {limit}"""
         ):
-            last = found[-1][-1]
+            last, limit = found[-1][-1], min(len(found) * (2 if len(found) == limit else 1), _MOST_PAGE_ROWS)
             yield as_table([*map(self.schema.column, names)], found)
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pymysql.cursors import SSCursor
 
 from sync_project.connectors.common.key_ranges import Terms, range_sql
+from sync_project.connectors.common.row_blocks import in_blocks
 from sync_project.connectors.mysql.client import Session, quoted
 from sync_project.connectors.mysql.sink.session import SinkSession
 from sync_project.connectors.mysql.sink.values import as_table, batches, literals
@@ -57,8 +58,7 @@ class Table(ABC):
             cursor = session.connection.cursor(SSCursor)
             for where in [range_sql(within, self._terms)] if keys is None else self._matches(keys):
                 cursor.execute(f"{query} WHERE {where}")
-                while rows := cursor.fetchmany(_MOST_INSERTED):
-                    yield as_table(columns, rows)
+                yield from (as_table(columns, rows) for rows in in_blocks(cursor))
 
     def insert(self, rows: pa.Table, ending: str = "") -> None:
         start = f"INSERT INTO {self.sql} ({self.columns_sql(rows.column_names)}) VALUES"

@@ -115,7 +115,7 @@ class Database:
         table, options = table_name(into.table.name), TableOptions.read(into.options)
         names = [column.name for column in self.inspect(table).values() if not column.nullable]
         query = f"SELECT {', '.join(f't.{quoted(name)}' for name in names)} FROM {origin}"
-        with closing(self.session.blocks(query, options.max_rows)) as blocks:
+        with closing(self.session.blocks(query)) as blocks:
             for block in blocks:
                 columns = [pa.array(each, TEXT) for each in (*zip(*block, strict=True), ["1"] * len(block))]
                 self.load(Load(table, pa.table(columns, [*names, OPERATION]), options))

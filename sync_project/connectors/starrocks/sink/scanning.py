@@ -21,7 +21,6 @@ from sync_project.model.rows import arrow_type, as_type, key_text, positions_in
 from sync_project.model.types import Kind
 
 VALUES_PER_QUERY = 1000
-_BLOCK_ROWS = 10_000
 
 
 def read_back(into: Destination, rows: pa.Table) -> pa.Table:
@@ -87,7 +86,7 @@ class Scanner:
 
     def _blocks(self, names: Sequence[str], condition: str) -> Iterator[pa.Table]:
         query = self._select_sql(names, f"{live_sql(self._into)} AND {condition}")
-        with closing(self._session.blocks(query, _BLOCK_ROWS)) as blocks:
+        with closing(self._session.blocks(query)) as blocks:
             yield from (self._typed(names, block) for block in blocks)
 
     def _among_sql(self, match: pa.Table) -> str:
