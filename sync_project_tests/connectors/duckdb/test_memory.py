@@ -132,7 +132,7 @@ def test_large_rows_do_not_pass_through_the_write_ahead_log(session):
 @pytest.mark.long
 @pytest.mark.timeout(600)
 def test_a_copy_of_300_columns_takes_under_400_mb(sync):
-    columns = ", ".join(f"c{n} {['INT', 'VARCHAR(20)', 'DATETIME'][n % 3]}" for n in range(300))
+    columns = ", ".join(f"c{n} {['INT', 'TINYTEXT', 'DATETIME'][n % 3]}" for n in range(300))
     sync.source.execute(f"CREATE TABLE t (id INT PRIMARY KEY, {columns})")
     sync.source.execute(unlogged("INSERT INTO t (id, c0) SELECT seq, seq FROM seq_1_to_200000"))
 
