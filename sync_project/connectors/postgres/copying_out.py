@@ -11,7 +11,7 @@ from pyarrow import csv
 from sync_project.connectors.postgres.client import Session
 from sync_project.connectors.postgres.psycopg_internals import error_of
 
-_BLOCK_BYTES = {"binary": 4 << 20, "csv": 1 << 20}  # A NULL takes four bytes or one, and up to 32 in Arrow.
+_BLOCK_BYTES = {"binary": 2 << 20, "csv": 1 << 20}  # A NULL takes four bytes or one, and up to 32 in Arrow.
 
 
 def copy_texts(session: Session, query: str, names: Sequence[str]) -> Generator[pa.Table, None, None]:

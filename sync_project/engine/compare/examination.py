@@ -22,7 +22,8 @@ from sync_project.model.zero_dates import as_arrow
 
 MOST_DIFFERENCES = 10_000
 _MOST_PENDING_NAMED = 100
-_GATHERED_BYTES = 12 << 20
+_MOST_CELLS_EXAMINED = 600_000  # at once
+_GATHERED_BYTES = 8 << 20
 # A row that flips between two values passes for a steady one in at most one of eight rounds.
 _ROUNDS = 6
 
@@ -79,7 +80,8 @@ class Examination:
         keys: list[dict[str, Any]] = []
         examined = pending_count = 0
         while examined < suspects and len(proven) < MOST_DIFFERENCES:
-            page = self._digests.unshared(examined, MOST_DIFFERENCES)
+            room = min(MOST_DIFFERENCES, _MOST_CELLS_EXAMINED // len(comparison.columns))
+            page = self._digests.unshared(examined, room)
             real, unsettled = self._settle(page)
             proven += real.values()
             keys += [page[identity] for identity in real]
