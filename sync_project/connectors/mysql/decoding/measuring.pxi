@@ -6,7 +6,7 @@ cdef enum:
     TEXT_ORIGINAL_BYTES = 256
     ALTERED_TEXT_GROWTH = 6
     # Finding each key's last change takes this much for a row, however narrow it is.
-    COMPACTION_BYTES = 96
+    COMPACTION_BYTES = 48
 
 
 cdef inline bint is_impossible_date(Format* format, Bytes data, size_t size) noexcept nogil:

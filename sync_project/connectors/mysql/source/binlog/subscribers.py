@@ -6,8 +6,6 @@ from sync_project.connectors.mysql.source.binlog import events
 from sync_project.connectors.mysql.source.binlog.parents import Parent
 from sync_project.connectors.mysql.source.binlog.tracker import Tracker, layout_of
 
-_USUAL_GROWTH = 2  # Rows that grow by more when they are decoded count as that much more log.
-
 
 class Subscribers:
     """The table's own trackers, those that share rows with it through MERGE, and its children."""
@@ -30,9 +28,9 @@ class Subscribers:
         return [tracker for tracker in self.trackers if tracker.layout != self.layout and not tracker.stopped]
 
     def size(self, logged: Sequence[bytes]) -> int:
-        """How much of a batch these rows events fill."""
+        """How much of a batch these rows events fill. What they take beyond twice their length counts as more log."""
         decoders = [tracker.decoder for tracker in self.trackers if not tracker.stopped]
         if self.parent and not decoders:
             decoders = [self.parent.decoder]
         length = sum(map(len, logged))
-        return sum(max(length, each.decoded_size(logged) // _USUAL_GROWTH) for each in decoders if each)
+        return sum(max(length, each.decoded_size(logged) - length) for each in decoders if each)
