@@ -17,7 +17,7 @@ from sync_project.console.describing import Found, find_tables, merged, seen_typ
 from sync_project.console.results import Cell, Table
 from sync_project.console.scope import Scope
 from sync_project.engine.materialize.transform import NotFlagsError
-from sync_project.frontends.sql.pipeline import name_and_hints
+from sync_project.frontends.sql.queries import name_and_hints
 from sync_project.frontends.sql.statements import SelectText
 from sync_project.interfaces.query import BoundQuery
 from sync_project.model.errors import SyncError

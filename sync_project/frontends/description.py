@@ -185,6 +185,13 @@ class DefineView:
 
 
 @dataclass(frozen=True)
+class InlineView(Name):
+    """Stands for a subquery, or for a name that the statement's own WITH defines."""
+
+    view: DefineView
+
+
+@dataclass(frozen=True)
 class DropDefinition:
     name: Name
     if_exists: bool

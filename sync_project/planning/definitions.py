@@ -11,6 +11,7 @@ from sync_project.frontends.description import (
     DefineTable,
     DefineView,
     DropDefinition,
+    InlineView,
     Name,
     Option,
     QueryTransfer,
@@ -129,6 +130,8 @@ class Definitions:
         return step, relation
 
     def _find(self, name: Name, names: Namespace) -> ConnectorTable | _View | None:
+        if isinstance(name, InlineView):
+            return self._view(name.view, names)
         return self._defined.get(names.path(name))
 
     def _resolver(self, name: Name, names: Namespace) -> Callable[[Role, tuple[Option, ...]], Relation]:

@@ -53,6 +53,16 @@ def test_a_job_of_tables_views_and_a_lookup_follows_its_shards(sync):
     assert sync.target.execute("SELECT id, name FROM t ORDER BY id") == [(2, "one"), (4, None)]
 
 
+def test_a_row_moves_between_the_parts_of_a_union(sync):
+    sync.target.execute(TARGET)
+    union = """INSERT INTO r (id, name) (SELECT id, 'big' FROM o WHERE qty >= 10)
+        UNION ALL SELECT id, 'small' FROM o WHERE qty < 10"""
+    sync.write(tables(sync, "o1") + union).once()
+    sync.source.execute("UPDATE o1 SET qty = 11 - qty")
+    assert sync.once() == []
+    assert sync.target.execute("SELECT id, name FROM t ORDER BY id") == [(1, "small"), (2, "big")]
+
+
 def test_check_lists_idle_options_and_refuses_a_key_that_is_not_the_tables(sync, capsys):
     sync.target.execute(TARGET)
     assert not check_plan(sync.write(tables(sync, key="name") + JOB).plan)

@@ -150,6 +150,17 @@ def test_views_keep_the_meaning_that_they_had(folder):
     assert list(results(folder, script, INT, [1, 2, 3, 4]).values()) == [[6, 9]]
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT x.w FROM (\nSELECT v + 1 AS w FROM (SELECT * FROM o) WHERE v IS DISTINCT FROM (1)\n) AS x",
+        "WITH o (w) AS (SELECT v FROM o WHERE v > 1), p AS (SELECT w + 1 AS w FROM o) (SELECT * FROM p)",
+    ],
+)
+def test_subqueries_and_names_of_with_are_views(folder, query):
+    assert list(results(folder, job(insert=f"INSERT INTO r {query}"), INT, [1, 2]).values()) == [[3]]
+
+
 def test_like_takes_over_columns_and_options(folder):
     insert = """CREATE DATABASE IF NOT EXISTS default_catalog.d; USE d;
         CREATE TABLE p (w AS v + 1) WITH ('table-name'='old_[0-9]') LIKE default_database.o (OVERWRITING OPTIONS);
@@ -214,6 +225,9 @@ LOOKUP = "INSERT INTO r SELECT o.v FROM o JOIN r FOR SYSTEM_TIME AS OF o.proctim
         (job(insert="CREATE VIEW o AS SELECT v FROM o"), "already has"),
         (job(insert="CREATE VIEW w AS SELECT v FROM o; INSERT INTO w SELECT v FROM o"), "cannot be written"),
         (job(insert="DROP TABLE o; INSERT INTO r SELECT v FROM o"), "which catalog `o`"),
+        (job(insert="CREATE VIEW w AS SELECT v FROM o UNION ALL SELECT 1 FROM o"), "top of the INSERT"),
+        (job(insert="INSERT INTO r SELECT v FROM (\nSELECT v\n FROM o) x GROUP BY v"), ":3:12: GROUP BY"),
+        (job(insert="INSERT INTO r " + " UNION ALL ".join(["SELECT v FROM o"] * 100)), "limit of 99"),
         (job("v INT, proctime TIMESTAMP(3)", insert=LOOKUP), "event time"),
         ("SET table.exec.sink.not-null-enforcer=drop;", "No row is dropped"),
     ],

@@ -167,7 +167,7 @@ class _Parser(TableDdlParser):
         if self.at("PARTITION"):
             return self._skip_statement("INSERT INTO ... PARTITION", place)
         columns: tuple[str, ...] = ()
-        if not self.at("(", "SELECT") and self.accept("("):
+        if not (self.at("(", "SELECT") or self.at("(", "WITH")) and self.accept("("):
             start, columns = self.place, self._parse_list(self._parse_identifier)
             self.expect(")", remedy=_INSERT)
             if len(set(columns)) < len(columns):
@@ -176,9 +176,9 @@ class _Parser(TableDdlParser):
         start = self.place
         if self.at("VALUES"):
             return sql.InsertValues(target, options, columns, self._parse_query(), start, place)
-        if not (self.at("SELECT") or self.at("(", "SELECT") or self.at("WITH")):
+        if not (self.at("SELECT") or self.at("(") or self.at("WITH")):
             raise self.unexpected("SELECT or VALUES", _INSERT)
-        return sql.InsertSelect(target, options, columns, *self._parse_select(), place)
+        return sql.InsertSelect(target, options, columns, self._parse_query(), start, place)
 
     def _parse_create_view(self, place: Place) -> sql.CreateView:
         if_not_exists = self._parse_if("NOT", "EXISTS", remedy=_VIEW)
@@ -186,21 +186,8 @@ class _Parser(TableDdlParser):
         columns = self._parse_column_names(_VIEW) if self.at("(") else ()
         self._parse_comment()
         self.expect("AS", remedy=_VIEW)
-        return sql.CreateView(name, columns, *self._parse_select(), if_not_exists, place)
-
-    def _parse_select(self) -> tuple[str, Place]:
-        """Returns the query's text, without brackets around the whole, and where it starts."""
-        if not self.accept("(", "SELECT"):
-            start = self.place
-            return self._parse_query(), start
-        first, start, depth = self.previous, self._place_of(self.previous), 0
-        while (depth or not self.at(")")) and not self.at(";"):
-            depth += self.at("(") - self.at(")")
-            self.advance()
-        text = self.text_since(first)
-        self.expect(")", remedy="Close the bracket around the query.")
-        self._parse_end("Give one SELECT: UNION and its like are not supported.")
-        return text, start
+        start = self.place
+        return sql.CreateView(name, columns, self._parse_query(), start, if_not_exists, place)
 
     def _parse_query(self) -> str:
         """Returns the query's text without parsing it."""

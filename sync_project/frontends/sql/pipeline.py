@@ -2,15 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from sync_project.frontends.description import DefineView, DropDefinition, Name, Option, QueryTransfer, Step
+from sync_project.frontends.description import DropDefinition, QueryTransfer, Step
 from sync_project.frontends.sql import statements as sql
-from sync_project.frontends.sql.parser import parse_hint
+from sync_project.frontends.sql.queries import branches_of, only_branch
 from sync_project.model.errors import Place, SyncError
-
-if TYPE_CHECKING:
-    from sync_project.query import Select, TableReference
 
 
 def steps_of(statements: Iterable[sql.Statement]) -> Iterator[Step]:
@@ -19,10 +15,11 @@ def steps_of(statements: Iterable[sql.Statement]) -> Iterator[Step]:
             case sql.StatementSet():
                 yield from steps_of(statement.statements)
             case sql.InsertSelect():
-                yield _query_transfer(statement)
+                yield from _query_transfers(statement)
             case sql.CreateView(name, columns, query, query_place, if_not_exists, place):
-                select, tables = _query(query, query_place)
-                yield DefineView(name, replace(select, names=columns), tables, if_not_exists, place)
+                view = only_branch(branches_of(query, query_place))
+                select = replace(view.select, names=columns)
+                yield replace(view, name=name, select=select, if_not_exists=if_not_exists, place=place)
             case sql.DropTable(name, if_exists, place):
                 yield DropDefinition(name, if_exists, place)
             case sql.OtherStatement("ADD JAR"):  # Connectors are built in, and functions are refused by name.
@@ -46,28 +43,14 @@ def steps_of(statements: Iterable[sql.Statement]) -> Iterator[Step]:
                 )
 
 
-def _query(text: str, place: Place) -> "tuple[Select, tuple[tuple[Name, tuple[Option, ...]], ...]]":
-    """Also returns the tables that it names, the source first."""
-    from sync_project.query import parse_unresolved
-
-    select = parse_unresolved(text, place)
-    assert select.source is not None  # Only the console allows a SELECT without FROM.
-    return select, tuple(map(name_and_hints, (select.source, *select.dimensions)))
-
-
-def _query_transfer(insert: sql.InsertSelect) -> QueryTransfer:
-    select, tables = _query(insert.query, insert.query_place)
-    source, hints = tables[0]
-    return QueryTransfer(
-        insert.target, source, insert.options, hints, insert.place, insert.columns, select, tables[1:]
-    )
-
-
-def name_and_hints(table: "TableReference") -> tuple[Name, tuple[Option, ...]]:
-    if len(table.parts) > 3:
-        remedy = "Write catalog.database.table, or with a schema, catalog.database.`schema.table`."
-        raise SyncError("This name has too many parts.", remedy, table.place)
-    return Name(table.parts, table.place), parse_hint(*table.hint) if table.hint else ()
+def _query_transfers(insert: sql.InsertSelect) -> Iterator[QueryTransfer]:
+    """INSERTs may share a table, so each part of a UNION ALL is an INSERT of its own."""
+    for number, branch in enumerate(branches_of(insert.query, insert.query_place)):
+        (source, hints), joined = branch.tables[0], branch.tables[1:]
+        place = branch.place if number else insert.place
+        yield QueryTransfer(
+            insert.target, source, insert.options, hints, place, insert.columns, branch.select, joined
+        )
 
 
 def unalterable(place: Place) -> SyncError:
