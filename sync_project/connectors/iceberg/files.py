@@ -23,6 +23,7 @@ from sync_project.model.errors import TableError
 
 FILE_BYTES = 32 << 20  # in memory
 _SMALL_BYTES, _SMALL_ROWS, _SMALL = FILE_BYTES // 8, 25_000, "-small"
+_PAGE_BYTES = 1 << 20  # Arrow ends a page only after a batch of values, however long they are.
 _LONGEST_BOUND = 256
 _FIELD_ID = b"PARQUET:field_id"
 
@@ -83,6 +84,10 @@ class FileSet:
     last_field_id: int
     files: dict[str, File] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)
+
+    @property
+    def row_count(self) -> int:
+        return sum(file.rows for file in self.files.values())
 
     def copy(self) -> "FileSet":
         return replace(self, files=dict(self.files), properties=dict(self.properties))
@@ -186,6 +191,7 @@ class FileSet:
                 compression=codec,
                 store_decimal_as_integer=True,
                 store_schema=False,
+                write_batch_size=min(1024, 1 + len(rows) * _PAGE_BYTES // (rows.nbytes + 1)),
                 dictionary_pagesize_limit=64 << 10,
             )
             size = stream.tell()

@@ -164,3 +164,29 @@ def test_a_column_that_a_new_rule_leaves_out_is_in_no_current_file(sync):
 
     files = [task.file.file_path for task in sync.target.table("t").scan().plan_files()]
     assert files and not any("gone" in polars.read_parquet_schema(path) for path in files)
+
+
+def test_originals_are_in_files_of_their_own_for_as_long_as_their_rows_have_them(sync):
+    def originals():
+        paths = sync.target.folder.glob("_sync*/_altered_values/data/*.parquet")
+        found = sorted(row for path in paths for row in polars.read_parquet(path).rows())
+        assert sync.statuses[0].altered_values == len(found)
+        return [row[2:] for row in found]
+
+    sync.source.execute(
+        """SET sql_mode = ''; CREATE TABLE t (id INT PRIMARY KEY, d DATE);
+           INSERT INTO t SELECT seq, CONCAT('2020-00-0', seq) FROM seq_1_to_3"""
+    )
+    sync.write(settings={"scan.incremental.snapshot.chunk.size": 2}).once()
+    assert originals() == [("d", f'["{n}"]', f"2020-00-0{n}") for n in (1, 2, 3)]
+    sync.source.execute("DELETE FROM t WHERE id = 1; UPDATE t SET d = IF(id = 2, NULL, '2021-00-00')")
+    sync.once()
+    assert originals() == [("d", '["3"]', "2021-00-00")]
+    sync.source.execute(
+        "CREATE TABLE u LIKE t; INSERT INTO u VALUES (4, '2022-00-00'); DROP TABLE t; RENAME TABLE u TO t"
+    )
+    sync.write("CREATE TABLE t AS TABLE src.t;").once()
+    assert originals() == [("d", '["4"]', "2022-00-00")]
+    sync.source.execute("TRUNCATE t")
+    sync.once()
+    assert originals() == []

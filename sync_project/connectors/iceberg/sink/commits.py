@@ -199,7 +199,7 @@ def _write_snapshot(
         "added-records": sum(file.rows for file in added.values()),
         "deleted-data-files": removed,
         "total-data-files": len(files.files),
-        "total-records": sum(file.rows for file in files.files.values()),
+        "total-records": files.row_count,
         "total-files-size": sum(file.size for file in files.files.values()),
         **dict.fromkeys(("total-delete-files", "total-position-deletes", "total-equality-deletes"), 0),
     }

@@ -3,18 +3,19 @@
 import json
 import secrets
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from sync_project.connectors.iceberg.sink import originals
 from sync_project.connectors.iceberg.sink.session import Session
 from sync_project.connectors.iceberg.sink.state import State
-from sync_project.interfaces.records import RecordKind
+from sync_project.interfaces.records import ALTERED_VALUES, RecordKind
 
 
 class IcebergRecords:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, drop_stage: Callable[[str], None]) -> None:
+        self._session, self._drop_stage = session, drop_stage
 
     def read(self, kind: RecordKind, fields: Sequence[str], **where: Collection[object]) -> list[Any]:
         def value(record: Mapping[str, Any], name: str) -> object:
@@ -24,6 +25,8 @@ class IcebergRecords:
         return [tuple(value(record, name) for name in fields) for record in found]
 
     def count(self, kind: RecordKind, **where: Collection[object]) -> int:
+        if kind is ALTERED_VALUES:
+            return sum(originals.count(self._session, str(id)) for id in where["generation"])
         return len(_matching(self._session.state, kind, where))
 
     def write(self, kind: RecordKind, records: Sequence[Mapping[str, object]]) -> None:
@@ -47,7 +50,10 @@ class IcebergRecords:
                 if not days_old or record[kind.time_field] < before:
                     del state[kind.name][key]
 
-        if all(where.values()):
+        if kind is ALTERED_VALUES:
+            for id in where["generation"]:
+                self._drop_stage(f"{originals.PREFIX}{id}")
+        elif all(where.values()):
             self._session.edit(edit)
 
 

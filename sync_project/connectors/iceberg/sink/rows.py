@@ -51,7 +51,7 @@ class TaskRows:
 
     def count(self) -> int:
         if not (names := [name for name, _ in self.into.scope]):
-            return sum(file.rows for file in self.files.files.values())
+            return self.files.row_count
         return sum(pc.sum(self.own(self.files.read(file, names))).as_py() or 0 for file in self.own_files())
 
     def scan(self, columns: Sequence[str], match: pa.Table | None) -> Generator[pa.Table, None, None]:

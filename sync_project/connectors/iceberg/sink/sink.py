@@ -15,7 +15,7 @@ from sync_project.connectors.iceberg.catalog import description
 from sync_project.connectors.iceberg.client import Client
 from sync_project.connectors.iceberg.files import FILE_BYTES, FileSet
 from sync_project.connectors.iceberg.options import ICEBERG_CAPABILITIES, IcebergOptions
-from sync_project.connectors.iceberg.sink import altering, publishing, writing
+from sync_project.connectors.iceberg.sink import altering, originals, publishing, writing
 from sync_project.connectors.iceberg.sink.lease import StateLease
 from sync_project.connectors.iceberg.sink.records import IcebergRecords
 from sync_project.connectors.iceberg.sink.rows import TaskRows
@@ -43,7 +43,7 @@ class IcebergSink(MirrorSink):
 
     def _begin(self, *, is_fork: bool) -> None:
         self._session, self._is_fork, self._interrupted = Session(self._store), is_fork, False
-        self.records = IcebergRecords(self._session)
+        self.records = IcebergRecords(self._session, self.drop_stage)
 
     def exists(self) -> bool:
         with self._client.translating():
@@ -101,7 +101,7 @@ class IcebergSink(MirrorSink):
         return [f"CREATE TABLE {name} ({columns}) USING iceberg" + f" PARTITIONED BY ({parts})" * bool(parts)]
 
     def stages(self) -> set[str]:
-        return set(self._session.state[STAGES])
+        return {name for name in self._session.state[STAGES] if not name.startswith(originals.PREFIX)}
 
     def create_stage(self, stage: Destination) -> None:
         """Its files lie with the table's, and have its field ids, so that the table can take them over."""
@@ -126,7 +126,7 @@ class IcebergSink(MirrorSink):
         with self.transaction():
             for rows in blocks:
                 with self._rows(stage) as table:
-                    writing.keep_originals(self.records, stage, rows)
+                    originals.keep(self._session, stage, rows)
                     gathered.append(table.encode(rows.table))
                     if sum(each.nbytes for each in gathered) > FILE_BYTES:
                         table.files.add(pa.concat_tables(gathered))
@@ -137,9 +137,9 @@ class IcebergSink(MirrorSink):
 
     def write(self, into: Destination, changes: NetChanges) -> Written:
         with self.transaction(), self._rows(into) as table:
-            forgotten = writing.forget_originals(self.records, into, changes)
+            forgotten = originals.forget(self._session, into, changes)
             staying = changes.only(pc.invert(changes.gone)).rows if changes.rows.originals else changes.rows
-            kept = writing.keep_originals(self.records, into, staying)
+            kept = originals.keep(self._session, into, staying)
             return Written(writing.write(table, changes), kept - forgotten)
 
     def scan(

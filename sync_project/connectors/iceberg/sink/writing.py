@@ -1,6 +1,5 @@
 """Copy-on-write: a file that has a changed row is written anew, and the others are left alone."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,12 +11,9 @@ import pyarrow.compute as pc
 from sync_project.connectors.iceberg.files import FILE_BYTES, File, FileSet
 from sync_project.connectors.iceberg.sink.rows import TaskRows, assigned, identities, positions
 from sync_project.connectors.iceberg.types import decoded
-from sync_project.interfaces.records import ALTERED_VALUES, RecordStore
 from sync_project.model.destination import Deletes, Destination, NetChanges
 from sync_project.model.errors import DriftError
-from sync_project.model.rows import Rows
 from sync_project.model.settings import Mutation
-from sync_project.model.zero_dates import as_python
 
 _MERGED_AT_ONCE = 8
 _FILES_AT_ONCE = 2  # Each is in memory several times over.
@@ -27,7 +23,7 @@ _Result = TypeVar("_Result")
 def write(table: TaskRows, changes: NetChanges) -> int:
     """Returns the number of rows that were gained."""
     files, rows = table.files, table.encode(changes.rows.table)
-    before = sum(file.rows for file in files.files.values())
+    before = files.row_count
     if table.into.schema.key:
         _upsert(table, rows, changes.gone)
     else:
@@ -36,7 +32,7 @@ def write(table: TaskRows, changes: NetChanges) -> int:
         _remove_twins(table, rows.filter(changes.gone).select(compared))
     if not table.into.staged:
         merge_small_files(files)
-    return sum(file.rows for file in files.files.values()) - before
+    return files.row_count - before
 
 
 def _upsert(table: TaskRows, rows: pa.Table, gone: pa.BooleanArray) -> None:
@@ -55,6 +51,7 @@ def _upsert(table: TaskRows, rows: pa.Table, gone: pa.BooleanArray) -> None:
         ]
         if into.overwrites:
             parts.append(files.complete(_updated(into, rows.take(staying), old)))
+        del old
         files.rewrite(file, pa.concat_tables(parts))
 
     holders = [
@@ -157,31 +154,3 @@ def merge_small_files(files: FileSet) -> None:
             if file is group[-1] or sum(part.nbytes for part in parts) > FILE_BYTES:
                 files.add(pa.concat_tables(parts))
                 parts = []
-
-
-def keep_originals(records: RecordStore, into: Destination, rows: Rows) -> int:
-    kept = []
-    for name, originals in rows.originals.items():
-        keys = _key_texts(into, rows.table.filter(pc.is_valid(originals)))
-        place = {"table_schema": into.table.namespace, "table_name": into.table.name, "column_name": name}
-        for key, original in zip(keys, originals.drop_null().to_pylist(), strict=True):
-            kept.append({**place, "key": key, "original": original, "generation": into.snapshot_id})
-    records.write(ALTERED_VALUES, kept)
-    return len(kept)
-
-
-def forget_originals(records: RecordStore, into: Destination, changes: NetChanges) -> int:
-    where: dict[str, list[object]] = {"generation": [into.snapshot_id]}
-    if not (into.has_altered_values and into.schema.key and records.count(ALTERED_VALUES, **where)):
-        return 0
-    where["key"] = [*_key_texts(into, changes.rows.table)]
-    if changes.changed is not None:
-        where["column_name"] = [*changes.changed]
-    count = records.count(ALTERED_VALUES, **where)
-    records.delete(ALTERED_VALUES, 0, **where)
-    return count
-
-
-def _key_texts(into: Destination, rows: pa.Table) -> list[str]:
-    keys = zip(*(as_python(rows.column(name)) for name in into.schema.key), strict=True)
-    return [json.dumps([*map(str, key)]) for key in keys] if into.schema.key else [""] * len(rows)
