@@ -54,23 +54,32 @@ _LOOKUPS = (
     _no_effect(
         """lookup.max-retries lookup.async async lookup.partial-cache.expire-after-access cacheempty
         lookup.partial-cache.cache-missing-key lookup.cache.caching-missing-key cachereloadtimeblacklist
-        lookup.max-join-rows maxjoinrows lookup.filter-push-down.enabled""",
+        lookup.max-join-rows maxjoinrows lookup.filter-push-down.enabled lookup.cache-type""",
         "Lookups go in batches, find one row at most, and are cached by size and age alone.",
     ),
 )
 
+_DELETES = (
+    _same("sink.ignore-delete", "ignoredelete"),
+    _no_effect("sink.ignore-delete-mode", "A deleted row and the old row of a changed key go alike.", "all"),
+)
+
 _JDBC_CONNECTOR = (
     *_LOOKUPS,
+    *_DELETES,
     _no_effect("driver", _NO_DRIVER),
     _no_effect("compatible-mode", "Only MySQL's dialect is spoken.", "mysql"),
     _no_effect("connection.max-retry-timeout sink.max-retries", _RETRIES),
     _no_effect("scan.fetch-size scan.auto-commit scan.partition.column scan.partition.num", _CHUNKS),
-    _no_effect("filter.handling.policy", "The sync decides which filters a source is sent."),
+    _no_effect(
+        "filter.handling.policy source.extend-type.enabled",
+        "The sync decides which filters a source is sent, and how its types are read.",
+    ),
     _refused(
         "scan.partition.lower-bound scan.partition.upper-bound",
-        "In Flink it leaves rows out. Put the bounds in a WHERE.",
+        "It leaves rows out, and does so only in the WITH of a 'jdbc' table. Put the bounds in a WHERE.",
     ),
-    _no_effect("sink.buffer-flush.max-rows", _BATCHES),
+    _no_effect("sink.buffer-flush.max-rows sink.buffer-flush.batch-size", _BATCHES),
     _no_effect("sink.parallelism", _PARALLEL),
 )
 
@@ -86,7 +95,9 @@ _MYSQL_DRIVER = (
             failoverreadonly maxreconnects rewritebatchedstatements allowmultiqueries useserverprepstmts
             cacheprepstmts prepstmtcachesize prepstmtcachesqllimit usecursorfetch defaultfetchsize
             usecompression connecttimeout sockettimeout tcpkeepalive useinformationschema useaffectedrows
-            nullcatalogmeanscurrent uselegacydatetimecode usejdbccomplianttimezoneshift enabledtlsprotocols""",
+            nullcatalogmeanscurrent uselegacydatetimecode usejdbccomplianttimezoneshift enabledtlsprotocols
+            autoreconnectforpools uselocalsessionstate allowloadlocalinfile maxallowedpacket
+            useoldaliasmetadatabehavior nullnamepatternmatchesall""",
         ),
         _NO_DRIVER,
     ),
@@ -106,7 +117,8 @@ _MYSQL = (
         )
         + """ scan.snapshot.fetch.size chunk-meta.group.size chunk-key.even-distribution.factor.*
         split-key.even-distribution.factor.* debezium.snapshot.locking.mode debezium.snapshot.fetch.size
-        debezium.min.row.count.to.stream.results debezium.min.row.count.to.stream.result""",
+        debezium.min.row.count.to.stream.results debezium.min.row.count.to.stream.result
+        debezium.snapshot.lock.timeout.ms debezium.snapshot.max.threads debezium.snapshot.delay.ms""",
         _CHUNKS,
     ),
     _no_effect("scan.newly-added-table.enabled scan.binlog.newly-added-table.enabled", _NEW_TABLES),
@@ -117,8 +129,9 @@ _MYSQL = (
         """scan.only.deserialize.captured.tables.changelog.enabled scan.parallel-deserialize-changelog.*
         debezium.scan.only.deserialize.captured.tables.changelog.enable debezium.max.batch.size
         debezium.max.queue.size debezium.max.queue.size.in.bytes debezium.poll.interval.ms
-        debezium.binlog.buffer.size""",
-        "One reader decodes the synced tables alone, a batch ahead.",
+        debezium.binlog.buffer.size debezium.offset.flush.* debezium.tombstones.on.delete
+        debezium.database.server.name""",
+        "A reader of our own decodes the synced tables alone, a batch ahead.",
     ),
     _no_effect(
         """scan.parse.online.schema.changes.enabled include-comments.enabled debezium.include.schema.changes
@@ -154,7 +167,6 @@ _MYSQL = (
         "false",
     ),
     _no_effect("sink.ignore-null-when-update", "A NULL overwrites like any other value.", "false"),
-    _same("sink.ignore-delete", "ignoredelete"),
     _same(f"treat-tinyint1-as-boolean.enabled {_JDBC}tinyint1isbit", _TINYINT),
     _same(f"{_JDBC}servertimezone {_JDBC}connectiontimezone", "server-time-zone"),
     *_MYSQL_DRIVER,
@@ -212,21 +224,26 @@ _HOLOGRES = (
     _no_effect(
         """sdkmode sink.write-mode source.binlog.read-mode userpcmode bulkload jdbccopywritemode
         jdbccopywriteformat sink.copy.format jdbcuselegacyputhandler sink.insert.legacy-put-handler
-        connection.fixed.enabled fixedconnectionmode connection.direct.enabled serverless-computing.*
-        reshuffle-by-holo-distribution-key.enabled field_delimiter""",
+        connection.fixed connection.fixed.enabled fixedconnectionmode connection.direct
+        connection.direct.enabled jdbcdirectconnect serverless-computing.* serverless-computing-query-priority
+        reshuffle-by-holo-distribution-key.enabled sink.reshuffle-by-holo-distribution-key.enabled
+        field_delimiter sink.stage.* sink.api-version-v2.enabled sink.affect-rows.enabled
+        sink.dirty-data-check.enabled""",
         "Hologres is read and written in one way, through its SQL port.",
     ),
     _no_effect(
         """connectionsize connectionpoolname connection.pool.size connection.pool.name connection.max-idle-ms
         jdbcconnectionmaxidlems jdbcretrycount jdbcretrysleepinitms jdbcretrysleepstepms retry-count
         retry-sleep-step-ms jdbcmetacachettl jdbcmetaautorefreshfactor meta-cache-ttl-ms binlogmaxretrytimes
-        binlogretryintervalms source.binlog.request-timeout-ms""",
+        binlogretryintervalms source.binlog.request-timeout-ms connection.meta-cache-ttl-ms
+        statement-timeout-seconds""",
         _RETRIES,
     ),
     _no_effect(
         """jdbcwritebatchsize jdbcwritebatchbytesize jdbcwritebatchtotalbytesize sink.insert.batch-size
         sink.insert.batch-byte-size jdbcrewritebatcheddeletes jdbcrewritesqlmaxbatchsize deduplication.enabled
-        sink.deduplication.enabled aggressive.enabled sink.aggressive-flush.enabled""",
+        sink.deduplication.enabled aggressive.enabled sink.aggressive-flush.enabled sink.aggressive.enabled
+        sink.insert.batch-total-byte-size hold-on-update-before.enabled sink.hold-on-update-before.enabled""",
         _BATCHES,
     ),
     _no_effect(
@@ -234,7 +251,7 @@ _HOLOGRES = (
         source.binlog.compression.enabled source.binlog.filter-push-down.enabled jdbcbinlogslotname
         jdbcscanfetchsize jdbcscantimeoutseconds jdbcscantransactionsessiontimeoutseconds source.scan.*
         enable_filter_push_down jdbcreadbatchsize jdbcreadbatchqueuesize jdbcreadtimeoutms jdbcreadretrycount
-        lookup.read.* partition-binlog-lateness-timeout-minutes
+        source.filter-push-down.enabled lookup.read.* partition-binlog-lateness-timeout-minutes
         source.binlog.partition-binlog-lateness-timeout-minutes""",
         "Reads pick their own sizes and timeouts, and rows are filtered afterwards.",
     ),
@@ -270,9 +287,11 @@ _HOLOGRES = (
     _no_effect("partition-binlog.mode source.binlog.partition-binlog-mode", "Name one partition.", "disable"),
     _refused("partition-values-to-read source.binlog.partition-values-to-read", "Name one partition."),
     _refused(
-        "check-and-put.* sink.insert.check-and-put.* sink.insert.conflict-update-set sink.insert.conflict-where",
+        """check-and-put.* sink.check-and-put.* sink.insert.check-and-put.* sink.insert.conflict-update-set
+        sink.insert.conflict-where""",
         f"Updates cannot be made conditional. {_EQUAL}",
     ),
+    *_DELETES,
     *_LOOKUPS,
 )
 
@@ -290,14 +309,16 @@ _STARROCKS = (
     ),
     _no_effect(
         """sink.version sink.use.new-api sink.use.new-sink-api sink.at-least-once.use-transaction-stream-load
-        sink.exactly-once.* sink.properties.enable_merge_commit sink.properties.merge_commit_*""",
+        sink.exactly-once.* sink.properties.enable_merge_commit sink.properties.merge_commit_*
+        sink.merge-commit.*""",
         "'sink.semantic' picks the interface.",
     ),
     _no_effect(
         """sink.chunk-limit sink.scan-frequency.ms sink.buffer-flush.enqueue-timeout-ms
         sink.metric.histogram-window-size sink.properties.load_mem_limit sink.properties.exec_mem_limit
-        sink.properties.log_rejected_record_num sink.sanitize-error-log table.schema-change.timeout""",
-        "Loads have buffers, limits and logs of their own.",
+        sink.properties.log_rejected_record_num sink.sanitize-error-log table.schema-change.timeout
+        sink.properties.prepared_timeout sink.publish-timeout.ms sink.properties.timezone""",
+        "Loads have buffers, limits and logs of their own, and call no function.",
     ),
     _no_effect("unicode-char.max-bytes", "Text columns have room for any character."),
     _no_effect("sink.ignore.update-before", "The old row goes whenever a key changes.", "true false"),
@@ -305,9 +326,13 @@ _STARROCKS = (
         "sink.properties.partial_update sink.properties.partial_update_mode",
         "An INSERT writes only the columns that its table declares, or that it lists.",
     ),
-    _refused("sink.properties.*", "Loads are made by the sync. Filter and compute in the query."),
+    _refused(
+        "sink.properties.* scan.columns scan.filter",
+        "Filter and compute in the query. A connector table's 'sink.properties.columns' may list what it declares.",
+    ),
     _no_effect(
-        "scan-url scan.connect.timeout-ms scan.params.* scan.max-retries", "Lookups go through the SQL port."
+        "scan-url scan.connect.timeout-ms scan.params.* scan.max-retries scan.be-host-mapping-list",
+        "Lookups go through the SQL port.",
     ),
     *_MYSQL_DRIVER,
     _no_effect(f"{_JDBC}servertimezone", _NO_DRIVER),
@@ -321,23 +346,30 @@ _SETTINGS = (
             "execution.checkpointing.",
             """aligned-checkpoint-timeout checkpoints-after-tasks-finish.enabled dir incremental min-pause
             externalized-checkpoint-retention interval-during-backlog max-concurrent-checkpoints num-retained
-            savepoint-dir storage tolerable-failed-checkpoints unaligned unaligned.*""",
+            savepoint-dir storage tolerable-failed-checkpoints unaligned unaligned.* local-backup.*
+            file-merging.*""",
         )
-        + " state.* execution.savepoint.* execution.state-recovery.*",
-        "The checkpoint is kept in the target, with the rows.",
+        + " state.* execution.savepoint.* execution.state-recovery.* restart-strategy restart-strategy.*",
+        "The checkpoint is kept in the target, with the rows, and a new run resumes from it.",
     ),
-    _no_effect("execution.runtime-mode", "To catch up and then stop, use run --once.", "streaming automatic"),
-    _no_effect("restart-strategy restart-strategy.*", "The sensor starts a new run, which resumes."),
+    _no_effect(
+        "execution.runtime-mode",
+        "A source says whether it is followed. To catch up and then stop, use run --once.",
+        "streaming automatic batch",
+    ),
     _no_effect("table.exec.resource.default-parallelism", _PARALLEL),
     _no_effect(
         """pipeline.* taskmanager.* jobmanager.* yarn.* kubernetes.* rest.* env.* heartbeat.* metrics.*
-        execution.target execution.attached execution.buffer-timeout sql-client.* table.dml-sync""",
+        execution.target execution.attached execution.buffer-timeout sql-client.* table.dml-sync
+        execution.shutdown-on-attached-exit sql-gateway.* table.display.* classloader.* cluster.* slot.*
+        high-availability high-availability.* akka.* pekko.* web.* security.* fs.*""",
         "There is no Flink cluster or client here.",
     ),
     _no_effect(
         """table.optimizer.* table.exec.mini-batch.* table.exec.state.ttl table.exec.source.idle-timeout
         table.exec.source.cdc-events-duplicate table.exec.sink.upsert-materialize table.exec.sink.keyed-shuffle
-        table.exec.async-lookup.* table.dynamic-table-options.enabled table.generated-code.max-length""",
+        table.exec.async-lookup.* table.dynamic-table-options.enabled table.generated-code.max-length
+        table.exec.uid.* table.exec.spill-compression.* table.exec.sink.rowtime-inserter""",
         "Changes are always batched and applied in order, and no operator keeps state.",
     ),
     _no_effect("table.cdas.scan.newly-added-table.enabled", _NEW_TABLES),

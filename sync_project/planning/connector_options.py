@@ -16,6 +16,7 @@ _URL = re.compile(
 _SCHEMES = {"mysql": "mysql", "mariadb": "mysql", "postgresql": "postgres"}
 _LOGIN = {"user": "username", "password": "password"}
 _PATTERN = re.compile(r"[*+?\[|({\\]")
+_IDENTIFIER = re.compile(r'"((?:[^"]|"")+)"|[A-Z]')
 # A catalog needs a default database, and a pattern names none. This one is on every server.
 _NO_DATABASE = "information_schema"
 
@@ -33,6 +34,11 @@ class Address:
 
 def read_address(options: Sequence[Option], place: Place) -> Address:
     return _Reader(options, place).address()
+
+
+def _as_postgres_reads(found: re.Match[str]) -> str:
+    """Flink's connectors read the name as SQL does, so only quotes keep its letter case."""
+    return found[1].replace('""', '"') if found[1] else found[0].lower()
 
 
 class _Reader:
@@ -59,6 +65,8 @@ class _Reader:
             self._add("jdbc-url", server, url)
             self._read_parameters(query, url)
         table = self._name("tablename" if kind == "hologres" else "table-name").value
+        if kind in ("postgres", "hologres"):
+            table = _IDENTIFIER.sub(_as_postgres_reads, table)
         named_database = self._name("dbname" if kind == "hologres" else "database-name")
         database = named_database.value
         if kind != "mysql":

@@ -1,5 +1,6 @@
 """A connector table is a catalog of its own, one table of that, and a view that gives the declared columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 from sync_project.connectors.common.option_types import read_time_zone
 from sync_project.connectors.common.options import METADATA_COLUMNS
 from sync_project.frontends.description import ColumnList, DeclaredColumn, DefineTable, Name, Option
+from sync_project.interfaces.plan import IdleOption
 from sync_project.model.errors import Place, SyncError
 from sync_project.model.schema import ComputedColumn
 from sync_project.model.settings import Metadata
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 _ZONE = "server-time-zone"
 _BINLOG_COLUMNS = ("hg_binlog_lsn", "hg_binlog_event_type", "hg_binlog_timestamp_us")
 _PARTIAL_INSERT = ("partial-insert.enabled", "sink.partial-insert.enabled")
+_BOUNDS = ("scan.partition.column", "scan.partition.lower-bound", "scan.partition.upper-bound")
+_LOAD_COLUMNS = "sink.properties.columns"
 # By catalog type, our column for each of Flink's metadata keys.
 _METADATA = {
     "mysql": {**{each.value: each.value for each in Metadata}, "row_kind": Metadata.OPERATION.value},
@@ -31,7 +35,10 @@ _METADATA = {
 
 @dataclass(frozen=True)
 class ConnectorTable:
-    """`zone` is the one in which the server's instants are times with no zone. It may be empty."""
+    """`zone` is the one in which the server's instants are times with no zone. It may be empty.
+
+    `bounds` is the condition that a scan's rows meet.
+    """
 
     definition: DefineTable
     connector: str
@@ -39,21 +46,26 @@ class ConnectorTable:
     database: str
     table: str
     zone: str
+    bounds: ComputedColumn | None
 
     @classmethod
     def of(cls, definition: DefineTable, catalog_name: str) -> "ConnectorTable":
         place = definition.place
         address = read_address(definition.options, place)
-        own = [option for option in address.options if option.key not in CACHE_OPTIONS]
-        catalog = declaration(catalog_name, address.kind, own, place)
+        own = {option.key: option for option in address.options if option.key not in CACHE_OPTIONS}
+        bounds = _take_bounds(own) if address.connector == "jdbc" else None
+        idle = _take_load_columns(own, definition) if address.kind == "starrocks" else ()
+        catalog = declaration(catalog_name, address.kind, own.values(), place)
         entries = {option.key: option for option in catalog.entries}
         # The zone of a JDBC URL is that table's alone, and need not agree with others on its server.
         zone = entries.pop(_ZONE, None) if address.connector == "jdbc" else entries.get(_ZONE)
         metadata = _metadata_columns(definition, address.kind)
         if address.kind == "hologres":
             entries = _hologres_defaults(definition, metadata) | entries
-        catalog = replace(catalog, entries=tuple(entries.values()))
-        return cls(definition, address.connector, catalog, address.database, address.table, _read_zone(zone))
+        catalog = replace(catalog, entries=tuple(entries.values()), idle=(*catalog.idle, *idle))
+        return cls(
+            definition, address.connector, catalog, address.database, address.table, _read_zone(zone), bounds
+        )
 
     def name(self, place: Place) -> Name:
         return Name((self.catalog.name, self.database, self.table), place)
@@ -69,10 +81,13 @@ class ConnectorTable:
             values["scan.startup.mode"] = "snapshot"
         return tuple(Option(key, value, self.definition.place) for key, value in values.items())
 
-    def lookup_options(self) -> tuple[Option, ...]:
-        return tuple(option for option in self.definition.options if option.key in CACHE_OPTIONS)
+    def lookup_options(self, hints: Sequence[Option]) -> tuple[Option, ...]:
+        """Leaves out those that a hint replaces, under whichever name."""
+        hinted = {CACHE_OPTIONS[hint.key][0] for hint in hints if hint.key in CACHE_OPTIONS}
+        own = (option for option in self.definition.options if option.key in CACHE_OPTIONS)
+        return tuple(option for option in own if CACHE_OPTIONS[option.key][0] not in hinted)
 
-    def view(self, hints: Sequence[Option]) -> "Select":
+    def view(self, hints: Sequence[Option], *, is_scanned: bool) -> "Select":
         from sync_project.query import DECLARED, Node, Select, TableReference, parse_expression
 
         hinted = translate(hints, self.catalog.type)
@@ -93,7 +108,8 @@ class ConnectorTable:
             read.append((Node(conversion, place, (column,), words, each.column.type), name))
             outputs.append((Node("column", place, words=(name,)), name))
         source = TableReference((self.table,), self.definition.place)
-        return Select(tuple(outputs), source, view=Select(tuple(read), source))
+        condition = parse_expression(self.bounds) if self.bounds and is_scanned else None
+        return Select(tuple(outputs), source, condition=condition, view=Select(tuple(read), source))
 
     def assignments(self, listed: Sequence[str], hints: Sequence[Option], place: Place) -> "list[Assignment]":
         """The listed columns come first. As in Flink, the others are written too, unless the insert is partial."""
@@ -129,6 +145,29 @@ class ConnectorTable:
     @property
     def key(self) -> ColumnList | None:
         return self.definition.key
+
+
+def _take_bounds(options: dict[str, Option]) -> ComputedColumn | None:
+    """Flink's partitioned scan reads only the rows between its bounds."""
+    if not options.keys() >= set(_BOUNDS):
+        return None
+    column, *bounds = map(options.pop, _BOUNDS)
+    for bound in bounds:
+        if not re.fullmatch(r"-?[0-9]{1,19}", bound.value.strip()):
+            raise invalid_value(bound, "Give a whole number.")
+    name = column.value.strip().replace("`", "``")
+    return ComputedColumn(name, f"`{name}` BETWEEN {bounds[0].value} AND {bounds[1].value}", column.place)
+
+
+def _take_load_columns(options: dict[str, Option], definition: DefineTable) -> tuple[IdleOption, ...]:
+    """A list that only repeats the declared columns changes nothing. Any other is left to be refused."""
+    given = options.get(_LOAD_COLUMNS)
+    listed = [name.strip().strip("`").lower() for name in given.value.split(",")] if given else []
+    declared = [c.column.name.lower() for c in definition.columns if isinstance(c, DeclaredColumn)]
+    if not given or listed not in (declared, [*declared, "__op"]):
+        return ()
+    del options[_LOAD_COLUMNS]
+    return (IdleOption(given.key, given.place, "It lists the declared columns."),)
 
 
 def _metadata_columns(definition: DefineTable, kind: str) -> str:

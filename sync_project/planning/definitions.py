@@ -124,6 +124,11 @@ class Definitions:
         if isinstance(source, _View) and not source.is_table:
             cause = "A view cannot be the source of CREATE TABLE ... AS TABLE."
             raise SyncError(cause, "Create the table, and fill it with INSERT INTO.", step.source.place)
+        if isinstance(source, ConnectorTable) and source.bounds:
+            cause = "The bounds of this scan leave rows out, and CREATE TABLE ... AS TABLE keeps them all."
+            raise SyncError(
+                cause, "Remove the bounds, or fill the table with INSERT INTO.", source.bounds.place
+            )
         relation = self._resolver(step.source, names)(Role.ORIGINAL, step.source_options)
         table, key = relation.table, step.key or (source.key if isinstance(source, ConnectorTable) else None)
         step = replace(step, source=table.name, source_options=table.options, declared=relation.view, key=key)
@@ -145,11 +150,10 @@ class Definitions:
                     cause = "A view takes no options."
                     raise SyncError(cause, "Put the hint after the table, inside the view.", hints[0].place)
                 return found.resolve(role, hints)
-            own = found.lookup_options() if role is Role.DIMENSION else found.reading_options()
+            own = found.lookup_options(hints) if role is Role.DIMENSION else found.reading_options()
             location = Location(found.catalog, found.database, name.place)
-            return Relation(
-                Reference(found.name(name.place), _layered(own, hints), (location,)), found.view(hints)
-            )
+            view = found.view(hints, is_scanned=role is not Role.DIMENSION)
+            return Relation(Reference(found.name(name.place), _layered(own, hints), (location,)), view)
 
         return resolve
 

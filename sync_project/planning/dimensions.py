@@ -30,16 +30,21 @@ def _read_rows(value: str) -> int:
     return read_whole_number(value, 0, 100_000_000)
 
 
+def _read_strategy(value: str) -> bool:
+    return read_choice(value, "none", "partial", "full", "lru", "all") != "none"
+
+
 CACHE_OPTIONS: dict[str, tuple[str, Callable[[str], float]]] = {
-    "lookup.cache": ("on", lambda value: read_choice(value, "none", "partial") != "none"),
-    "cache": ("on", lambda value: read_choice(value, "none", "lru", "all") != "none"),
-    "lookup.partial-cache.max-rows": ("rows", _read_rows),
-    "lookup.cache.max-rows": ("rows", _read_rows),
-    "cachesize": ("rows", _read_rows),
-    "lookup.partial-cache.expire-after-write": ("seconds", read_duration),
-    "lookup.cache.ttl": ("seconds", read_duration),
-    "cachettlms": ("seconds", read_duration),
+    **dict.fromkeys(("lookup.cache", "lookup.cache.strategy", "cache"), ("on", _read_strategy)),
+    **dict.fromkeys(
+        ("lookup.partial-cache.max-rows", "lookup.cache.max-rows", "cachesize"), ("rows", _read_rows)
+    ),
+    **dict.fromkeys(
+        ("lookup.partial-cache.expire-after-write", "lookup.cache.ttl", "lookup.cache.ttl-ms", "cachettlms"),
+        ("seconds", read_duration),
+    ),
 }
+_UNSET = "-1"  # Flink's default for a size and a lifetime, which scripts often write out.
 
 
 def catalog_hints(hints: Sequence[Option], model: type[CatalogOptions]) -> tuple[Option, ...]:
@@ -55,7 +60,7 @@ def catalog_hints(hints: Sequence[Option], model: type[CatalogOptions]) -> tuple
 def cache_of(hints: Sequence[Option]) -> tuple[int, float]:
     """Returns the cache's size and lifetime. Giving either turns the cache on, unless a hint turns it off."""
     given: dict[str, float] = {}
-    for option in (option for option in hints if option.key in CACHE_OPTIONS):
+    for option in (option for option in hints if option.key in CACHE_OPTIONS and option.value != _UNSET):
         meaning, read = CACHE_OPTIONS[option.key]
         try:
             value = read(option.value.strip())

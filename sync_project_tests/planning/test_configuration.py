@@ -108,7 +108,7 @@ def test_certificate_files_are_found_from_the_project_folder(folder):
         (ctas("a") + ctas("b", hint="'password'='other'"), "another value at catalogs/shop.sql:1:"),
         ("SET 'execution.checkpointing.intervall'='1s'", "Did you mean 'execution.checkpointing.interval'?"),
         ("SET 'execution.checkpointing.interval'='soon'", "a unit"),
-        ("SET 'execution.runtime-mode'='batch'", "--once"),
+        ("SET 'execution.runtime-mode'='once'", "--once"),
         ("SET 'sink.existing-rows'='keep'", "'refuse' or 'replace'"),
         ("CREATE CATALOG a WITH ('hostname'='b')", "no 'type'"),
         ("CREATE CATALOG a WITH ('type'='kafka')", "'kafka' is not supported"),

@@ -6,16 +6,21 @@ import pytest
 
 from sync_project.connectors.flink_options import RULES, SET
 from sync_project.connectors.registry import CONNECTORS
-from sync_project.model.errors import TableError
+from sync_project.frontends.description import Option
+from sync_project.model.errors import Place, TableError
 from sync_project.model.rows import arrow_type
 from sync_project.model.schema import Column, TableName
 from sync_project.model.settings import Metadata, StartupMode
 from sync_project.model.types import DataType, Kind
+from sync_project.planning.dimensions import cache_of
 
 LOGIN = "'username'='u', 'password'='hunter2'"
 CDC = f"'connector'='mysql-cdc', 'hostname'='db1', {LOGIN}, 'database-name'='app', 'table-name'='orders'"
 JDBC = f"'connector'='jdbc', 'url'='jdbc:postgresql://dw1:5433/lake?currentSchema=ods', {LOGIN}, 'table-name'='t'"
 HOLOGRES = f"'connector'='hologres', 'endpoint'='h:80', {LOGIN}, 'dbname'='d', 'tablename'='s.t'"
+STARROCKS = (
+    f"'connector'='starrocks', 'jdbc-url'='jdbc:mysql://fe', {LOGIN}, 'database-name'='d', 'table-name'='t'"
+)
 INT, BIGINT, TINYINT, TEXT = map(DataType, (Kind.INT, Kind.BIGINT, Kind.TINYINT, Kind.TEXT))
 MICROSECONDS = DataType(Kind.DATETIME, scale=6)
 
@@ -184,6 +189,56 @@ def test_a_jdbc_table_is_read_once(folder):
     assert (mapping.source.key, mapping.settings.startup.mode) == ("mysql://me@db1:7", StartupMode.SNAPSHOT)
 
 
+def test_a_partitioned_scan_reads_between_its_bounds(folder):
+    script = f"""SET execution.runtime-mode = BATCH;
+        CREATE TABLE o (v INT) WITH ('connector'='jdbc', 'url'='jdbc:mysql://db1/app', {LOGIN},
+          'table-name'='orders', 'scan.partition.column'='v', 'scan.partition.num'='2',
+          'scan.partition.lower-bound'='-1', 'scan.partition.upper-bound'='2');
+        INSERT INTO dw.t SELECT v AS v FROM o"""
+    assert results(folder, script, INT, [-2, -1, None, 2, 3]) == {"v": [-1, 2]}
+    assert "keeps them all" in folder.refusal(f"{script}; CREATE TABLE dw.c AS TABLE o")
+
+
+@pytest.mark.parametrize(
+    ("options", "label"),
+    [(JDBC.replace("'t'", "'Orders'"), "ods.orders"), (HOLOGRES.replace("s.t", 'S."Orders"'), "s.Orders")],
+)
+def test_only_quotes_keep_the_letter_case_of_a_postgres_table(folder, options, label):
+    assert mapping_of(folder, job(sink_options=options)).label[-1] == label
+
+
+@pytest.mark.parametrize("options", [JDBC, HOLOGRES])
+def test_a_sink_can_ignore_deletes(folder, options):
+    options += ", 'sink.ignore-delete'='true', 'sink.ignore-delete-mode'='ALL'"
+    assert mapping_of(folder, job(sink_options=options)).settings.ignore_deletes
+
+
+@pytest.mark.parametrize(
+    ("options", "keys"),
+    [
+        (HOLOGRES, "jdbcdirectconnect statement-timeout-seconds connection.fixed sink.aggressive.enabled"),
+        (STARROCKS, "sink.publish-timeout.ms sink.merge-commit.chunk.size sink.properties.columns"),
+    ],
+)
+def test_the_tuning_of_a_sink_is_listed(folder, options, keys):
+    options += "".join(f", '{key}'='`v`, __op'" for key in keys.split())
+    assert [option.key for option in folder.plan(job(sink_options=options)).idle_options] == keys.split()
+
+
+def test_each_connectors_names_for_the_lookup_cache_work():
+    given = {"lookup.cache.strategy": "ALL", "lookup.cache.max-rows": "-1", "lookup.cache.ttl-ms": "5000"}
+    assert cache_of([Option(*pair, Place("a.sql", 1, 1)) for pair in given.items()]) == (10_000, 5)
+
+
+def test_a_hint_outranks_the_tables_cache_under_another_name(folder):
+    insert = """INSERT INTO r SELECT o.v FROM o
+        JOIN r /*+ OPTIONS('lookup.cache'='NONE') */ FOR SYSTEM_TIME AS OF PROCTIME() AS d ON d.v = o.v"""
+    cached, plain = (
+        folder.plan(job(insert=insert, sink_options=JDBC + more)) for more in (", 'cache'='LRU'", "")
+    )
+    assert cached.fingerprint == plain.fingerprint
+
+
 def test_options_with_no_effect_are_listed_and_others_take_effect(folder):
     settings = """SET table.local-time-zone = Asia/Tokyo ; SET 'parallelism.default' = 8; -- a comment
         SET state.checkpoints.dir=hdfs://a/b; SET 'table.cdas.scan.newly-added-table.enabled' = 'true';"""
@@ -217,6 +272,7 @@ LOOKUP = "INSERT INTO r SELECT o.v FROM o JOIN r FOR SYSTEM_TIME AS OF o.proctim
         (job(sink_options=JDBC.replace("postgresql", "oracle")), "'url' is not valid"),
         (job(sink_options="'connector'='jdbc'"), "lacks 'url'"),
         (job(sink_options=f"{HOLOGRES}, 'ignoreNullWhenUpdate'='true'"), "unlike the source"),
+        (job(sink_options=f"{STARROCKS}, 'sink.properties.columns'='w, v=w+1'"), "may list what it declares"),
         (job(more=", 'debezium.skipped.operations'='d'"), "would differ"),
         (job(more=", 'heartbeat.intervall'='1s'"), "Did you mean 'heartbeat.interval'?"),
         (job("v INT, q STRING METADATA FROM 'query_log'"), "metadata key"),

@@ -110,7 +110,7 @@ def test_each_spelling_of_a_cache_is_read(hint, cache):
         ("CREATE TABLE dw.lake.t AS TABLE dw.lake.a", "use INSERT INTO"),
         (ROCKS + "CREATE TABLE sr.d.t WITH ('ignoredelete'='true') AS TABLE shop.a", "only for INSERT"),
         (JOIN.format("shop.main.b /*+ OPTIONS('lookup.cach'='NONE') */"), "Did you mean 'lookup.cache'"),
-        (JOIN.format("shop.main.b /*+ OPTIONS('lookup.cache'='FULL') */"), "'none' or 'partial'"),
+        (JOIN.format("shop.main.b /*+ OPTIONS('lookup.cache'='SOME') */"), "'none' or 'partial'"),
     ],
 )
 def test_an_insert_that_cannot_work_is_refused(folder, text, message):
