@@ -26,6 +26,7 @@ from sync_project.query.values import (
 
 _EXACT = INTEGERS | {Kind.DECIMAL}
 _TIMES = {Kind.DATETIME, Kind.INSTANT, Kind.DURATION}
+_MYSQL_DIGITS = 65
 _OWN_TYPE = "with the server's type"
 _STAND_INS = {Kind.BITS: "as a number", Kind.GEOMETRY: "as BYTES"}  # Flink has no such types.
 
@@ -96,9 +97,13 @@ def assigned(expression: Expression, to: Assignment, zone: str) -> Expression:
 def as_stored(expression: Expression, declared: DataType, stored: DataType, zone: str) -> Expression:
     """Converts to or from text as a sink's server would. What depends on the driver is left to be refused."""
     value = expression.value
-    if goes_into(value, stored) or is_wide(declared) or is_wide(stored):
+    if goes_into(value, stored) or is_wide(declared):
         return expression
-    if stored.kind in TEXTS - {Kind.JSON} and declared.kind in _EXACT | {Kind.DATE}:
+    if is_wide(stored):
+        if declared.kind not in TEXTS or stored.length > _MYSQL_DIGITS:
+            return expression
+        value = _as_wide(value, stored)
+    elif stored.kind in TEXTS - {Kind.JSON} and declared.kind in _EXACT | {Kind.DATE}:
         value = cast(cast(value, declared, zone), DataType(Kind.TEXT), zone)
     elif declared.kind in TEXTS and stored.kind in INTEGERS:  # A server rounds where CAST would truncate.
         value = cast(value, DataType(Kind.DECIMAL, MOST_DIGITS), zone)
@@ -109,6 +114,16 @@ def as_stored(expression: Expression, declared: DataType, stored: DataType, zone
     else:
         return expression
     return replace(expression, value=value, slot=None)
+
+
+def _as_wide(text: Value, wanted: DataType) -> Value:
+    """Flink declares a DECIMAL of over 38 digits as STRING. A query carries it as text too, and cannot round it."""
+    whole, fraction = wanted.length - wanted.scale, wanted.scale
+    digits = quoted(rf"-?0*[0-9]{{0,{whole}}}(\.[0-9]{{0,{fraction}}}0*)?")
+    fits = f"regexp_full_match({text}, {digits}) AND regexp_matches({text}, '[0-9]')"
+    fault = quoted(f"a text is not a number that {wanted} holds exactly")
+    trimmed = rf"regexp_replace({text}, '(\.[0-9]{{{fraction}}})0+$', '\1')"
+    return Value(f"CASE WHEN NOT ({fits}) THEN error({fault}) ELSE {trimmed} END", wanted)
 
 
 def _narrowed(value: Value, wanted: DataType) -> Value:

@@ -119,6 +119,8 @@ def stored(folder, text, declared, server_type, expression="v"):
         ("2024-01-31", "v", "STRING", MICROSECONDS, datetime(2024, 1, 31)),
         ("1.5", "v", "STRING", INT, 2),
         ("1.255", "v", "STRING", DataType(Kind.DECIMAL, 5, 2), Decimal("1.26")),
+        ("9" * 60 + ".5" + "0" * 99, "v", "STRING", DataType(Kind.DECIMAL, 65, 1), Decimal("9" * 60 + ".5")),
+        ("-0.5", "v", "STRING", DataType(Kind.DECIMAL, 40, 40), Decimal("-0.5")),
         ("5", "CAST(v AS INT)", "DECIMAL(12, 2)", TEXT, "5.00"),
         ("2024-1-2", "CAST(v AS DATE)", "DATE", TEXT, "2024-01-02"),
     ],
@@ -130,6 +132,9 @@ def test_text_converts_as_the_sinks_server_would(folder, text, expression, decla
 def test_text_that_a_sinks_server_may_read_otherwise_is_an_error(folder):
     with pytest.raises(TableError, match="is no time"):
         stored(folder, "24-01-02", "STRING", DataType(Kind.DATE))
+    for text in ("1.25", "", ".", "1" * 65):
+        with pytest.raises(TableError, match="holds exactly"):
+            stored(folder, text, "STRING", DataType(Kind.DECIMAL, 65, 1))
     with pytest.raises(TableError, match="does not fit"):
         stored(folder, "300", "STRING", TINYINT)
     with pytest.raises(TableError, match="gives it DOUBLE"):
