@@ -15,9 +15,11 @@ from pyiceberg.io import FileIO
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
+from pyiceberg.transforms import Transform
 from pyiceberg.typedef import Record
-from pyiceberg.types import BinaryType, DecimalType, PrimitiveType
+from pyiceberg.types import BinaryType, DecimalType, DoubleType, IcebergType, PrimitiveType
 
+from sync_project.connectors.iceberg.options import CODEC
 from sync_project.connectors.iceberg.types import as_numbers, stored_arrow_type
 from sync_project.model.errors import TableError
 
@@ -73,7 +75,10 @@ class File:
 
 @dataclass
 class FileSet:
-    """A table or a stage as one transaction sees it. `written` has the paths of the files that this has made."""
+    """A table or a stage as one transaction sees it.
+
+    `written` has the paths of the files that this has made. `fault` says why the sync cannot use the table as it is.
+    """
 
     io: FileIO
     location: str
@@ -84,6 +89,7 @@ class FileSet:
     last_field_id: int
     files: dict[str, File] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)
+    fault: tuple[str, str] | None = None
 
     @property
     def row_count(self) -> int:
@@ -182,7 +188,7 @@ class FileSet:
                     bounds[str(each.field_id)] = [end.hex() for end in ends]
         required = {each.name for each in self.schema.fields if each.required}
         schema = pa.schema(f.with_nullable(f.name not in required) for f in self.arrow_schema())
-        codec = self.properties.get("write.parquet.compression-codec", "zstd").replace("uncompressed", "none")
+        codec = self.properties.get(CODEC, "zstd").lower().replace("uncompressed", "none")
         self.written.append(path)
         with self.io.new_output(path).create(overwrite=True) as stream:
             pq.write_table(
@@ -196,6 +202,17 @@ class FileSet:
             )
             size = stream.tell()
         self.files[path] = File(path, len(rows), size, partition, bounds, nulls)
+
+
+def can_partition(transform: Transform[Any, Any], source: IcebergType) -> bool:
+    """pyiceberg reads a partition's double with a float's digits, so that filters would miss its rows."""
+    if not transform.can_transform(source) or isinstance(source, DoubleType):
+        return False
+    try:
+        transform.pyarrow_transform(source)(pa.nulls(1, stored_arrow_type(source)))
+    except (ValueError, NotImplementedError):
+        return False
+    return True
 
 
 def delete_files(io: FileIO, paths: Sequence[str] | set[str]) -> None:

@@ -18,6 +18,10 @@ ICEBERG_CAPABILITIES = SinkCapabilities(atomic=True, makes_tables=True, shares_t
 STATE_NAMESPACE = "_sync"
 RESERVED_NAMESPACES = re.compile(rf"{STATE_NAMESPACE}|.*[./?#].*", re.DOTALL)  # a namespace becomes a path
 PARTITION_KEY, TABLE_PROPERTIES = "partition.key", "table.properties"
+CODEC, _CODECS = (
+    "write.parquet.compression-codec",
+    ("zstd", "snappy", "gzip", "lz4", "brotli", "uncompressed"),
+)
 _PACE = Pace(batch_bytes=16 << 20, save_seconds=60, poll_seconds=1)
 _PLAIN_PROPERTIES = """py-io-impl prefix scope audience resource oauth2-server-uri ssl.cabundle ssl.client.cert
     ssl.client.key rest.sigv4-enabled rest.signing-region rest.signing-name header.x-iceberg-access-delegation
@@ -38,9 +42,18 @@ def properties_in(text: str) -> dict[str, str]:
     for name, only in (("format-version", "2"), ("write.format.default", "parquet")):
         if properties.pop(name, only).lower() != only:
             raise ValueError(f"Give {name}={only}, or leave it out.")
-    if not all(value.isdecimal() for name, value in properties.items() if name.startswith("history.expire.")):
-        raise ValueError("Give whole numbers for history.expire.*.")
+    if remedy := properties_remedy(properties):
+        raise ValueError(remedy)
     return properties
+
+
+def properties_remedy(properties: Mapping[str, str]) -> str:
+    """Empty if the sync can follow a table's properties."""
+    if not all(value.isdecimal() for name, value in properties.items() if name.startswith("history.expire.")):
+        return "Give whole numbers for history.expire.*."
+    if properties.get(CODEC, "zstd").lower() not in _CODECS:
+        return f"Give {CODEC} one of {', '.join(_CODECS)}."
+    return ""
 
 
 def partitions_in(text: str) -> dict[str, tuple[str, ...]]:
@@ -48,6 +61,12 @@ def partitions_in(text: str) -> dict[str, tuple[str, ...]]:
     if not all("." in table and terms.strip() for table, _, terms in entries):
         raise ValueError("Give database.table:column,column, with semicolons between tables.")
     return {table.strip(): tuple(map(str.strip, terms.split(","))) for table, _, terms in entries}
+
+
+def _read_uri(text: str, info: ValidationInfo) -> str:
+    """A SQLite file is relative to the project's folder, as the warehouse is."""
+    found = re.fullmatch(r"(sqlite:///)(?!:memory:|file:)([^/].*)", text)
+    return found[1] + os.path.abspath(Path((info.context or {}).get("root", ""), found[2])) if found else text
 
 
 def _read_warehouse(text: str | Path, info: ValidationInfo) -> str | Path:
@@ -79,7 +98,9 @@ class _Options(TargetOptions):
     catalog_type: Annotated[str, one_of("rest", "glue", "hive", "sql")] = option(
         "catalog-type", "The kind of catalog, where 'uri' does not tell it.", ""
     )
-    uri: str = option("uri", "The catalog's address. Without one, it is catalog.db in the warehouse.", "")
+    uri: Annotated[str, AfterValidator(_read_uri)] = option(
+        "uri", "The catalog's address. Without one, it is catalog.db in the warehouse.", ""
+    )
     warehouse: Annotated[str | Path, AfterValidator(_read_warehouse), Field(validate_default=True)] = option(
         "warehouse", "A folder, absolute or relative to the project's, or what the catalog takes for one.", ""
     )

@@ -69,6 +69,7 @@ def test_a_stale_workers_commit_fails(lake, monkeypatch):
                 pass
 
     assert lake.rows("t", ["id"]) == [(1,)]
+    assert len(list(lake.folder.glob("sink/t/data/*"))) == 1
 
 
 @pytest.mark.parametrize("table_is_written", [False, True])

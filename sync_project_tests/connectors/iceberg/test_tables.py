@@ -83,6 +83,31 @@ def test_a_partition_column_may_get_another_type(sync):
     assert (sync.repair(), sync.differences()) == ([], [])
 
 
+def test_a_double_makes_no_partitions(sync):
+    sync.source.execute("CREATE TABLE t (id INT PRIMARY KEY, f FLOAT); INSERT INTO t VALUES (1, 1), (2, 2)")
+    sync.write("CREATE TABLE t AS TABLE src.t", target_options={"partition.key": "sink.t:f"}).once()
+    sync.source.execute("ALTER TABLE t MODIFY f DOUBLE; UPDATE t SET f = 19.99 WHERE id = 1")
+    sync.settle()
+
+    assert len(sync.target.table("t").scan(row_filter="f = 19.99").to_arrow()) == 1
+    assert "cannot be partitioned by f" in str(
+        sync.write("CREATE TABLE u PARTITIONED BY (f) AS TABLE src.t").attempt()
+    )
+
+
+def test_a_partition_has_one_file_after_a_copy_and_yields_its_name_to_a_column(sync):
+    sync.source.execute(TABLE)
+    options = {"partition.key": "sink.t:v"}
+    sync.write(
+        "CREATE TABLE t AS TABLE src.t", {"scan.incremental.snapshot.chunk.size": 2}, None, options
+    ).once()
+    assert len(sync.target.table("t").scan().plan_files()) == 2
+    sync.source.execute("ALTER TABLE t CHANGE v w VARCHAR(5); ALTER TABLE t ADD v INT")
+    sync.settle()
+
+    assert [part.name for part in sync.target.table("t").spec().fields] == ["v_1000"]
+
+
 def test_a_pipeline_of_flink_cdc(sync):
     sync.source.execute(TABLE)
     database, folder = sync.source.name, sync.target.folder
@@ -122,6 +147,7 @@ sink:
         ({"warehouse": "s3://lake"}, "needs a catalog"),
         ({"uri": "postgresql://me:hunter2@127.0.0.1/lake"}, "holds a password"),
         ({"table.properties": "format-version=3"}, "format-version=2"),
+        ({"table.properties": "write.parquet.compression-codec=zip"}, "one of zstd"),
         ({"hadoop.conf.fs": "x"}, "JVM"),
     ],
 )
@@ -157,13 +183,16 @@ def test_a_missing_extra_is_named(monkeypatch):
         registry.CONNECTORS["iceberg"].browse("lake", None, ())
 
 
-def test_a_column_that_a_new_rule_leaves_out_is_in_no_current_file(sync):
+def test_a_column_that_a_new_rule_leaves_out_is_in_no_file(sync):
     sync.source.execute(TABLE)
     sync.once()
     sync.write(settings={"columns.exclude": "t.gone"}).once()
 
-    files = [task.file.file_path for task in sync.target.table("t").scan().plan_files()]
+    table, files = sync.target.table("t"), list(sync.target.folder.glob("sink/t/data/*"))
     assert files and not any("gone" in polars.read_parquet_schema(path) for path in files)
+    (snapshot,) = table.snapshots()
+    entries = [e for each in snapshot.manifests(table.io) for e in each.fetch_manifest_entry(table.io, False)]
+    assert [len(entry.data_file.lower_bounds) for entry in entries] == [5]
 
 
 def test_originals_are_in_files_of_their_own_for_as_long_as_their_rows_have_them(sync):

@@ -1,6 +1,8 @@
 """Changes a table's columns. Renames, drops and promotions touch no file, and other changes rewrite them all."""
 
 import re
+import secrets
+from collections.abc import Collection
 
 import pyarrow as pa
 from pyiceberg.partitioning import PartitionField, PartitionSpec
@@ -8,13 +10,14 @@ from pyiceberg.schema import Schema
 from pyiceberg.transforms import IdentityTransform, parse_transform
 from pyiceberg.types import NestedField
 
-from sync_project.connectors.iceberg.files import FileSet
+from sync_project.connectors.iceberg.files import FileSet, can_partition
 from sync_project.connectors.iceberg.options import (
     PARTITION_KEY,
     TABLE_PROPERTIES,
     partitions_in,
     properties_in,
 )
+from sync_project.connectors.iceberg.sink.commits import ERASURE
 from sync_project.connectors.iceberg.types import (
     accepts,
     converted,
@@ -44,8 +47,9 @@ def new_shape(into: Destination) -> tuple[Schema, PartitionSpec, list[str], dict
         call = None if term in by_name else re.fullmatch(r"(\w+(?:\[\d+\])?)\((.+)\)", term)
         source = by_name.get(call[2] if call else term)
         transform = parse_transform(call[1].lower()) if call else IdentityTransform()
-        if source is None or not transform.can_transform(source.field_type):
-            raise TableError(f"{into.table} cannot be partitioned by {term}.", f"Correct '{PARTITION_KEY}'.")
+        if source is None or not can_partition(transform, source.field_type):
+            remedy = f"Correct PARTITIONED BY or '{PARTITION_KEY}'. Floats cannot serve."
+            raise TableError(f"{into.table} cannot be partitioned by {term}.", remedy)
         name = f"{source.name}_{call[1].partition('[')[0]}" if call else source.name
         parts.append(PartitionField(source.field_id, id, transform, name))
     properties = _PROPERTIES | properties_in(options.get(TABLE_PROPERTIES, ""))
@@ -87,10 +91,14 @@ def alter(files: FileSet, change: LayoutChange) -> None:
     files.schema = Schema(
         *map(fields.__getitem__, order), schema_id=before.schema.schema_id, identifier_field_ids=identifiers
     )
-    files.spec = _spec(before.spec, {origin.field_id: fields[name] for name, origin in origins.items()})
+    files.spec = _spec(
+        before.spec, {origin.field_id: fields[name] for name, origin in origins.items()}, fields
+    )
     files.key = list(new.key)
     if new.comment != old.comment:
         files.properties["comment"] = new.comment
+    if change.erases:
+        files.properties[ERASURE] = secrets.token_hex(8)
     given = pa.table({}) if change.defaults is None else change.defaults
     defaults = {
         c.name: encoded(given.column(c.name), c.type, stored_type(c.type))[0]
@@ -128,14 +136,13 @@ def _part_id(source: NestedField, position: int) -> int:
     return _FIRST_PARTITION_ID + 100 * source.field_id + position
 
 
-def _spec(old: PartitionSpec, successors: dict[int, NestedField]) -> PartitionSpec:
-    parts = []
+def _spec(old: PartitionSpec, successors: dict[int, NestedField], names: Collection[str]) -> PartitionSpec:
+    """A partition field must not have the name of another column."""
+    parts: list[PartitionField] = []
     for part in old.fields:
         source = successors.get(part.source_id)
-        if source and source.field_id == part.source_id:
-            parts.append(part)
-        elif source and part.transform.can_transform(source.field_type):
-            parts.append(
-                PartitionField(source.field_id, _part_id(source, len(parts)), part.transform, part.name)
-            )
+        if source and can_partition(part.transform, source.field_type):
+            id = part.field_id if source.field_id == part.source_id else _part_id(source, len(parts))
+            is_taken = part.name in names and part.name != source.name
+            parts.append(PartitionField(source.field_id, id, part.transform, part.name + f"_{id}" * is_taken))
     return PartitionSpec(*parts, spec_id=old.spec_id)

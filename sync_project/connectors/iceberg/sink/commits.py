@@ -27,26 +27,33 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from sync_project.connectors.iceberg.catalog import KEY, key_of
 from sync_project.connectors.iceberg.client import Client
-from sync_project.connectors.iceberg.files import File, FileSet, delete_files
-from sync_project.model.errors import TableError
+from sync_project.connectors.iceberg.files import File, FileSet, can_partition, delete_files
+from sync_project.connectors.iceberg.options import properties_remedy
 from sync_project.model.schema import TableName
 
 COMMIT = "sync.commit"
+ERASURE = "sync.erasure"  # A commit that changes it leaves no earlier snapshot.
 MAX_AGE, MIN_SNAPSHOTS = "history.expire.max-snapshot-age-ms", "history.expire.min-snapshots-to-keep"
 _AGE_MILLISECONDS, _MOST_SNAPSHOTS = 30 * 60_000, 100
 
 
 def files_of(table: Table) -> FileSet:
-    files, properties = {}, dict(table.properties)
+    schema, name, last_id = table.schema(), ".".join(table.name()), table.metadata.last_column_id
+    files = FileSet(
+        table.io, table.location(), schema, table.spec(), key_of(table), {**table.properties}, last_id
+    )
     for _, entry in _entries(table.io, table.current_snapshot()):
-        if entry.data_file.content != DataFileContent.DATA:
-            raise TableError(
-                f"Another engine has added delete files to {'.'.join(table.name())}.",
-                "Have it rewrite the table's data files, or drop the table.",
-            )
-        files[entry.data_file.file_path] = File.of(entry.data_file)
-    key, last_id = key_of(table), table.metadata.last_column_id
-    return FileSet(table.io, table.location(), table.schema(), table.spec(), key, properties, last_id, files)
+        if entry.data_file.content == DataFileContent.DATA:
+            files.files[entry.data_file.file_path] = File.of(entry.data_file)
+        else:
+            remedy = "Have it rewrite the table's data files, or drop the table."
+            files.fault = f"Another engine has added delete files to {name}.", remedy
+    if remedy := properties_remedy(table.properties):
+        files.fault = f"A property of {name} cannot be followed.", remedy
+    for part in files.spec.fields:
+        if not can_partition(part.transform, schema.find_type(part.source_id)):
+            files.fault = f"{name} cannot be written in partitions by {part.name}.", "Drop the table."
+    return files
 
 
 def shape_of(files: FileSet) -> dict[str, Any]:
@@ -96,8 +103,9 @@ def commit(
             update.AssertRefSnapshotId(ref="main", snapshot_id=table.metadata.current_snapshot_id),
             update.AssertCurrentSchemaId(current_schema_id=table.metadata.current_schema_id),
         ]
-    before, expired = table.metadata, _expired(table.metadata)
-    snapshot = _write_snapshot(table, files, schema_id, spec, summary)
+    before, erases = table.metadata, ERASURE in properties
+    snapshot = _write_snapshot(table, files, schema_id, spec, summary, lists_removed=not erases)
+    expired = _expired(before, everything=erases)
     updates += [
         update.SetPropertiesUpdate(updates=properties),
         update.AddSnapshotUpdate(snapshot=snapshot),
@@ -159,9 +167,15 @@ def _evolution(old: TableMetadata, files: FileSet) -> tuple[list[update.TableUpd
 
 
 def _write_snapshot(
-    table: Table, files: FileSet, schema_id: int, spec: PartitionSpec, summary: Mapping[str, str]
+    table: Table,
+    files: FileSet,
+    schema_id: int,
+    spec: PartitionSpec,
+    summary: Mapping[str, str],
+    *,
+    lists_removed: bool,
 ) -> Snapshot:
-    """It has one manifest for each partition spec in use, so manifests never pile up."""
+    """It has one manifest for each partition spec in use, so manifests never pile up. Entries show values."""
     io, old, id = files.io, table.metadata, secrets.randbits(63)
     stem, number = f"{files.location}/metadata/{uuid.uuid4()}", old.next_sequence_number()
     specs, added, removed = {**old.specs(), spec.spec_id: spec}, dict(files.files), 0
@@ -169,7 +183,7 @@ def _write_snapshot(
     for spec_id, entry in _entries(io, table.current_snapshot()):
         stays = added.pop(entry.data_file.file_path, None) is not None
         removed += not stays
-        if stays or spec_id == spec.spec_id:  # an old spec may name a column that is gone
+        if stays or (lists_removed and spec_id == spec.spec_id):  # an old spec may name a column that is gone
             listed = ManifestEntry.from_args(
                 status=ManifestEntryStatus.EXISTING if stays else ManifestEntryStatus.DELETED,
                 snapshot_id=entry.snapshot_id if stays else id,
@@ -214,9 +228,12 @@ def _write_snapshot(
     )
 
 
-def _expired(table: TableMetadata) -> list[Snapshot]:
+def _expired(table: TableMetadata, *, everything: bool) -> list[Snapshot]:
     if table.properties.get("gc.enabled", "true").lower() != "true":
         return []
+    if everything:
+        tagged = {ref.snapshot_id for name, ref in table.refs.items() if name != "main"}
+        return [snapshot for snapshot in table.snapshots if snapshot.snapshot_id not in tagged]
     oldest = time.time() * 1000 - int(table.properties.get(MAX_AGE, _AGE_MILLISECONDS))
     most = len(table.snapshots) if MAX_AGE in table.properties else _MOST_SNAPSHOTS
     least, named = int(table.properties.get(MIN_SNAPSHOTS, 1)), {r.snapshot_id for r in table.refs.values()}

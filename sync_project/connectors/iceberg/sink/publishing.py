@@ -31,7 +31,8 @@ def publish(stage: TaskRows, table: TaskRows, old: TableSchema | None) -> None:
     else:
         for file in stage.files.files.values():
             files.add(_read(stage, table, file, names))
-    writing.merge_small_files(files)
+    # Each chunk has left a file in each partition.
+    writing.merge_small_files(files, 2 if files.spec.fields else writing.MERGED_AT_ONCE)
 
 
 def _fits(stage: FileSet, table: FileSet) -> bool:

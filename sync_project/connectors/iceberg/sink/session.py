@@ -128,7 +128,11 @@ class Session:
                 if state[PENDING].setdefault(_key(name), change) is not change:
                     raise LeaseLostError(f"An earlier change of {name} has yet to be made.")
 
-        self.store.change(apply)
+        try:
+            self.store.change(apply)
+        except (LeaseLostError, BusyError):  # After any other error the commit may have been made.
+            self._delete(opened, set(opened.written))
+            raise
         staged = {path for p, f in opened.before.items() if f and isinstance(p, str) for path in f.files}
         listed = {path for files in opened.after.values() if files for path in files.files}
         self._delete(opened, (staged | set(opened.written)) - listed)
@@ -140,7 +144,7 @@ class Session:
 
     def _make(self, name: TableName, change: dict[str, Any]) -> bool:
         for _ in range(5):
-            table = self.client.load(name)
+            table = self.client.load(name, drops_lost=True)
             if _last_commit(table) == change["id"] or not (table or change["shape"]):
                 return True
             if _last_commit(table) != change["after"]:
@@ -150,12 +154,9 @@ class Session:
                 self.client.catalog.drop_table(table.name())
                 delete_files(table.io, paths)
                 return True
-            try:
-                files = self._changed(self._files_of(name, table) if table else None, change)
-            except TableError:  # the task's next step meets it, and tells the user
-                return False
-            if files is None:
-                return False
+            old = self._files_of(name, table) if table else None
+            if (old and old.fault) or not (files := self._changed(old, change)):
+                return False  # The task's next step meets a fault, and tells the user.
             try:
                 done = commits.commit(self.client, name, table, files, {"sync.position": change["position"]})
             except (CommitFailedException, TableAlreadyExistsError):
@@ -175,7 +176,7 @@ class Session:
         new = commits.from_shape(
             io, change["shape"], [*files.values(), *(File(**f) for f in change["added"])]
         )
-        new.properties[COMMIT] = change["id"]
+        new.properties = (old.properties if old else {}) | change["properties"] | {COMMIT: change["id"]}
         return new
 
     def _load(self, place: Place) -> FileSet | None:
@@ -214,6 +215,7 @@ def _pending(opened: _Transaction, name: TableName) -> dict[str, Any]:
     positions = [each["position"] for each in opened.state[CHECKPOINTS.name].values() if each["id"] in used]
     return {
         **(commits.difference(old, new) if new else {"shape": None}),
+        "properties": new and dict(new.properties.items() - (old.properties.items() if old else ())),
         "id": secrets.token_hex(8),
         "after": old and old.properties.get(COMMIT, ""),
         "old_schema": old and old.schema.model_dump_json(),

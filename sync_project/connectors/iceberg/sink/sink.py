@@ -19,13 +19,13 @@ from sync_project.connectors.iceberg.sink import altering, originals, publishing
 from sync_project.connectors.iceberg.sink.lease import StateLease
 from sync_project.connectors.iceberg.sink.records import IcebergRecords
 from sync_project.connectors.iceberg.sink.rows import TaskRows
-from sync_project.connectors.iceberg.sink.session import OVERTAKEN, STAGES, Session
+from sync_project.connectors.iceberg.sink.session import OVERTAKEN, STAGES, Place, Session
 from sync_project.connectors.iceberg.sink.state import StateTable
 from sync_project.connectors.iceberg.types import accepts
 from sync_project.interfaces.catalog import TableDescription
 from sync_project.interfaces.sink import MirrorSink
 from sync_project.model.destination import Destination, LayoutChange, NetChanges, Written
-from sync_project.model.errors import DriftError, SyncError, TargetUnavailableError
+from sync_project.model.errors import DriftError, SyncError, TableError, TargetUnavailableError
 from sync_project.model.rows import Rows
 from sync_project.model.schema import TableName, TableSchema
 from sync_project.model.types import DataType
@@ -108,7 +108,7 @@ class IcebergSink(MirrorSink):
         with self.transaction(), self._client.translating():
             if self._session.files(stage.snapshot_id):
                 return
-            if table := self._session.files(stage.table):
+            if table := self._usable_files(stage.table):
                 files = replace(table.copy(), files={})
                 had = description(table.schema, table.key, {}).schema
                 altering.alter(files, LayoutChange(stage.table, had, stage.layout))
@@ -188,13 +188,18 @@ class IcebergSink(MirrorSink):
         with self.transaction(), self._client.translating():
             self._session.put(table, None)
 
+    def _usable_files(self, place: Place) -> FileSet | None:
+        if (files := self._session.files(place)) and files.fault:
+            raise TableError(*files.fault)
+        return files
+
     @contextmanager
     def _rows(self, into: Destination) -> Iterator[TaskRows]:
         if self._interrupted:
             self._interrupted = False
             raise TargetUnavailableError("The work was interrupted.")
         with self._client.translating():
-            files = self._session.files(into.snapshot_id if into.staged else into.table)
+            files = self._usable_files(into.snapshot_id if into.staged else into.table)
             if files is None:
                 raise DriftError(f"{into.table} is gone from the target.")
             try:

@@ -15,7 +15,7 @@ from sync_project.model.destination import Deletes, Destination, NetChanges
 from sync_project.model.errors import DriftError
 from sync_project.model.settings import Mutation
 
-_MERGED_AT_ONCE = 8
+MERGED_AT_ONCE = 8
 _FILES_AT_ONCE = 2  # Each is in memory several times over.
 _Result = TypeVar("_Result")
 
@@ -42,8 +42,8 @@ def _upsert(table: TaskRows, rows: pa.Table, gone: pa.BooleanArray) -> None:
     def held_by(file: File, near: pa.Array) -> pa.Array:
         return near.filter(pc.is_valid(positions(keys.take(near), files.read(file, key))).combine_chunks())
 
-    def rewrite(file: File, there: pa.Array, joining: pa.Array) -> None:
-        old, staying = files.read(file), there.filter(pc.invert(gone.take(there)))
+    def rewrite(file: File, there: pa.Array, staying: pa.Array, joining: pa.Array) -> None:
+        old = files.read(file)
         leaving = there if into.overwrites else there.filter(gone.take(there))
         parts = [
             old.filter(pc.is_null(positions(old, keys.take(leaving)))),
@@ -61,13 +61,16 @@ def _upsert(table: TaskRows, rows: pa.Table, gone: pa.BooleanArray) -> None:
     ]
     found, rewrites = _on_threads(held_by, holders), []
     new = pc.and_not(pc.invert(pc.is_in(numbers, pa.concat_arrays([numbers[:0], *found]))), gone)
+    unplaced = pc.invert(gone)  # Others may have added a key a second time, and it stays in one file.
     for (file, near), there in zip(holders, found, strict=True):
+        if len(staying := there.filter(unplaced.take(there))):
+            unplaced = pc.and_not(unplaced, pc.is_in(numbers, staying))
         # A new key joins the file whose range it is in, so that ranges stay apart.
         joining = near[:0] if files.spec.fields else near.filter(new.take(near))
         if len(joining):
             new = pc.and_not(new, pc.is_in(numbers, joining))
         if len(joining) or len(there):
-            rewrites.append((file, there, joining))
+            rewrites.append((file, there, staying, joining))
     _on_threads(rewrite, rewrites)
     files.add(rows.filter(new))
 
@@ -142,12 +145,12 @@ def rewrite_columns(table: TaskRows, moves: Mapping[str, str], values: pa.Table)
             table.files.rewrite(file, assigned(rows, own, new))
 
 
-def merge_small_files(files: FileSet) -> None:
+def merge_small_files(files: FileSet, least: int = MERGED_AT_ONCE) -> None:
     groups: dict[str, list[File]] = {}
     for file in files.files.values():
         if file.is_small:
             groups.setdefault(repr(file.partition), []).append(file)
-    for group in (group for group in groups.values() if len(group) >= _MERGED_AT_ONCE):
+    for group in (group for group in groups.values() if len(group) >= least):
         parts: list[pa.Table] = []
         for file in group:
             parts.append(files.read(files.files.pop(file.path)))
