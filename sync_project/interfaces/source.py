@@ -156,6 +156,10 @@ class Source(Protocol):
     def check_logged(self, table: TableName) -> None:
         """After `check_access`: raise TableError if the log leaves this table out."""
 
+    def check_zone(self, zone: str) -> None:
+        """Raises TableError if the server shows its instants in another zone."""
+        return
+
     def estimate_rows(self, table: TableName) -> int: ...
 
     def has_rows(self, table: TableName) -> bool: ...

@@ -98,6 +98,8 @@ class MappingSettings:
     metadata: tuple[Metadata, ...] = ()
     creates_database: bool = False
     time_zone: str = "UTC"
+    zoneless_columns: frozenset[str] = frozenset()  # If they are instants, they are read in `local_zone`.
+    local_zone: str = "UTC"
     normalize_types: bool = False
     partitioned_by: tuple[str, ...] = ()
     mutation: Mutation = Mutation.UPDATE

@@ -162,6 +162,7 @@ class Planner:
         if settings.shares_table:
             _check_adds_no_columns(target)
         zone = local_time_zone(resolved.settings) or settings.time_zone
+        settings = replace(settings, zoneless_columns=_zoneless_columns(transfer), local_zone=zone)
         query = _query(transfer, dimensions, zone, Naming(lower_case=settings.lower_case_names))
         self._meanings += [_meaning(source), location.by_pattern, database, table.namespace]
         self._meanings += [settings.comment, settings.key, settings.partitioned_by, settings.insert_columns]
@@ -244,6 +245,15 @@ def _query(
         computed = [replace(c, name=naming.cased(c.name)) for c in transfer.computed]
         return ComputedQuery(computed, time_zone, declared, lower_case=naming.lower_case)
     return None
+
+
+def _zoneless_columns(transfer: Transfer) -> frozenset[str]:
+    match transfer:
+        case QueryTransfer(select=select) | TableTransfer(declared=select) if select:
+            from sync_project.query import zoneless_columns
+
+            return zoneless_columns(select)
+    return frozenset()
 
 
 def _ambiguity(current: Configuration, qualifier: str, place: Place) -> SyncError | None:

@@ -77,7 +77,7 @@ class Reader(Parser):
     def whole(self, read: Callable[[], T]) -> T:
         for before, token in itertools.pairwise(self.tokens):
             if token.token_type is TokenType.SELECT and before.token_type is TokenType.L_PAREN:
-                raise SyncError("A subquery is not supported.", SEE_DOCS, self.place_at(token.start))
+                raise SyncError("A subquery is not supported here.", SEE_DOCS, self.place_at(token.start))
         self._tokens, self._tokens_size, self._index = self.tokens, len(self.tokens), -1
         self._advance()
         try:

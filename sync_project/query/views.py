@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from sync_project.model.errors import SyncError, TableError
+from sync_project.model.types import Kind
 from sync_project.query.declared import as_declared
 from sync_project.query.scope import Expression, Field, Scope, named
 from sync_project.query.syntax import Join, Node, Select, conjuncts
@@ -55,6 +56,18 @@ def _reader(node: Node, scope: Scope) -> Callable[[Node], Expression]:
         return as_declared(scope.expression(node.arguments[0]), node, node.words[0] or scope.zone)
 
     return lambda _: translated()
+
+
+def zoneless_columns(select: Select) -> frozenset[str]:
+    """In lower case, the source's columns that a connector table with no zone declares TIMESTAMP."""
+    while select.view:
+        select = select.view
+    declared = (node for node, _ in select.outputs if node.name == DECLARED and not node.words[0])
+    return frozenset(
+        node.arguments[0].words[-1].lower()
+        for node in declared
+        if node.type and node.type.kind is Kind.DATETIME
+    )
 
 
 def check_lookup_times(select: Select) -> None:

@@ -63,6 +63,22 @@ def test_a_row_moves_between_the_parts_of_a_union(sync):
     assert sync.target.execute("SELECT id, name FROM t ORDER BY id") == [(1, "small"), (2, "big")]
 
 
+def test_an_instant_that_is_declared_timestamp_is_read_only_in_the_servers_zone(sync):
+    sync.source.execute("ALTER TABLE o1 ADD at TIMESTAMP NULL; UPDATE o1 SET at = FROM_UNIXTIME(86400)")
+    sync.target.execute(TARGET)
+    job = tables(sync, "o1").replace("note STRING", "`AT` TIMESTAMP(0)")
+    job += "INSERT INTO r (id, name) SELECT id, CAST(`AT` AS STRING) FROM o"
+    ((before,),) = sync.source.execute("SELECT @@global.time_zone")
+    sync.source.execute("SET GLOBAL time_zone = '+08:00'")
+    try:
+        assert "the server is at UTC+08:00" in str(sync.write(job).attempt())
+        sync.write(job.replace("'mysql-cdc',", "'mysql-cdc', 'server-time-zone'='Asia/Shanghai',")).once()
+    finally:
+        sync.source.execute(f"SET GLOBAL time_zone = '{before}'")
+
+    assert sync.target.execute("SELECT DISTINCT name FROM t") == [("1970-01-02 08:00:00",)]
+
+
 def test_check_lists_idle_options_and_refuses_a_key_that_is_not_the_tables(sync, capsys):
     sync.target.execute(TARGET)
     assert not check_plan(sync.write(tables(sync, key="name") + JOB).plan)

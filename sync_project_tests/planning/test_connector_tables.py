@@ -289,6 +289,7 @@ LOOKUP = "INSERT INTO r SELECT o.v FROM o JOIN r FOR SYSTEM_TIME AS OF o.proctim
         (job(insert="CREATE VIEW w AS SELECT v FROM o UNION ALL SELECT 1 FROM o"), "top of the INSERT"),
         (job(insert="INSERT INTO r SELECT v FROM (\nSELECT v\n FROM o) x GROUP BY v"), ":3:12: GROUP BY"),
         (job(insert="INSERT INTO r " + " UNION ALL ".join(["SELECT v FROM o"] * 100)), "limit of 99"),
+        (job(insert="INSERT INTO r SELECT v FROM o UNION ALL (SELECT v  FROM o)"), "repeats an earlier"),
         (job("v INT, proctime TIMESTAMP(3)", insert=LOOKUP), "event time"),
         ("SET table.exec.sink.not-null-enforcer=drop;", "No row is dropped"),
     ],

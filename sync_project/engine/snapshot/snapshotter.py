@@ -38,6 +38,7 @@ from sync_project.interfaces.source import Source
 from sync_project.model.errors import BusyError, SyncError, TableError, unforeseen
 from sync_project.model.schema import SourceSchema
 from sync_project.model.stages import new_stage
+from sync_project.model.types import Kind
 
 _STARTS_AT_ONCE = 100
 _LOCK_PAUSE_SECONDS = 1
@@ -154,6 +155,9 @@ class Snapshotter:
             schema = self._source.respelt(schema, shard_names(task.cache.siblings(task.state)))
         schema = visible_schema(task.mapping, self._source, schema, found.former_names, found.position)
         _check_allowed(task, schema, estimate)
+        instants = {c.name.lower() for c in schema.table.columns if c.type.kind is Kind.INSTANT}
+        if instants & task.mapping.settings.zoneless_columns:
+            self._source.check_zone(task.mapping.settings.local_zone)
         flags = {column.name for column in schema.table.columns if column.flag_like}
         # It is saved even if it clashes with other shards, which may be waiting for it to migrate.
         task.save(

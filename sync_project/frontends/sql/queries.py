@@ -22,7 +22,21 @@ _Views = Mapping[str, DefineView]
 
 def branches_of(text: str, place: Place) -> list[DefineView]:
     """The parts of a UNION ALL, or else the one query."""
-    return _QueryParser(text, place).parse_whole()
+    branches = _QueryParser(text, place).parse_whole()
+    meanings = [_meaning(branch) for branch in branches] if len(branches) > 1 else []
+    for number, meaning in enumerate(meanings):
+        if meaning in meanings[:number]:  # Equal INSERTs count as one, and the rows would not come twice.
+            raise SyncError(
+                "This part of the UNION ALL repeats an earlier one.", "Remove it.", branches[number].place
+            )
+    return branches
+
+
+def _meaning(view: DefineView) -> list[object]:
+    from sync_project.query import fingerprint_of
+
+    tables = (_meaning(name.view) if isinstance(name, InlineView) else name.parts for name, _ in view.tables)
+    return [fingerprint_of(view.select), *tables]
 
 
 def only_branch(branches: list[DefineView]) -> DefineView:

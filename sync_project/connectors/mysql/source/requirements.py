@@ -60,11 +60,24 @@ def _time_zone_findings(server: Server) -> list[str]:
     declared = server.address.options.server_time_zone
     if declared is None:
         return []
-    query = "SELECT TIMESTAMPDIFF(SECOND, NOW(), CONVERT_TZ(NOW(), '+00:00', @@global.time_zone))"
-    actual = timezone(timedelta(seconds=server.value(query) or 0))
-    agrees = datetime.now(zone_named(declared)).utcoffset() == actual.utcoffset(None)
-    verdict = "agrees with the server" if agrees else f"differs from the server's {actual}"
+    actual = _other_offset(server, declared)
+    verdict = f"differs from the server's {actual}" if actual else "agrees with the server"
     return [f"The 'server-time-zone' of catalog {server.address.catalog}, {declared}, {verdict}."]
+
+
+def check_zone(server: Server, zone: str) -> None:
+    if actual := _other_offset(server, zone):
+        raise TableError(
+            f"A column that is declared TIMESTAMP would be read in {zone}, but the server is at {actual}.",
+            "Give the table the server's zone as 'server-time-zone', or declare the column TIMESTAMP_LTZ.",
+        )
+
+
+def _other_offset(server: Server, zone: str) -> timezone | None:
+    """The server's offset from UTC, unless the zone has the same now."""
+    query = "SELECT TIMESTAMPDIFF(SECOND, NOW(), CONVERT_TZ(NOW(), '+00:00', @@global.time_zone))"
+    actual = timedelta(seconds=server.value(query) or 0)
+    return None if datetime.now(zone_named(zone)).utcoffset() == actual else timezone(actual)
 
 
 def check_table(logged: tuple[str, str], table: TableName) -> None:

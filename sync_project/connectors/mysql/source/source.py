@@ -121,6 +121,9 @@ class MySqlSource(Source):
     def check_logged(self, table: TableName) -> None:
         requirements.check_table(self._filters, table)
 
+    def check_zone(self, zone: str) -> None:
+        requirements.check_zone(self._server, zone)
+
     def estimate_rows(self, table: TableName) -> int:
         return describing.estimate_rows(self._server, table)
 

@@ -105,11 +105,6 @@ def _planned_insert(mapping: TableMapping, source: TableSchema, sink: Sink) -> I
                 f"{table} has no column {name}.", f"It has {', '.join(found.schema.names)}.", place
             )
     names = names or found.schema.names
-    declared = mapping.settings.declared_key
-    if declared and set(map(str.lower, declared)) != set(map(str.lower, found.schema.key)):
-        has = f"the key ({', '.join(found.schema.key)})" if found.schema.key else "no primary key"
-        cause = f"The script declares the key ({', '.join(declared)}), but {table} has {has}."
-        raise TableError(cause, "Make the two agree.", place)
     if missing := [name for name in found.schema.key if name not in names]:
         raise TableError(
             f"The INSERT leaves out {', '.join(missing)} of the key of {table}.", "Add it.", place
@@ -117,6 +112,11 @@ def _planned_insert(mapping: TableMapping, source: TableSchema, sink: Sink) -> I
     query = mapping.query.bind(source.columns, tuple(map(found.schema.column, names)))
     into = TableSchema(query.columns, found.schema.key, partitioned_by=found.schema.partitioned_by)
     sink.check_insertable(table, into, source_has_key=len(source.key) > len(mapping.shard))
+    declared = mapping.settings.declared_key
+    if declared and set(map(str.lower, declared)) != set(map(str.lower, found.schema.key)):
+        has = f"the key ({', '.join(found.schema.key)})" if found.schema.key else "no primary key"
+        cause = f"The script declares the key ({', '.join(declared)}), but {table} has {has}."
+        raise TableError(cause, "Make the two agree.", place)
     if not query.repeatable and not source.key and not mapping.settings.batch:
         raise TableError(
             f"{mapping.table} has no key, so the results of its deleted rows could not be found again.",
