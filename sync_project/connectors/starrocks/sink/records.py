@@ -19,6 +19,7 @@ Changes = Mapping[tuple[str, str], str | None]
 """The new body of each record, by kind and id. None deletes it."""
 
 FORMAT: Changes = {("format", "version"): str(FORMAT_VERSION)}
+_ORIGINALS_AT_ONCE = 50_000
 
 
 class Records:
@@ -47,6 +48,14 @@ class Records:
                     found[kind][id] = body
         return found
 
+    def count_originals(self, snapshot_id: str) -> int:
+        return int(self._select("count(*)", _originals_sql(snapshot_id))[0][0]) if self._is_installed() else 0
+
+    def some_originals(self, snapshot_id: str) -> list[tuple[str, str]]:
+        """Their kinds and ids. They may be too many to hold at once."""
+        where = f"{_originals_sql(snapshot_id)} LIMIT {_ORIGINALS_AT_ONCE}"
+        return [("original", id) for (id,) in self._select("`id`", where)] if self._is_installed() else []
+
     def _select(self, columns: str, where: str) -> list[tuple[str, ...]]:
         """These queries are always valid, so a refusal is an outage, however the version words it."""
         try:
@@ -67,6 +76,13 @@ class Records:
                 )
             self._installed = True
         return self._installed
+
+
+def _originals_sql(snapshot_id: str) -> str:
+    """Their ids begin with the copy's and a space, after which `!` comes."""
+    return (
+        f"`kind` = 'original' AND `id` > {literal(snapshot_id + ' ')} AND `id` < {literal(snapshot_id + '!')}"
+    )
 
 
 def as_load(changes: Changes) -> Load:

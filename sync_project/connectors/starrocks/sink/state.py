@@ -54,6 +54,8 @@ class StarRocksRecords:
         return [tuple(map(record.get, fields)) for record, _ in self._matching(kind, where)]
 
     def count(self, kind: RecordKind, **where: Collection[object]) -> int:
+        if kind is ALTERED_VALUES:
+            return sum(self._rows.count_originals(str(id)) for id in where["generation"])
         return len(self.read(kind, (), **where))
 
     def write(self, kind: RecordKind, records: Sequence[Mapping[str, object]]) -> None:
@@ -66,15 +68,17 @@ class StarRocksRecords:
             self._put(kind, rows)
 
     def delete(self, kind: RecordKind, days_old: int = 0, **where: Collection[object]) -> None:
+        if kind is ALTERED_VALUES:
+            for snapshot_id in where["generation"]:
+                while some := self._rows.some_originals(str(snapshot_id)):
+                    self._lease.save(dict.fromkeys(some))
+            return
         before = time.time() - days_old * 86_400
         found = self._matching(kind, where)
         rows = dict.fromkeys(
             row for record, own in found if not days_old or record["time"] < before for row in own
         )
-        if kind is ALTERED_VALUES:
-            self._lease.save_apart(rows)
-        else:
-            self._put(kind, rows)
+        self._put(kind, rows)
 
     def _put(self, kind: RecordKind, rows: Changes) -> None:
         if self._changes is not None:
@@ -87,7 +91,7 @@ class StarRocksRecords:
     def _matching(self, kind: RecordKind, where: Mapping[str, Collection[object]]) -> _Found:
         self._lease.check_locally()  # reading is all that an idle worker does
         wanted = {name: set(values) for name, values in where.items()}
-        stages = wanted.get("stage") or wanted.get("generation") or {""}
+        stages = wanted.get("stage") or {""}
         for stage in stages if all(wanted.values()) else ():
             for record, rows in self._all(kind, str(stage)):
                 if all(record[name] in values for name, values in wanted.items()):
@@ -133,7 +137,7 @@ class StarRocksRecords:
             bounds = (stored["chunk"][key] for key in ("number", "lower", "upper"))
             values = (id.split()[0], *bounds, stored["rows"], stored["zero_dates"])
             return dict(zip(CHUNKS.fields, values, strict=True))
-        return {"id": id, "unit": id, "position": body, "generation": id.split()[0]}
+        return {"id": id, "unit": id, "position": body}
 
     def _read(self, *kinds: str, prefix: str = "") -> dict[str, dict[str, str]]:
         found = self._rows.read(*kinds, prefix=prefix)
@@ -151,7 +155,6 @@ _ROW_KINDS = {
     DOUBTS: "doubt",
     HISTORY: "history",
     CHUNKS: "chunk",
-    ALTERED_VALUES: "original",
 }
 
 
