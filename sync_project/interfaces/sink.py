@@ -153,6 +153,10 @@ class Sink(SinkPrimitives):
         for rows in self.pages(stage, into.schema.names):
             self.write(into, NetChanges.of(Rows(rows), fresh=True))
 
+    def unique_keys(self, table: TableName) -> Sequence[Sequence[str]]:
+        """The NOT NULL columns of each index that could serve an INSERT in place of the primary key."""
+        return ()
+
     def check_insertable(self, table: TableName, into: TableSchema, *, source_has_key: bool) -> None:
         """Raises TableError if an INSERT could not keep these columns of a user's table right."""
 

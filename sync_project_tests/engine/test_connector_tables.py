@@ -95,3 +95,37 @@ def test_a_ctas_takes_the_declared_columns(sync, table, shard):
     assert list(sync.columns("c")) == [*shard, "qty", "id", "paid", "who", "note", "origin", "twice"]
     (row,) = sync.target.execute("SELECT * FROM c")
     assert row[len(shard) :] == (2 * 10**9, 5, True, 1, "a", "o1", 4 * 10**9)
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+def test_a_sink_may_declare_a_unique_key_beside_the_tables_own_counter(sync, dialect):
+    side = sync.target if dialect == "postgresql" else sync.source
+    counter = "GENERATED ALWAYS AS IDENTITY" if dialect == "postgresql" else "AUTO_INCREMENT"
+    side.execute(
+        f"""CREATE TABLE u (id INT {counter} PRIMARY KEY, code INT NOT NULL UNIQUE, qty INT UNIQUE);
+            INSERT INTO u (code, qty) VALUES (2, 0), (9, 9)"""
+    )
+    sync.source.execute("UPDATE o1 SET qty = id")
+
+    def job(key):
+        user = "postgres" if dialect == "postgresql" else "root"
+        return f"""{tables(sync, "o1")}
+            CREATE TEMPORARY TABLE s (code INT, qty INT, PRIMARY KEY ({key}) NOT ENFORCED) WITH ('connector'='jdbc',
+              'url'='jdbc:{dialect}://127.0.0.1:{side.server.port}/{side.name}', 'username'='{user}',
+              'password'='', 'table-name'='u');
+            INSERT INTO s SELECT id, CAST(qty AS INT) FROM o"""
+
+    def rows():
+        return list(side.execute("SELECT code, qty FROM u ORDER BY code"))
+
+    sync.write(job("code")).once()
+    assert rows() == [(1, 1), (2, 2), (9, 9)]
+    ids = list(side.execute("SELECT id FROM u ORDER BY code"))
+    sync.source.execute("UPDATE o1 SET qty = 3 - qty")
+    assert sync.once() == [] and rows() == [(1, 2), (2, 1), (9, 9)]
+    assert list(side.execute("SELECT id FROM u ORDER BY code")) == ids and ids[1] == (1,)
+    sync.source.execute("UPDATE o1 SET id = 5 WHERE id = 1; DELETE FROM o1 WHERE id = 2")
+    assert sync.once() == [] and rows() == [(5, 2), (9, 9)]
+    assert sync.once(copy_again=True) == ["o1"] and rows() == [(5, 2), (9, 9)]
+    assert sync.verify() == []
+    assert "unique key of NOT NULL" in str(sync.write(job("qty")).attempt())

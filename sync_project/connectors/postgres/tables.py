@@ -43,6 +43,15 @@ class ExistingTable:
     key_constraint: str | None
 
 
+def unique_keys(session: Session, table: str) -> list[list[str]]:
+    """ON CONFLICT cannot use a deferrable index."""
+    query = """SELECT array_agg(attname::text ORDER BY attnum) FROM pg_index
+               JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY((indkey::int2[])[:indnkeyatts - 1])
+               WHERE indrelid = to_regclass($1) AND indisunique AND indisvalid AND indimmediate
+                 AND indpred IS NULL AND indexprs IS NULL GROUP BY indexrelid HAVING bool_and(attnotnull)"""
+    return [names for (names,) in session.rows(query, [table])]
+
+
 def create_sql(
     table: str,
     layout: TableSchema,

@@ -122,6 +122,10 @@ class HologresSink(PostgresSink):
         with session.about(into.table), session.unbounded():
             Publication(session, stage, into, old).run()
 
+    def unique_keys(self, table: TableName) -> Sequence[Sequence[str]]:
+        """Hologres has none but the primary key."""
+        return ()
+
     def merge_insert(
         self, stage: Destination, into: Destination, keys: Destination, old_keys: Destination | None
     ) -> None:

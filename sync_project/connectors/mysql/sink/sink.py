@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator,
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Self
 
 import pyarrow as pa
@@ -212,6 +214,13 @@ class MySqlSink(Sink):
         schema = found.schema
         columns = tuple(c for c in schema.columns if c.name in schema.key or not native[c.name].generated)
         return replace(found, schema=replace(schema, columns=columns))
+
+    def unique_keys(self, table: TableName) -> Sequence[Sequence[str]]:
+        query = """SELECT index_name, column_name, nullable = '' AND sub_part IS NULL AND index_type = 'BTREE'
+                   FROM information_schema.statistics
+                   WHERE table_schema = DATABASE() AND table_name = %s AND non_unique = 0 ORDER BY 1, seq_in_index"""
+        indexes = [[*parts] for _, parts in groupby(self._session.rows(query, [table.name]), itemgetter(0))]
+        return [[name for _, name, _ in parts] for parts in indexes if all(part[2] for part in parts)]
 
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         with writing_to(into.table):

@@ -242,6 +242,9 @@ class PostgresSink(MirrorSink):
         with closing(self._catalog()) as catalog:
             return catalog.describe(self._address.database, table)
 
+    def unique_keys(self, table: TableName) -> Sequence[Sequence[str]]:
+        return tables.unique_keys(self._session, table_sql(table))
+
     def fetch(self, into: Destination, match: pa.Table, columns: Sequence[str]) -> pa.Table:
         with self._session.about(into.table):
             return self._writer.fetch(into, match, columns)

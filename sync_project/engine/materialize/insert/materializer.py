@@ -1,6 +1,6 @@
 """The materializer of an INSERT."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -55,7 +55,8 @@ class InsertMaterializer(Materializer):
         state, keeps_rows = task.state, self.mapping.settings.ignore_deletes
         if state.insert and state.insert.keeps_rows != keeps_rows:
             task.save(replace(state, insert=replace(state.insert, keeps_rows=keeps_rows)))
-        if state.is_streaming and not self.fits_script(state):
+        has_its_key = not state.insert or _is_as_declared(self.mapping, state.insert.into.key)
+        if state.is_streaming and not (has_its_key and self.fits_script(state)):
             task.apply(Invalidated("the script's options for it have changed"))
 
     def prepare_snapshot(self, task: TableTask, occupancy: Occupancy) -> tuple[tuple[str, str], ...]:
@@ -105,18 +106,20 @@ def _planned_insert(mapping: TableMapping, source: TableSchema, sink: Sink) -> I
                 f"{table} has no column {name}.", f"It has {', '.join(found.schema.names)}.", place
             )
     names = names or found.schema.names
-    if missing := [name for name in found.schema.key if name not in names]:
+    key = found.schema.key
+    if not _is_as_declared(mapping, key):
+        key = next((tuple(each) for each in sink.unique_keys(table) if _is_as_declared(mapping, each)), key)
+    if key and not _is_as_declared(mapping, key):
+        raise _other_key(mapping, key)
+    if missing := [name for name in key if name not in names]:
         raise TableError(
             f"The INSERT leaves out {', '.join(missing)} of the key of {table}.", "Add it.", place
         )
     query = mapping.query.bind(source.columns, tuple(map(found.schema.column, names)))
-    into = TableSchema(query.columns, found.schema.key, partitioned_by=found.schema.partitioned_by)
+    into = TableSchema(query.columns, key, partitioned_by=found.schema.partitioned_by)
     sink.check_insertable(table, into, source_has_key=len(source.key) > len(mapping.shard))
-    declared = mapping.settings.declared_key
-    if declared and set(map(str.lower, declared)) != set(map(str.lower, found.schema.key)):
-        has = f"the key ({', '.join(found.schema.key)})" if found.schema.key else "no primary key"
-        cause = f"The script declares the key ({', '.join(declared)}), but {table} has {has}."
-        raise TableError(cause, "Make the two agree.", place)
+    if not _is_as_declared(mapping, key):  # A sink that needs a key has said more about that.
+        raise _other_key(mapping, key)
     if not query.repeatable and not source.key and not mapping.settings.batch:
         raise TableError(
             f"{mapping.table} has no key, so the results of its deleted rows could not be found again.",
@@ -127,3 +130,20 @@ def _planned_insert(mapping: TableMapping, source: TableSchema, sink: Sink) -> I
         not query.repeatable or not query.inputs.isdisjoint(stamp_columns(mapping, source))
     )
     return InsertState(source, into, has_digests, mapping.settings.ignore_deletes)
+
+
+def _is_as_declared(mapping: TableMapping, key: Sequence[str]) -> bool:
+    declared = mapping.settings.declared_key
+    return not declared or set(map(str.lower, declared)) == set(map(str.lower, key))
+
+
+def _other_key(mapping: TableMapping, key: Sequence[str]) -> TableError:
+    declared, has = (
+        ", ".join(mapping.settings.declared_key),
+        f"the key ({', '.join(key)})" if key else "no primary key",
+    )
+    return TableError(
+        f"The script declares the key ({declared}), but {mapping.target_table} has {has}.",
+        "Declare its primary key, or a unique key of NOT NULL columns.",
+        mapping.place,
+    )
