@@ -35,7 +35,7 @@ KEYS_AND_DEFAULTS = {
         nullable=True generated=False default=None default_known=True comment='' zerofill=False
         auto_increment=False expression=() stored=None binary_labels=False concealed='' sealed_labels=''""",
     definition.UniqueKey: "name columns ordered",
-    definition.UniqueIndex: "name columns prefixes hashed=False",
+    definition.UniqueIndex: "name columns prefixes hashed=False overlong=False",
     definition.ForeignKey: "name columns parent parent_columns on_delete='' on_update=''",
 }
 
