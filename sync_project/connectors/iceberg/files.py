@@ -23,8 +23,8 @@ from sync_project.connectors.iceberg.options import CODEC
 from sync_project.connectors.iceberg.types import as_numbers, stored_arrow_type
 from sync_project.model.errors import TableError
 
-FILE_BYTES = 32 << 20  # in memory
-_SMALL_BYTES, _SMALL_ROWS, _SMALL = FILE_BYTES // 8, 25_000, "-small"
+FILE_BYTES = 16 << 20  # in memory
+_SMALL_BYTES, _SMALL_ROWS, _SMALL = FILE_BYTES // 4, 25_000, "-small"
 _PAGE_BYTES = 1 << 20  # Arrow ends a page only after a batch of values, however long they are.
 _LONGEST_BOUND = 256
 _FIELD_ID = b"PARQUET:field_id"
