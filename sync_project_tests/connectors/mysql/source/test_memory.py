@@ -78,3 +78,16 @@ def test_transactions_of_many_narrow_rows_are_split_and_each_ends_its_batch(mari
 
     assert [batch.position is None for batch in filled] == [True, False] * 3
     assert all(2 * MEGABYTE < batch.unfinished.size < 3 * MEGABYTE for batch in filled[::2])
+
+
+def test_one_large_row_before_many_small_ones_makes_no_huge_transaction(mariadb_source):
+    source, table = mariadb_source, TableName(mariadb_source.name, "t")
+    source.execute("CREATE TABLE t (v LONGTEXT)")
+    with closing(connect(source)) as connected, closing(connected.reader()) as reader:
+        schema, start = connected.describe(table), connected.start_position(Startup())
+        small = "INSERT INTO t VALUES ('');" * 50
+        source.execute(f"BEGIN; INSERT INTO t VALUES (REPEAT('x', 3000000)); {small} COMMIT")
+        batches = reader.reread([Cursor("task", table, schema, start)]).batches(lambda: 60, MEGABYTE)
+        (size,) = [batch.unfinished.size for batch in batches if batch.unfinished]
+
+    assert 3_000_000 < size < 3_100_000

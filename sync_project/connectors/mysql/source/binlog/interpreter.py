@@ -82,9 +82,9 @@ class Interpreter:
         if transaction.doubt:
             self._doubt_all(transaction.doubt)
         mapped: dict[bytes, Subscribers] = {}
-        replacing, earlier_size, huge = False, self.size, None
+        replacing, earlier_size, taken, huge = False, self.size, 0, None
         for number, event in enumerate(transaction):
-            kind = event[4]
+            kind, taken = event[4], taken + len(event)
             if kind == events.TABLE_MAP:
                 mapped[event[_TABLE_ID]] = self._subscribers_of(event)
             elif kind in ROWS_EVENT_TYPES:
@@ -94,7 +94,7 @@ class Interpreter:
                     replacing = False
                 self._rows(mapped[event[_TABLE_ID]], event, undone)
                 if self.size > batch_bytes + _OVERRUN_BYTES:
-                    size = (self.size - earlier_size) * transaction.count // (number + 1)
+                    size = (self.size - earlier_size) * transaction.length // taken
                     yield (huge := huge or HugeTransaction(self._tasks_of(transaction), size))
             elif kind == events.ANNOTATION:
                 replacing = True

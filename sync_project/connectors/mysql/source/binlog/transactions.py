@@ -45,6 +45,7 @@ class Transaction:
         "doubt",
         "end",
         "gtid",
+        "length",
         "start",
         "tables",
         "time",
@@ -54,7 +55,7 @@ class Transaction:
     def __init__(self, start: int, gtid: Gtid | None) -> None:
         self.start = start
         self.gtid = gtid
-        self.end = self.time = self.count = self._size = 0
+        self.end = self.time = self.count = self.length = self._size = 0
         self.doubt = ""
         self.tables: set[TableName] = set()
         self.undone: tuple[range, ...] = ()
@@ -64,6 +65,7 @@ class Transaction:
     def add(self, event: bytes) -> None:
         self._events.append(event)
         self.count += 1
+        self.length += len(event)
         self._size += len(event)
         if self._size > _MEMORY_BYTES:
             self._spill = self._spill or tempfile.TemporaryFile(prefix="sync-project-")  # noqa: SIM115
