@@ -14,6 +14,7 @@ from sync_project.connectors.common.masking import masked
 from sync_project.connectors.duckdb.file import shared_file
 from sync_project.connectors.duckdb.options import DuckDbOptions
 from sync_project.model import errors
+from sync_project.model.gathering import gathered
 from sync_project.model.rows import Rows
 
 _VECTOR_ROWS = 2048  # DuckDB works on so many at once, whatever their size
@@ -22,15 +23,8 @@ _PART_BYTES = 3 << 20  # a full block of a source is a little more, so it passes
 
 def evened(blocks: Iterable[Rows]) -> Iterator[Rows]:
     """The same rows, a few megabytes at a time."""
-    gathered: list[Rows] = []
-    size = 0
-    for rows in (part for block in blocks for part in block.parts(3 * _PART_BYTES)):
-        gathered.append(rows)
-        if (size := size + rows.size) >= _PART_BYTES:
-            yield Rows.concat(gathered)
-            gathered, size = [], 0
-    if gathered:
-        yield Rows.concat(gathered)
+    parts = (part for block in blocks for part in block.parts(3 * _PART_BYTES))
+    return map(Rows.concat, gathered(parts, lambda rows: rows.size, _PART_BYTES))
 
 
 class MemoryRaisedError(errors.TargetUnavailableError):

@@ -16,6 +16,7 @@ from sync_project.engine.compare.verdicts import Difference, Mismatch, Verdict
 from sync_project.engine.rules.view import log_cursor
 from sync_project.interfaces.source import Rereader
 from sync_project.model.changes import Position
+from sync_project.model.gathering import gathered
 from sync_project.model.rows import key_text
 from sync_project.model.settings import Startup
 from sync_project.model.zero_dates import as_arrow
@@ -251,14 +252,7 @@ def _may_be_recoded(key: dict[str, Any]) -> bool:
 
 def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Each call of DuckDB costs as much as ten thousand rows do."""
-    parts, size = [], 0
-    for table in tables:
-        parts.append(table)
-        if (size := size + table.nbytes) >= _GATHERED_BYTES:
-            yield pa.concat_tables(parts)
-            parts, size = [], 0
-    if parts:
-        yield pa.concat_tables(parts)
+    return map(pa.concat_tables, gathered(tables, lambda table: table.nbytes, _GATHERED_BYTES))
 
 
 def _reading_order(difference: Difference) -> tuple[int, int, str]:
