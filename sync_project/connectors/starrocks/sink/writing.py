@@ -22,6 +22,8 @@ from sync_project.model.rows import Rows, key_text, row_numbers_by_key
 from sync_project.model.zero_dates import as_python
 
 _GATHERED_REQUESTS = 3  # A batch takes more room as text than in the log.
+_MOST_GATHERED_BYTES = 256 << 20
+_MOST_STAGE_LOAD_BYTES = 32 << 20
 
 
 def as_load(into: Destination, existing: Columns, rows: pa.Table, gone: pa.Array | None = None) -> Load:
@@ -79,6 +81,7 @@ def originals(into: Destination, rows: Rows) -> Changes:
 
 def load_stage(database: Database, stage: Destination, blocks: Iterable[Rows]) -> None:
     existing = database.inspect(stage_name(stage.snapshot_id))
+    load_bytes = min(TableOptions.read(stage.options).max_bytes, _MOST_STAGE_LOAD_BYTES)
     gathered: list[pa.Table] = []
     records: dict[tuple[str, str], str | None] = {}
 
@@ -91,7 +94,7 @@ def load_stage(database: Database, stage: Destination, blocks: Iterable[Rows]) -
     for rows in blocks:
         gathered.append(rows.table)
         records |= originals(stage, rows)
-        if sum(table.nbytes for table in gathered) > TableOptions.read(stage.options).max_bytes:
+        if sum(table.nbytes for table in gathered) > load_bytes:
             flush()
     flush()
     database.lease.save_apart(records)
@@ -131,7 +134,7 @@ class Writer:
         gathered = self._tables.setdefault(load.table, _Gathered(existing, {}))
         gathered.loads.setdefault(into.task, []).append(load)
         self._size += load.texts.nbytes
-        if self._size > _GATHERED_REQUESTS * load.options.max_bytes:
+        if self._size > min(_GATHERED_REQUESTS * load.options.max_bytes, _MOST_GATHERED_BYTES):
             self.flush()
 
     def flush(self, table: str | None = None) -> None:
