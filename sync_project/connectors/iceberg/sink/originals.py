@@ -1,6 +1,7 @@
 """The originals of altered values. They can be too many for the state, so each copy has Parquet files for them."""
 
 import json
+from collections.abc import Collection
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -45,17 +46,20 @@ def keep(session: Session, into: Destination, rows: Rows) -> int:
 def forget(session: Session, into: Destination, changes: NetChanges) -> int:
     if not (files := session.files(PREFIX + into.snapshot_id)):
         return 0
-    before, keys = files.row_count, _key_texts(into, changes.rows.table)
-    for file in files.candidates(pa.table({"key": keys})) if into.schema.key else ():
-        goes = pc.is_in((rows := files.read(file)).column("key"), keys)
-        if changes.changed is not None:
-            goes = pc.and_(
-                goes, pc.is_in(rows.column("column_name"), pa.array([*changes.changed], keys.type))
-            )
-        if pc.any(goes).as_py():
-            files.rewrite(file, rows.filter(pc.invert(goes)))
+    before = files.row_count
+    if before and into.schema.key:
+        _remove(files, _key_texts(into, changes.rows.table), changes.changed)
     merge_small_files(files)
     return before - files.row_count
+
+
+def _remove(files: FileSet, keys: pa.Array, columns: Collection[str] | None) -> None:
+    for file in files.candidates(pa.table({"key": keys})):
+        goes = pc.is_in((rows := files.read(file)).column("key"), keys)
+        if columns is not None:
+            goes = pc.and_(goes, pc.is_in(rows.column("column_name"), pa.array([*columns], keys.type)))
+        if pc.any(goes).as_py():
+            files.rewrite(file, rows.filter(pc.invert(goes)))
 
 
 def _key_texts(into: Destination, rows: pa.Table) -> pa.Array:
